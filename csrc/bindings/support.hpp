@@ -1,0 +1,59 @@
+// What every binding does: check the arrays it was given, and run a kernel without the GIL.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "cpu/kernels.hpp"
+
+namespace pyinverse::bindings {
+
+namespace py = pybind11;
+
+inline void require(bool condition, const char* message) {
+  if (!condition) throw py::value_error(message);
+}
+
+// The data of an aligned C-contiguous array of `count` numbers of type T.
+template <class T>
+const T* const_view(const py::array& array, Index count) {
+  require(py::isinstance<py::array_t<T, py::array::c_style>>(array),
+          "a kernel needs C-contiguous arrays of its own type");
+  require(array.size() == count, "a kernel was given an array of the wrong size");
+  require(count == 0 || reinterpret_cast<std::uintptr_t>(array.data()) % alignof(T) == 0,
+          "a kernel needs aligned arrays");
+  return static_cast<const T*>(array.data());
+}
+
+template <class T>
+T* mutable_view(const py::array& array, Index count) {
+  require(array.writeable(), "a kernel cannot write to a read-only array");
+  return const_cast<T*>(const_view<T>(array, count));
+}
+
+// Calls kernel(threads), and raises what a signal handler raised meanwhile.
+template <class Kernel>
+auto without_gil(int workers, Kernel kernel) {
+  const Threads threads{workers, [] {
+                          const py::gil_scoped_acquire gil;
+                          return PyErr_CheckSignals() != 0;
+                        }};
+  try {
+    const py::gil_scoped_release release;
+    return kernel(threads);
+  } catch (const Interrupted&) {
+    throw py::error_already_set();
+  }
+}
+
+// The Python object that holds one instruction set's kernels for one type.
+template <class T>
+struct KernelTable {
+  const Kernels<T>& kernels;
+};
+
+template <class T>
+void bind_correlation(py::class_<KernelTable<T>>& table);
+
+}  // namespace pyinverse::bindings

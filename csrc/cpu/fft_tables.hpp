@@ -1,0 +1,45 @@
+// Twiddle factors of the convolution FFT.
+//
+// A real tile is folded in two along its first axis longer than one: the first half is the real
+// part and the second the imaginary part of a polynomial modulo x^n - i. A product in that ring is
+// a negacyclic convolution of the real tile (cyclic on its other axes), so one complex transform
+// serves one real tile and no two signals ever mix.
+//
+// Each level splits a contiguous block, a remainder modulo x^m - c, into `radix` smaller ones. All
+// elements of a block share their twiddles, so no lane moves until a block is a single vector.
+// The leaves then transpose `lanes` such blocks and split those side by side.
+#pragma once
+
+#include <vector>
+
+#include "cpu/buffer.hpp"
+#include "cpu/kernels.hpp"
+
+namespace pyinverse {
+
+// A leaf splits by leaf_outer_radix and then each part by leaf_inner_radix.
+PYINVERSE_INLINE constexpr int leaf_inner_radix(int lanes) { return lanes < 4 ? lanes : 4; }
+PYINVERSE_INLINE constexpr int leaf_outer_radix(int lanes) {
+  return lanes / leaf_inner_radix(lanes);
+}
+
+template <class T>
+struct FftTables {
+  struct Level {
+    int radix;
+    Index part;        // Complex vectors in each part of a block.
+    Index period;      // Blocks after which the twiddles repeat.
+    Buffer<T> powers;  // (period, radix - 1, re and im)
+  };
+
+  // Throws unless the tile's lengths are 5-smooth and it folds into whole leaves.
+  FftTables(const Extent& tile, int lanes);
+
+  Index vectors;  // Complex vectors in a tile.
+  std::vector<Level> levels;
+  Index cached_level;  // From here on a block fits the first-level cache, and holds whole leaves.
+  Index leaf_period;
+  Buffer<T> leaf_powers;  // (leaf_period, lanes - 1, re and im, lanes)
+};
+
+}  // namespace pyinverse

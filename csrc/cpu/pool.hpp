@@ -1,0 +1,37 @@
+// The thread pool that every kernel runs under.
+#pragma once
+
+#include <functional>
+
+#include "common/portable.hpp"
+
+namespace pyinverse {
+
+struct Threads {
+  int workers;
+  // Asked now and then on the calling thread; true stops the work with Interrupted.
+  bool (*interrupted)();
+};
+
+struct Interrupted {};
+
+// One worker's view of a job: `next` yields ranges of items until none is left.
+class Ranges {
+ public:
+  virtual bool next(Index& begin, Index& end) = 0;
+
+ protected:
+  ~Ranges() = default;
+};
+
+struct JobSize {
+  Index items;
+  double item_nanoseconds;  // A rough guess: it sets how many threads are worth waking.
+  Index worker_bytes;       // Scratch memory of one worker.
+};
+
+// Runs `body` once on each thread that takes part, and rethrows what one of them threw.
+void parallel_for(const Threads& threads, const JobSize& size,
+                  const std::function<void(Ranges&)>& body);
+
+}  // namespace pyinverse

@@ -1,0 +1,59 @@
+"""Checks, conversion and chunking: all that knows what kind of array a caller passed.
+
+The layers above write plain NumPy and create arrays with ``like=``, so NumPy's dispatch carries
+the same code to device arrays.
+"""
+
+from .checks import (
+    NotFiniteError,
+    all_finite,
+    as_shape,
+    require_choice,
+    require_finite,
+    require_integer,
+    require_memory,
+    split_batch,
+)
+from .chunks import CHUNK_BYTES, RowFunction, map_rows, row_chunks, row_slices
+from .constant import Cache, Constant, as_parameter
+from .convert import (
+    Array,
+    Shape,
+    as_array,
+    contiguous,
+    on_host,
+    require_same_device,
+    returned_like,
+    to_device_of,
+    to_host,
+    working_dtype,
+)
+
+__all__ = [
+    "CHUNK_BYTES",
+    "Array",
+    "Cache",
+    "Constant",
+    "NotFiniteError",
+    "RowFunction",
+    "Shape",
+    "all_finite",
+    "as_array",
+    "as_parameter",
+    "as_shape",
+    "contiguous",
+    "map_rows",
+    "on_host",
+    "require_choice",
+    "require_finite",
+    "require_integer",
+    "require_memory",
+    "require_same_device",
+    "returned_like",
+    "row_chunks",
+    "row_slices",
+    "split_batch",
+    "to_device_of",
+    "to_host",
+    "working_dtype",
+]

@@ -1,0 +1,106 @@
+"""Argument checks, each with the one message that every entry point gives."""
+
+import operator
+from collections.abc import Collection, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .convert import Array, Shape, to_host
+
+_SCAN_ELEMENTS = 1 << 18
+_Choice = TypeVar("_Choice")
+
+
+class NotFiniteError(ValueError):
+    """An argument holds a NaN or an infinity."""
+
+
+def leading_blocks(shape: Shape, limit: int) -> Iterator[tuple[Any, ...]]:
+    """Indices that cut `shape`, in C order, into blocks of at most `limit` elements."""
+    axis, inner = len(shape), 1
+    while axis and inner * shape[axis - 1] <= limit:
+        axis -= 1
+        inner *= shape[axis]
+    if axis == 0:
+        yield (...,)
+        return
+    step = max(1, limit // inner)
+    for outer in np.ndindex(*shape[: axis - 1]):
+        for start in range(0, shape[axis - 1], step):
+            yield (*outer, slice(start, start + step))
+
+
+def _first_non_finite(array: Array) -> int | None:
+    if array.dtype.kind != "f":
+        return None
+    seen = 0
+    for index in leading_blocks(array.shape, _SCAN_ELEMENTS):
+        finite = np.isfinite(array[index])
+        if not finite.all():
+            return seen + int(np.argmin(finite))
+        seen += finite.size
+    return None
+
+
+def all_finite(array: Array) -> bool:
+    return _first_non_finite(array) is None
+
+
+def require_finite(array: Array, name: str) -> None:
+    flat = _first_non_finite(array)
+    if flat is not None:
+        place = tuple(int(i) for i in np.unravel_index(flat, array.shape))
+        where = f"{name}[{', '.join(map(str, place))}]" if place else name
+        raise NotFiniteError(
+            f"{name} must be finite, but {where} is {float(to_host(array[place]))}. "
+            "Replace it, or describe missing samples with Mask."
+        )
+
+
+def require_integer(value: Any, name: str, minimum: int = 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}.") from None
+    if number < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {number}.")
+    return number
+
+
+def require_choice(value: _Choice, name: str, choices: Collection[object]) -> _Choice:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def as_shape(value: Any, name: str = "shape") -> Shape:
+    lengths = tuple(value) if np.iterable(value) else (value,)
+    if not lengths:
+        raise ValueError(f"{name} must have at least one axis.")
+    return tuple(require_integer(length, f"Each length in {name}") for length in lengths)
+
+
+def split_batch(array: Array, signal_shape: Shape, name: str) -> Shape:
+    """The batch axes of `array`, whose last axes must be `signal_shape`."""
+    if array.shape[-len(signal_shape) :] != signal_shape:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but its last axes must be {signal_shape}. "
+            "Signal axes come last, and any leading axes are the batch."
+        )
+    return tuple(array.shape[: -len(signal_shape)])
+
+
+def require_memory(elements: float, job: str, advice: str) -> None:
+    """Refuse a job that needs more float64 `elements` than the machine has room for."""
+    needed = 8 * elements
+    if needed < 1 << 28:
+        return
+    import psutil
+
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise MemoryError(
+            f"{job} needs about {needed / 1e9:,.1f} GB, and {available / 1e9:.1f} GB are free. "
+            + advice
+        )

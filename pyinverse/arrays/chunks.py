@@ -1,0 +1,138 @@
+"""Walks over a batch in pieces, so that temporaries do not grow with it."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .checks import leading_blocks, require_finite, split_batch
+from .convert import (
+    Array,
+    Shape,
+    as_array,
+    contiguous,
+    is_contiguous,
+    on_host,
+    require_same_device,
+    returned_like,
+    working_dtype,
+)
+
+CHUNK_BYTES = 8 << 20
+_DEVICE_CHUNK_BYTES = 256 << 20
+
+# f(x, out, members) fills contiguous (rows, ...) arrays, and says whether all was finite.
+# members[r] is the flat index, in a bank of maps, of the one that row r takes; None without a bank.
+RowFunction: TypeAlias = Callable[[Array, Array, Array | None], bool]
+
+
+def _rows_per_chunk(like: Array, row_elements: int) -> int:
+    budget = CHUNK_BYTES if on_host(like) else _DEVICE_CHUNK_BYTES
+    return max(1, budget // (8 * max(1, row_elements)))
+
+
+def row_slices(rows: Array, row_elements: int) -> Iterator[slice]:
+    """Slices of `rows`, for work that needs `row_elements` temporaries a row."""
+    step = _rows_per_chunk(rows, row_elements)
+    return (slice(start, start + step) for start in range(0, len(rows), step))
+
+
+def row_chunks(
+    batch: Shape, *arrays: Array, dtype: Any = None, min_rows: int = 1
+) -> Iterator[tuple[Array, ...]]:
+    """Matching contiguous (rows, ...) pieces of arrays whose leading axes are `batch`."""
+    shapes = [array.shape[len(batch) :] for array in arrays]
+    rows = max(min_rows, _rows_per_chunk(arrays[0], sum(map(math.prod, shapes))))
+    for index in leading_blocks(batch, rows) if math.prod(batch) else ():
+        yield tuple(
+            contiguous(array[index], dtype).reshape(-1, *shape)
+            for array, shape in zip(arrays, shapes, strict=True)
+        )
+
+
+def map_rows(
+    function: RowFunction,
+    value: Any,
+    name: str,
+    in_shape: Shape,
+    out_shape: Shape,
+    out: Any = None,
+    bank: Shape = (),
+) -> Array:
+    """Apply `function` to each signal of `value`, with all that a public call promises."""
+    plain = type(value) is np.ndarray and value.dtype.kind == "f"
+    x = value if plain else as_array(value, name)
+    batch, dtype = split_batch(x, in_shape, name), working_dtype(x)
+    if plain and out is None and not bank and is_contiguous(x, dtype):
+        result = np.empty(batch + out_shape, dtype)
+        finite = function(x.reshape((-1, *in_shape)), result.reshape((-1, *out_shape)), None)
+    else:
+        batch = broadcast_bank(batch, bank, name)
+        result = output_array(out, batch + out_shape, dtype, **{name: x})
+        if out is not None and np.may_share_memory(x, result):
+            x = x.copy()
+        source = np.broadcast_to(x, batch + in_shape)
+        finite = _fill(function, source, result, batch, bank_members(bank, batch, x))
+    if not finite:
+        require_finite(x, name)
+        raise OverflowError(f"The result overflows {dtype}. Scale {name} down, or use float64.")
+    if out is not None:
+        return out  # type: ignore[no-any-return]
+    return result if plain else returned_like(result, value)
+
+
+def broadcast_bank(batch: Shape, bank: Shape, name: str) -> Shape:
+    try:
+        return np.broadcast_shapes(batch, bank)
+    except ValueError:
+        raise ValueError(
+            f"The batch axes of {name}, {batch}, do not broadcast against {bank}."
+        ) from None
+
+
+def bank_members(bank: Shape, batch: Shape, like: Array) -> Array | None:
+    """For each place in `batch`, the flat index of the member of `bank` that broadcasts to it."""
+    if not bank:
+        return None
+    members = np.arange(math.prod(bank), dtype=np.int64, like=like)
+    return np.broadcast_to(members.reshape(bank), batch)
+
+
+def output_array(out: Any, shape: Shape, dtype: np.dtype[Any], **source: Array) -> Array:
+    """A new array beside `source`, or a checked view of the caller's `out`."""
+    if out is None:
+        return np.empty(shape, dtype, like=next(iter(source.values())))
+    if not hasattr(out, "dtype"):
+        raise TypeError(f"out must be an array, not {type(out).__name__}.")
+    result = as_array(out, "out")
+    require_same_device(out=result, **source)
+    if result.shape != shape or result.dtype != dtype:
+        raise ValueError(
+            f"out must be {dtype} of shape {shape}, not {result.dtype} of shape {result.shape}."
+        )
+    if on_host(result) and not result.flags.writeable:
+        raise ValueError("out is read-only.")
+    return result
+
+
+def _fill(
+    function: RowFunction, x: Array, out: Array, batch: Shape, members: Array | None
+) -> bool:
+    in_shape, out_shape = x.shape[len(batch) :], out.shape[len(batch) :]
+    rows = _rows_per_chunk(x, math.prod(in_shape) + math.prod(out_shape))
+    if is_contiguous(x, out.dtype) and is_contiguous(out, out.dtype):
+        rows = max(rows, 1 << 20)
+    for index in leading_blocks(batch, rows) if out.size else ():
+        target = out[index]
+        direct = is_contiguous(target, out.dtype)
+        buffer = target if direct else np.empty(target.shape, out.dtype, like=out)
+        if not function(
+            contiguous(x[index], out.dtype).reshape(-1, *in_shape),
+            buffer.reshape(-1, *out_shape),
+            None if members is None else members[index].flatten(),
+        ):
+            return False
+        if not direct:
+            target[...] = buffer
+    return True

@@ -1,0 +1,54 @@
+"""The arrays that objects own, and what is derived from them."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .checks import require_finite
+from .convert import Array, as_array, to_device_of, to_host
+
+_Value = TypeVar("_Value")
+
+
+class Cache(dict[Hashable, Any]):
+    """Values that can be worked out again, and so are neither pickled nor copied.
+
+    Two threads may both compute a missing value; either result serves.
+    """
+
+    def get_or_make(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        if key not in self:
+            self[key] = make()
+        value: _Value = self[key]
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, ()
+
+
+class Constant:
+    """A host array, with a copy for each type and device that it is used with."""
+
+    def __init__(self, host: Array) -> None:
+        self.host = host
+        self._copies = Cache()
+
+    def like(self, other: Array) -> Array:
+        dtype = other.dtype if self.host.dtype.kind == "f" else self.host.dtype
+        return self._copies.get_or_make(
+            (dtype, str(other.device)), lambda: to_device_of(self.host, other, dtype)
+        )
+
+
+def as_parameter(value: Any, name: str, ndim: int | None = None) -> Array:
+    """A private, read-only, finite float64 copy, so that the caller may reuse their array."""
+    array = to_host(as_array(value, name))
+    if ndim is not None and array.ndim != ndim:
+        raise ValueError(f"{name} must be {ndim}-dimensional, not of shape {array.shape}.")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty.")
+    require_finite(array, name)
+    copy = array.astype(np.float64, order="C")
+    copy.flags.writeable = False
+    return copy

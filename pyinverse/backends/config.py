@@ -1,0 +1,150 @@
+"""Which back end runs, on which instruction set and with how many threads."""
+
+import functools
+import os
+import warnings
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ..arrays import Array, require_choice, require_integer
+from .contract import Backend
+
+_BACKENDS = ("native", "numba")
+
+
+class BackendWarning(RuntimeWarning):
+    """The compiled kernels are missing, so the slower Numba ones run."""
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    name: str  # "native" or "numba"
+    isa: str | None  # "baseline", "avx2" or "avx512"; None for Numba
+    workers: int
+    cuda: bool  # Whether GPU arrays can be processed.
+
+
+@dataclass(frozen=True)
+class _Settings:
+    backend: str | None = None
+    isa: str | None = None
+    workers: int | None = None
+
+    def updated(self, backend: str | None, isa: str | None, workers: int | None) -> Self:
+        if backend is not None:
+            require_choice(backend, "backend", _BACKENDS)
+        if (backend == "native" or isa is not None) and not native_isas():
+            raise RuntimeError(
+                "The native back end is not built. Reinstall pyinverse with a C++ compiler."
+            )
+        if isa is not None:
+            require_choice(isa, "On this CPU, isa", native_isas())
+        if workers is not None:
+            workers = require_integer(workers, "workers")
+        return replace(
+            self,
+            backend=backend or self.backend,
+            isa=isa or self.isa,
+            workers=workers or self.workers,
+        )
+
+    @functools.cached_property
+    def info(self) -> tuple[str, str | None]:
+        if self.backend == "numba":
+            return "numba", None
+        if native_isas():
+            return "native", self.isa or native_isas()[-1]
+        _warn_of_fallback()
+        return "numba", None
+
+    @functools.cached_property
+    def kernels(self) -> Backend:
+        return _load(*self.info)
+
+
+_configured: ContextVar[_Settings | None] = ContextVar("pyinverse_settings", default=None)
+
+
+@functools.cache
+def native_isas() -> tuple[str, ...]:
+    """The instruction sets that are built and that this CPU runs, oldest first."""
+    try:
+        import _pyinverse_native
+    except ModuleNotFoundError:
+        return ()
+    return tuple(_pyinverse_native.supported_isas())
+
+
+@functools.cache
+def _warn_of_fallback() -> None:
+    warnings.warn(
+        "pyinverse was installed without its C++ kernels and runs on the slower Numba back end. "
+        "Reinstall with a C++ compiler, or set PYINVERSE_BACKEND=numba to silence this.",
+        BackendWarning,
+        stacklevel=2,
+    )
+
+
+@functools.cache
+def _load(name: str, isa: str | None) -> Backend:
+    if isa is not None:
+        from .native import NativeBackend
+
+        return NativeBackend(isa)
+    from .numba import NumbaBackend
+
+    return NumbaBackend()
+
+
+@functools.cache
+def _from_environment() -> _Settings:
+    backend, isa, count = (
+        os.environ.get(f"PYINVERSE_{name}") or None for name in ("BACKEND", "ISA", "WORKERS")
+    )
+    try:
+        return _Settings().updated(backend, isa, int(count) if count else None)
+    except ValueError as error:
+        raise ValueError(
+            f"Check PYINVERSE_BACKEND, PYINVERSE_ISA and PYINVERSE_WORKERS: {error}"
+        ) from None
+
+
+def _settings() -> _Settings:
+    return _configured.get() or _from_environment()
+
+
+def backend_for(array: Array) -> Backend:
+    """The kernels that process `array` under the current settings."""
+    return _settings().kernels
+
+
+def workers() -> int:
+    chosen = _settings().workers
+    if chosen is not None:
+        return chosen
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def backend_info() -> BackendInfo:
+    """What a call made now, in this thread, would run on."""
+    return BackendInfo(*_settings().info, workers(), cuda=False)
+
+
+class configure:
+    """Choose the back end, instruction set or number of threads for the calling thread.
+
+    In a ``with`` statement the choice ends with the block; otherwise it stays. New threads start
+    from PYINVERSE_BACKEND, PYINVERSE_ISA and PYINVERSE_WORKERS. BLAS keeps its own threads.
+    """
+
+    def __init__(
+        self, backend: str | None = None, workers: int | None = None, isa: str | None = None
+    ) -> None:
+        self._token = _configured.set(_settings().updated(backend, isa, workers))
+
+    def __enter__(self) -> BackendInfo:
+        return backend_info()
+
+    def __exit__(self, *exception: object) -> None:
+        _configured.reset(self._token)

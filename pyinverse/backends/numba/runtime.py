@@ -1,0 +1,70 @@
+"""Compiles kernels and spreads them over threads.
+
+Numba's own ``parallel=True`` is not used, because its OpenMP layer hangs in a forked child.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar, cast
+
+import numba
+
+from ..config import workers
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+_Result = TypeVar("_Result")
+
+# Long enough to hide the cost of a call, short enough to share work and to answer Ctrl-C.
+_TASK_NANOSECONDS = 5e5
+
+
+def kernel(function: _Function) -> _Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    try:
+        return cast(_Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder to cache in can be written.
+        return cast(_Function, numba.njit(**options)(function))
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="pyinverse")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_for(
+    items: int, item_nanoseconds: float, task: Callable[[int, int], _Result]
+) -> list[_Result]:
+    """The results of ``task(begin, end)`` for ranges that cover `items`, in no fixed order."""
+    grain = 1 + int(_TASK_NANOSECONDS / item_nanoseconds)
+    starts = range(0, items, grain)
+    threads = min(workers(), len(starts)) if len(starts) > 1 else 1
+    share = -(-len(starts) // threads)
+    # Neighbouring ranges go to one thread, so that two seldom fault the same page.
+    pending = [list(reversed(starts[t * share : (t + 1) * share])) for t in range(threads)]
+    results: list[_Result] = []
+
+    def work(own: int) -> None:
+        for queue in pending[own:] + pending[:own]:
+            while True:
+                try:
+                    begin = queue.pop()
+                except IndexError:
+                    break
+                results.append(task(begin, min(begin + grain, items)))
+
+    helpers = [_pool().submit(work, t) for t in range(1, threads)]
+    try:
+        work(0)
+    finally:
+        for queue in pending:
+            queue.clear()
+        wait(helpers)
+    for helper in helpers:
+        helper.result()
+    return results

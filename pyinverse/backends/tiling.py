@@ -1,0 +1,127 @@
+"""The cost model that picks a correlation's method and tile.
+
+The choice depends on neither the batch nor the number of workers, so a signal's result does not.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from .contract import ZERO, Correlation, Extent
+
+_DIRECT_TILE_BYTES = {1: 4 << 10, 2: 96 << 10, 3: 256 << 10}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """A back end's measured times in nanoseconds, for one vector of `lanes` numbers."""
+
+    itemsize: int
+    lanes: int
+    tap: float  # One multiply-add of the direct sum.
+    copy: float  # Moving into or out of a tile.
+    row: float  # Starting a row of a tile, of any length.
+    butterfly: float  # One of log2(size) levels, forward and back.
+    spill: tuple[tuple[int, float], ...]  # (bytes, extra time for each doubling beyond them)
+    folds: bool  # Whether tiles must fold into whole leaves; see csrc/cpu/fft_tables.hpp.
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Each block of `step` outputs is computed from a block of `tile` inputs."""
+
+    by_fft: bool
+    tile: Extent
+    step: Extent
+    nanoseconds: float  # For one signal.
+
+
+@functools.lru_cache(maxsize=1024)
+def choose_tiling(problem: Correlation, costs: Costs, method: str) -> Tiling:
+    if method == "fft":
+        return _fft_tiling(problem, costs)
+    direct = _direct_tiling(problem, costs)
+    if method == "direct" or problem.used_taps <= 8:
+        return direct
+    return min(direct, _fft_tiling(problem, costs), key=lambda tiling: tiling.nanoseconds)
+
+
+def _direct_tiling(problem: Correlation, costs: Costs) -> Tiling:
+    halo = [taps - 1 for taps in problem.taps_shape]
+    budget = _DIRECT_TILE_BYTES[1 + sum(map(bool, halo[:2]))] // costs.itemsize
+    step = list(problem.out_shape)
+    # Long rows cost less than their halo suggests, so the last axis is cut last.
+    least = [max(1, halo[0]), max(1, halo[1]), max(4 * halo[2], 32 * costs.lanes)]
+    while math.prod(s + h for s, h in zip(step, halo, strict=True)) > budget:
+        axis = max(range(3), key=lambda a: step[a] / least[a])
+        if step[axis] < 2 * least[axis]:
+            break
+        unit = costs.lanes if axis == 2 else 1
+        step[axis] = unit * math.ceil(step[axis] / (2 * unit))
+    tile = (step[0] + halo[0], step[1] + halo[1], step[2] + halo[2])
+    # Under four vectors, a row waits on the latency of its sums.
+    summed = step[0] * step[1] * max(4, math.ceil(step[2] / costs.lanes))
+    tile_time = (
+        summed * (problem.used_taps * costs.tap + costs.copy)
+        + math.prod(tile) / costs.lanes * costs.copy
+        + (tile[0] * tile[1] + step[0] * step[1]) * costs.row
+    )
+    tiles = math.prod(problem.out_shape) / math.prod(step)
+    return Tiling(False, tile, (step[0], step[1], step[2]), tiles * tile_time)
+
+
+@functools.cache
+def _smooth_lengths() -> Array:
+    powers = [base ** np.arange(count) for base, count in ((2, 41), (3, 5), (5, 4))]
+    return np.sort(functools.reduce(np.multiply.outer, powers), axis=None)
+
+
+def _axis_choices(problem: Correlation, axis: int, costs: Costs) -> tuple[Array, Array]:
+    """The tile lengths worth trying on one axis, and the step that each allows."""
+    taps, outputs = problem.taps_shape[axis], problem.out_shape[axis]
+    whole = outputs + taps - 1
+    if problem.boundary == ZERO:
+        # A lone tile wraps round, so one run of zeros can pad both ends.
+        before = -problem.offset[axis]
+        shared = max(0, min(before, whole - before - problem.in_shape[axis]))
+        whole = max(whole - shared, outputs, taps)
+    lengths = _smooth_lengths()
+    unit = costs.lanes if axis == 2 else 1
+    longest = 2 * max(min(whole, 64 * taps + 4096), unit * unit)
+    lengths = lengths[(lengths >= taps) & (lengths <= longest) & (lengths % unit == 0)]
+    if axis < 2 and taps == 1:
+        lengths = lengths[:1]
+    return lengths, np.where(lengths >= whole, outputs, np.minimum(lengths - taps + 1, outputs))
+
+
+def _fft_tiling(problem: Correlation, costs: Costs) -> Tiling:
+    choices = [_axis_choices(problem, axis, costs) for axis in range(3)]
+    tile = np.ix_(*(lengths for lengths, _ in choices))
+    step = np.ix_(*(steps for _, steps in choices))
+    counts = [-(-outputs // s) for outputs, s in zip(problem.out_shape, step, strict=True)]
+    rows = tile[0] * tile[1]
+    size = rows * tile[2]
+    doublings = np.log2(size)
+    vector_time = 2 * costs.copy + costs.butterfly * (doublings + sum(map(_odd_factor_cost, tile)))
+    for limit, extra in costs.spill:
+        vector_time += extra * np.maximum(0, doublings - math.log2(limit / costs.itemsize))
+    tile_time = size / costs.lanes * vector_time + (rows + step[0] * step[1]) * costs.row
+    time = counts[0] * counts[1] * counts[2] * tile_time
+    if costs.folds:
+        folded = np.where(tile[0] > 1, tile[0], np.where(tile[1] > 1, tile[1], tile[2]))
+        time[(folded % 2 != 0) | (size % (2 * costs.lanes**2) != 0)] = np.inf
+    best = np.unravel_index(np.argmin(time), time.shape)
+    (t0, s0), (t1, s1), (t2, s2) = (
+        (int(lengths[i]), int(steps[i])) for (lengths, steps), i in zip(choices, best, strict=True)
+    )
+    return Tiling(True, (t0, t1, t2), (s0, s1, s2), float(time[best]))
+
+
+def _odd_factor_cost(lengths: Array) -> Array:
+    """Radices 3 and 5 take longer than their share of the logarithm."""
+    odd_part = lengths // (lengths & -lengths)
+    cost: Array = 0.15 * np.log2(odd_part)
+    return cost

@@ -1,0 +1,122 @@
+"""Convolution in one to three dimensions."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, Shape, as_parameter, as_shape, require_choice, require_integer
+from ..backends import BOUNDARIES, source_index
+from .base import Operator
+from .margins import TransposedSum
+from .window import SlidingSum
+
+MODES = ("full", "same", "valid")
+METHODS = ("auto", "direct", "fft")
+
+
+def resolve_origin(origin: Any, lengths: Shape) -> Shape:
+    """The index of the tap at lag 0 on each axis."""
+    if isinstance(origin, str):
+        causal = require_choice(origin, "origin", ("center", "causal")) == "causal"
+        return tuple(0 if causal else (length - 1) // 2 for length in lengths)
+    given = tuple(origin) if np.iterable(origin) else (origin,) * len(lengths)
+    indices = tuple(require_integer(index, "origin", minimum=0) for index in given)
+    if len(indices) != len(lengths) or any(np.greater_equal(indices, lengths)):
+        raise ValueError(f"origin {origin} is not the index of a tap in a kernel of {lengths}.")
+    return indices
+
+
+class SlidingOperator(Operator):
+    """An operator that is one sliding sum."""
+
+    _sum: SlidingSum
+
+    @cached_property
+    def _transposed(self) -> TransposedSum:
+        return TransposedSum(self._sum)
+
+    def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
+        return self._sum(x, out, members)
+
+    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
+        return self._transposed(y, out, members)
+
+
+class Convolution(SlidingOperator):
+    """Convolution of signals of `shape` with `kernel`.
+
+    Args:
+        kernel: Its last ``len(shape)`` axes are taps. Any others broadcast against the batch.
+        shape: An int, or a tuple of up to three.
+        mode: "full", "same" or "valid", as in `scipy.signal.convolve`.
+        boundary: How the signal continues: "zero", or `scipy.ndimage`'s "wrap", "reflect",
+            "mirror" and "nearest".
+        origin: The index of the tap at lag 0, "center" or "causal". It aligns mode "same".
+        method: "direct" or "fft" overrules the cost model.
+    """
+
+    def __init__(
+        self,
+        kernel: ArrayLike,
+        shape: Any,
+        mode: str = "full",
+        boundary: str = "zero",
+        origin: Any = "center",
+        *,
+        method: str = "auto",
+    ) -> None:
+        self.kernel = as_parameter(kernel, "kernel")
+        self.in_shape = as_shape(shape)
+        self.mode = require_choice(mode, "mode", MODES)
+        self.boundary = require_choice(boundary, "boundary", BOUNDARIES)
+        self.method = require_choice(method, "method", METHODS)
+        ndim = len(self.in_shape)
+        if ndim > 3:
+            raise ValueError(f"shape must have one to three axes, not {self.in_shape}.")
+        if self.kernel.ndim < ndim:
+            raise ValueError(
+                f"kernel has shape {self.kernel.shape}, but needs an axis for each of "
+                f"{self.in_shape}. Leave batch axes out of shape, or add axes of length 1."
+            )
+        self.bank_shape, lengths = self.kernel.shape[:-ndim], self.kernel.shape[-ndim:]
+        self.origin = resolve_origin(origin, lengths)
+
+        growth = {"full": 1, "same": 0, "valid": -1}[mode]
+        axes = list(zip(self.in_shape, lengths, self.origin, strict=True))
+        self.out_shape = tuple(n + growth * (taps - 1) for n, taps, _ in axes)
+        if min(self.out_shape) < 1:
+            raise ValueError(
+                f"mode 'valid' needs a kernel no longer than the signal, but kernel is {lengths} "
+                f"and shape is {self.in_shape}. Use mode 'same' or 'full'."
+            )
+        offset = tuple(
+            {"full": 0, "same": at, "valid": taps - 1}[mode] - (taps - 1) for _, taps, at in axes
+        )
+        taps = np.flip(self.kernel.reshape(-1, *lengths), tuple(range(1, ndim + 1)))
+        self._sum = SlidingSum(
+            taps, self.in_shape, self.out_shape, offset, BOUNDARIES.index(boundary), method
+        )
+
+    def _dense(self) -> Array:
+        """Placed tap by tap, so that entries are exact where an FFT would round."""
+        taps, (m, n) = self._sum.taps, self.shape
+        sources = [
+            np.array([source_index(start + i, length, self._sum.boundary) for i in range(span)])
+            for start, length, span in zip(
+                self._sum.offset,
+                self.in_shape,
+                np.add(self.out_shape, taps.shape[1:]) - 1,
+                strict=True,
+            )
+        ]
+        dense = np.zeros((math.prod(self.bank_shape), m, n))
+        for tap in np.argwhere(taps.any(axis=0)):
+            read = [s[k : k + size] for s, k, size in zip(sources, tap, self.out_shape, strict=True)]
+            grid = np.stack(np.meshgrid(*read, indexing="ij")).reshape(len(read), m)
+            rows = np.flatnonzero((grid >= 0).all(axis=0))
+            columns = np.ravel_multi_index(tuple(grid[:, rows]), self.in_shape)
+            dense[:, rows, columns] += taps[(slice(None), *tap, None)]
+        return dense.reshape(*self.bank_shape, m, n)

@@ -1,0 +1,111 @@
+"""Operators that need no kernel of their own."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import (
+    Array,
+    Constant,
+    all_finite,
+    as_array,
+    as_parameter,
+    as_shape,
+    row_slices,
+    to_host,
+)
+from .base import Operator
+
+
+def multiply_rows(x: Array, matrix: Array, out: Array, offset: Array | None = None) -> bool:
+    """``out = x @ matrix + offset`` on flattened rows; says whether all was finite."""
+    x, out = x.reshape(len(x), len(matrix)), out.reshape(len(x), matrix.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        np.matmul(x, matrix, out=out)
+        if offset is not None:
+            out += offset
+    return all_finite(out)
+
+
+class Matrix(Operator):
+    """Multiplication by a dense (m, n) matrix."""
+
+    def __init__(self, a: ArrayLike) -> None:
+        self._matrix = Constant(as_parameter(a, "a", ndim=2))
+        self.out_shape, self.in_shape = self.a.shape[:1], self.a.shape[1:]
+
+    @property
+    def a(self) -> Array:
+        return self._matrix.host
+
+    def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
+        return multiply_rows(x, self._matrix.like(x).T, out)
+
+    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
+        return multiply_rows(y, self._matrix.like(y), out)
+
+    def _dense(self) -> Array:
+        return self.a.copy()
+
+
+class _SelfAdjoint(Operator):
+    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
+        return self.forward_rows(y, out, members)
+
+
+class Diagonal(_SelfAdjoint):
+    """Multiplication of each sample by its entry in `d`, which has the signal's shape."""
+
+    def __init__(self, d: ArrayLike) -> None:
+        self._weights = Constant(as_parameter(d, "d"))
+        self.in_shape = self.out_shape = as_shape(self.d.shape, "d")
+
+    @property
+    def d(self) -> Array:
+        return self._weights.host
+
+    def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.multiply(x, self._weights.like(x), out=out)
+        return all_finite(out)
+
+
+class Identity(_SelfAdjoint):
+    """A copy of each signal: the operator of plain denoising."""
+
+    def __init__(self, shape: Any) -> None:
+        self.in_shape = self.out_shape = as_shape(shape)
+
+    def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
+        out[...] = x
+        return all_finite(out)
+
+
+class Mask(Operator):
+    """``x[keep]``: the samples that were observed, as a flat vector.
+
+    `keep` is boolean and has the signal's shape. Dropped samples may be NaN.
+    """
+
+    def __init__(self, keep: ArrayLike) -> None:
+        flags = to_host(as_array(keep, "keep"))
+        if not np.isin(flags, (0, 1)).all():
+            raise ValueError("keep must be boolean, with the signal's shape; it is not indices.")
+        if not flags.any():
+            raise ValueError("keep must keep at least one sample.")
+        self.keep = flags.astype(bool)
+        self.keep.flags.writeable = False
+        self._places = Constant(np.flatnonzero(flags))
+        self.in_shape, self.out_shape = as_shape(flags.shape, "keep"), self._places.host.shape
+
+    def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
+        x = x.reshape(len(x), self.keep.size)
+        for part in row_slices(x, self.keep.size):
+            out[part] = np.take(x[part], self._places.like(x), axis=1)
+        return all_finite(out)
+
+    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
+        out[...] = 0
+        out.reshape(len(y), self.keep.size)[:, self._places.like(y)] = y
+        return all_finite(y)

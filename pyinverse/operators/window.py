@@ -1,0 +1,70 @@
+"""The one sliding sum behind convolutions, Toeplitz products and their adjoints."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Array, Cache, RowFunction, Shape
+from ..backends import Correlation, backend_for
+from ..backends.contract import ZERO, Extent
+
+
+def _on_three_axes(values: Sequence[int], fill: int) -> Extent:
+    a, b, c = (fill,) * (3 - len(values)) + tuple(values)
+    return a, b, c
+
+
+class SlidingSum:
+    """``out[i] = Σ_k taps[f, k] x[i + offset + k]`` as an `arrays.RowFunction`.
+
+    It plans once for each back end and type.
+    """
+
+    def __init__(
+        self,
+        taps: Array,
+        in_shape: Shape,
+        out_shape: Shape,
+        offset: Shape,
+        boundary: int = ZERO,
+        method: str = "auto",
+    ) -> None:
+        self.taps, self.offset = taps, offset
+        self.in_shape, self.out_shape = in_shape, out_shape
+        self.boundary, self.method = boundary, method
+        self._plans = Cache()
+
+    def __call__(self, x: Array, out: Array, members: Array | None) -> bool:
+        key = backend_for(x), x.dtype
+        plan: RowFunction | None = self._plans.get(key)
+        if plan is None:
+            plan = self._plans[key] = self._plan(x)
+        return plan(x, out, members)
+
+    def transposed(self, first: Shape, lengths: Shape, boundary: int = ZERO) -> "SlidingSum":
+        """The transpose of the sum over the continued signal, at `lengths` places from `first`."""
+        flipped = np.flip(self.taps, tuple(range(1, self.taps.ndim)))
+        offset = tuple(
+            start - shift - taps + 1
+            for start, shift, taps in zip(first, self.offset, self.taps.shape[1:], strict=True)
+        )
+        return SlidingSum(flipped, self.out_shape, lengths, offset, boundary, self.method)
+
+    def _plan(self, x: Array) -> RowFunction:
+        taps, offset = self.taps, list(self.offset)
+        if self.boundary == ZERO:  # Taps that only ever meet zeros are dropped.
+            for axis, (n, m) in enumerate(zip(self.in_shape, self.out_shape, strict=True)):
+                first = max(0, 1 - m - offset[axis])
+                taps = taps[(slice(None),) * (axis + 1) + (slice(first, n - offset[axis]),)]
+                offset[axis] += first
+        problem = Correlation(
+            _on_three_axes(self.in_shape, 1),
+            _on_three_axes(self.out_shape, 1),
+            _on_three_axes(taps.shape[1:], 1),
+            _on_three_axes(offset, 0),
+            self.boundary,
+            int(np.count_nonzero(taps.any(axis=0))),
+        )
+        with np.errstate(over="ignore"):
+            taps = taps.astype(x.dtype, order="C").reshape(-1, *problem.taps_shape)
+        return backend_for(x).correlator(problem, taps, self.method)

@@ -1,0 +1,56 @@
+"""Answers that share no code with the library."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+PAD_MODES = {
+    "zero": "constant",
+    "wrap": "wrap",
+    "reflect": "symmetric",
+    "mirror": "reflect",
+    "nearest": "edge",
+}
+
+
+def convolve(x, kernel, mode="full", boundary="zero", origin=None):
+    """The defining sum, over the last kernel.ndim axes of x."""
+    lengths, shape = np.array(kernel.shape), np.array(x.shape[-kernel.ndim :])
+    origin = (lengths - 1) // 2 if origin is None else np.array(origin)
+    first, size = {
+        "full": (0 * lengths, shape + lengths - 1),
+        "same": (origin, shape),
+        "valid": (lengths - 1, shape - lengths + 1),
+    }[mode]
+    widths = [(0, 0)] * (x.ndim - kernel.ndim) + [(k - 1, k - 1) for k in lengths]
+    padded = np.pad(x.astype(np.float64), widths, PAD_MODES[boundary])
+    total = 0
+    for tap in np.ndindex(kernel.shape):
+        start = first + lengths - 1 - tap
+        total = total + kernel[tap] * padded[(..., *map(slice, start, start + size))]
+    return total
+
+
+def convolution_matrix(kernel, shape, *args, **options):
+    n = int(np.prod(shape))
+    units = np.eye(n).reshape(n, *np.atleast_1d(shape))
+    return convolve(units, np.asarray(kernel), *args, **options).reshape(n, -1).T
+
+
+def assert_close(actual, expected, tolerance=None):
+    """Within `tolerance` of the largest entry; by default, 100 rounding errors of actual's type."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape
+    tolerance = 100 * np.finfo(actual.dtype).eps if tolerance is None else tolerance
+    scale = np.abs(expected).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+def run_python(code, **options):
+    """What `code` prints in a fresh interpreter."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return (done.stdout + done.stderr).strip()
