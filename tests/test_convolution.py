@@ -83,7 +83,8 @@ def test_random_shapes(kernels, dtype, data):
 @pytest.mark.parametrize(
     ("shape", "taps"),
     [((300_007,), (3,)), ((200_003,), (1024,)), ((70_000,), (50_000,)), ((400, 700), (27, 27)),
-     ((300, 900), (5, 5)), ((70, 80, 90), (3, 3, 3)), ((70, 80, 90), (9, 8, 7))],
+     ((300, 900), (5, 5)), ((70, 80, 90), (3, 3, 3)), ((70, 80, 90), (9, 8, 7)),
+     ((300_000,), (300_000,)), ((500, 500), (300, 300))],
 )  # fmt: skip
 def test_signals_of_many_tiles(kernels, dtype, rng, shape, taps):
     x, h = rng.normal(size=shape).astype(dtype), rng.normal(size=taps)

@@ -56,6 +56,14 @@ PYINVERSE_INLINE void small_dft(Complex<V>* z) {
     rotate_pair<inverse>(z[0] + sum1.scaled(cos2) + sum2.scaled(cos1),
                          gap1.scaled(sin2) - gap2.scaled(sin1), z[2], z[3]);
     z[0] = z[0] + sum1 + sum2;
+  } else if constexpr (radix == 6) {
+    // 2 and 3 are coprime, so this order of inputs and outputs needs no twiddles in between.
+    Complex<V> even[3] = {z[0] + z[3], z[2] + z[5], z[4] + z[1]};
+    Complex<V> odd[3] = {z[0] - z[3], z[2] - z[5], z[4] - z[1]};
+    small_dft<T, 3, inverse>(even);
+    small_dft<T, 3, inverse>(odd);
+    z[0] = even[0], z[4] = even[1], z[2] = even[2];
+    z[3] = odd[0], z[1] = odd[1], z[5] = odd[2];
   }
 }
 

@@ -8,7 +8,8 @@
 
 namespace pyinverse::PYINVERSE_ISA {
 
-// A Method has tile_nanoseconds(), worker_bytes(), and a Worker that computes one tile.
+// A Method has tile_nanoseconds(), worker_bytes(), can_share_tile(), and a Worker that computes one
+// tile, alone or with the threads it is given.
 template <class T, class Method>
 class TiledCorrelator final : public Correlator<T> {
  public:
@@ -21,8 +22,11 @@ class TiledCorrelator final : public Correlator<T> {
              const Threads& threads) const override {
     std::atomic<bool> finite{true};
     const JobSize size{batch * volume(tiles_), method_.tile_nanoseconds(), method_.worker_bytes()};
-    parallel_for(threads, size, [&](Ranges& ranges) {
-      typename Method::Worker worker(method_);
+    // A few huge tiles go one after another, with the threads working inside each.
+    const bool within = method_.can_share_tile() && size.items < 4 * threads.workers &&
+                        size.items % threads.workers != 0;
+    parallel_for({within ? 1 : threads.workers, threads.interrupted}, size, [&](Ranges& ranges) {
+      typename Method::Worker worker(method_, within ? &threads : nullptr);
       FiniteCheck<T> check;
       TileSource<T> source{x, shape_.in, {}, shape_.boundary, x, x + batch * volume(shape_.in)};
       for (Index item, end; ranges.next(item, end);) {

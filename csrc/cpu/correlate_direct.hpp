@@ -12,9 +12,10 @@ template <class T>
 class DirectMethod {
   static constexpr Index lanes = kLanes<T>;
   // Sums, one chain of taps and a loaded vector together fill sixteen registers.
-  static constexpr int kSums = 10, kChain = 4;
+  static constexpr int kSums = 10, kChainDown = 5, kChainAlong = 4;
 
-  // Taps that lie a whole vector apart read the same vectors, so one load serves them all.
+  // A block of sums runs along a row, or down a column of vectors. Taps that lie as far apart as
+  // its sums do read the same vectors, so one load serves a whole chain of them.
   struct Chain {
     Index tap, offset;
   };
@@ -24,18 +25,23 @@ class DirectMethod {
       : shape_(shape),
         taps_(taps),
         row_stride_((ceil_div(shape.step[2], lanes) + ceil_div(shape.taps[2] - 1, lanes)) * lanes),
-        plane_stride_(row_stride_ * shape.tile[1]) {
+        plane_stride_(row_stride_ * shape.tile[1]),
+        down_(shape.step[1] >= 4 && (shape.taps[1] > ceil_div(shape.taps[2], lanes) || shape.step[2] < 4 * lanes)) {
     std::vector<char> used(volume(shape.taps));
     for (Index f = 0; f < filters; ++f) {
       for (std::size_t k = 0; k < used.size(); ++k) used[k] |= taps[f * used.size() + k] != 0;
     }
     for (Index k0 = 0, tap = 0; k0 < shape.taps[0]; ++k0) {
-      for (Index k1 = 0; k1 < shape.taps[1]; ++k1, tap += shape.taps[2]) {
-        add_chains(used, {tap, k0 * plane_stride_ + k1 * row_stride_});
+      for (Index k1 = 0; k1 < shape.taps[1]; ++k1) {
+        for (Index k2 = 0; k2 < shape.taps[2]; ++k2, ++tap) {
+          const Index room = down_ ? shape.taps[1] - k1 : ceil_div(shape.taps[2] - k2, lanes);
+          add_chain(used, {tap, k0 * plane_stride_ + k1 * row_stride_ + k2}, room);
+        }
       }
     }
   }
 
+  bool can_share_tile() const { return false; }
   double tile_nanoseconds() const {
     return 20 + 0.2 * double(used_taps_ + 4) * double(volume(shape_.step)) / lanes;
   }
@@ -43,7 +49,7 @@ class DirectMethod {
 
   class Worker {
    public:
-    explicit Worker(const DirectMethod& method)
+    Worker(const DirectMethod& method, const Threads*)
         : method_(method), scratch_(method.worker_bytes() / sizeof(T)) {}
 
     void run(Index filter, const TileSource<T>& source, const TileTarget<T>& target,
@@ -60,16 +66,14 @@ class DirectMethod {
 
  private:
   // Zero taps are left out: echoes and motion blurs are mostly zeros.
-  void add_chains(std::vector<char>& used, const Chain& row) {
-    for (Index k = 0; k < shape_.taps[2]; ++k) {
-      int length = 0;
-      for (Index next = k; length < kChain && next < shape_.taps[2] && used[row.tap + next];
-           next += lanes, ++length) {
-        used[row.tap + next] = false;
-      }
-      if (length) chains_[length - 1].push_back({row.tap + k, row.offset + k});
-      used_taps_ += length;
+  void add_chain(std::vector<char>& used, const Chain& chain, Index room) {
+    int length = 0;
+    for (Index tap = chain.tap; length < std::min<Index>(down_ ? kChainDown : kChainAlong, room) && used[tap]; ++length) {
+      used[tap] = false;
+      tap += down_ ? shape_.taps[2] : lanes;
     }
+    if (length) chains_[length - 1].push_back(chain);
+    used_taps_ += length;
   }
 
   FiniteCheck<T> gather(const TileSource<T>& source, const Extent& outputs, T* tile) const {
@@ -84,78 +88,99 @@ class DirectMethod {
     return check;
   }
 
-  // Cuts each row into blocks of nearly equal width: a narrow last block would stall on latency.
+  struct Pass {
+    const T* taps;
+    Index out_stride;
+    Prefetcher& prefetcher;
+    FiniteCheck<T>& check;
+  };
+
+  // Blocks are of nearly equal size: a small last one would stall on latency.
   void sum_tile(const T* tile, const T* taps, const TileTarget<T>& target, Prefetcher& prefetcher,
                 FiniteCheck<T>& check) const {
-    static constexpr auto by_width = block_functions(std::make_index_sequence<kSums>{});
-    const std::uint32_t vectors = ceil_div(target.size[2], lanes);
-    const std::uint32_t blocks = ceil_div(vectors, kSums);
-    const Index width = vectors / blocks, wider = vectors % blocks;
-    const Index split = wider * (width + 1) * lanes;
+    static constexpr auto along = block_functions<false>(std::make_index_sequence<kSums>{});
+    static constexpr auto down = block_functions<true>(std::make_index_sequence<kSums>{});
+    const Pass pass{taps, target.row_stride, prefetcher, check};
+    const std::uint32_t sums = down_ ? target.size[1] : ceil_div(target.size[2], lanes);
+    const std::uint32_t blocks = ceil_div(sums, kSums);
+    const Index size = sums / blocks, in_larger = sums % blocks * (size + 1);
     for (Index r0 = 0; r0 < target.size[0]; ++r0) {
-      for (Index r1 = 0; r1 < target.size[1]; ++r1) {
+      for (Index r1 = 0; r1 < target.size[1];) {
         const T* from = tile + r0 * plane_stride_ + r1 * row_stride_;
         T* to = target.row(r0, r1);
-        if (wider) (this->*by_width[width])(from, taps, to, split, prefetcher, check);
-        (this->*by_width[width - 1])(from + split, taps, to + split, target.size[2] - split,
-                                     prefetcher, check);
-      }
-    }
-  }
-
-  template <std::size_t... i>
-  static constexpr auto block_functions(std::index_sequence<i...>) {
-    return std::array{&DirectMethod::template sum_blocks<i + 1>...};
-  }
-
-  // Writes `count` outputs, `width` vectors at a time. Only the very last vector may be partial.
-  template <int width>
-  void sum_blocks(const T* from, const T* taps, T* to, Index count, Prefetcher& prefetcher,
-                  FiniteCheck<T>& check) const {
-    for (; count > 0; count -= width * lanes, from += width * lanes, to += width * lanes) {
-      Vector<T> sums[width];
-      PYINVERSE_UNROLL
-      for (int j = 0; j < width; ++j) sums[j] = Vector<T>{};
-      prefetcher.input.advance<ceil_div(width * VECTOR_BYTES, kCacheLine) * kCacheLine>();
-      add_chains_of<width, kChain>(from, taps, sums);
-      PYINVERSE_UNROLL
-      for (int j = 0; j < width - 1; ++j) store(to + j * lanes, sums[j]);
-      const Index last = (width - 1) * lanes;
-      if (count >= width * lanes) {
-        store(to + last, sums[width - 1]);
-      } else {
-        store_first(to + last, sums[width - 1], count - last);
-      }
-      FiniteCheck<T> block_check;
-      PYINVERSE_UNROLL
-      for (int j = 0; j < width; ++j) block_check.see(sums[j]);
-      check.merge(block_check);
-    }
-  }
-
-  template <int width, int length>
-  PYINVERSE_INLINE void add_chains_of(const T* from, const T* taps, Vector<T>* sums) const {
-    for (const Chain& chain : chains_[length - 1]) {
-      Vector<T> weights[length];
-      PYINVERSE_UNROLL
-      for (int q = 0; q < length; ++q) weights[q] = broadcast(taps[chain.tap + q * lanes]);
-      PYINVERSE_UNROLL
-      for (int v = 0; v < width + length - 1; ++v) {
-        Vector<T> x = load(from + chain.offset + v * lanes);
-        if constexpr (length > 1) keep_in_register(x);
-        PYINVERSE_UNROLL
-        for (int q = 0; q < length; ++q) {
-          if (v - q >= 0 && v - q < width) sums[v - q] += weights[q] * x;
+        if (down_) {
+          const Index rows = size + (r1 < in_larger);
+          (this->*down[rows - 1])(from, to, target.size[2], pass);
+          r1 += rows;
+        } else {
+          const Index split = in_larger * lanes;
+          if (split) (this->*along[size])(from, to, split, pass);
+          (this->*along[size - 1])(from + split, to + split, target.size[2] - split, pass);
+          ++r1;
         }
       }
     }
-    if constexpr (length > 1) add_chains_of<width, length - 1>(from, taps, sums);
+  }
+
+  template <bool down, std::size_t... i>
+  static constexpr auto block_functions(std::index_sequence<i...>) {
+    return std::array{&DirectMethod::template sum_blocks<down, i + 1>...};
+  }
+
+  // Writes `count` outputs of one row, or of `size` rows if `down`.
+  template <bool down, int size>
+  void sum_blocks(const T* from, T* to, Index count, const Pass& pass) const {
+    constexpr Index width = down ? lanes : size * lanes;
+    const Index out_stride = down ? pass.out_stride : lanes;
+    for (; count > 0; count -= width, from += width, to += width) {
+      Vector<T> sums[size];
+      PYINVERSE_UNROLL
+      for (int j = 0; j < size; ++j) sums[j] = Vector<T>{};
+      pass.prefetcher.template advance<ceil_div(size * VECTOR_BYTES, kCacheLine) * kCacheLine>();
+      add_chains<down, size, down ? kChainDown : kChainAlong>(from, pass.taps, sums);
+      FiniteCheck<T> check;
+      PYINVERSE_UNROLL
+      for (int j = 0; j < size; ++j) check.see(sums[j]);
+      pass.check.merge(check);
+      PYINVERSE_UNROLL
+      for (int j = 0; j < size; ++j) {
+        if (__builtin_expect(count >= width || (!down && j < size - 1), true)) {
+          store(to + j * out_stride, sums[j]);
+        } else {
+          store_first(to + j * out_stride, sums[j], count - (width - lanes));
+        }
+      }
+    }
+  }
+
+  template <bool down, int size, int length>
+  PYINVERSE_INLINE void add_chains(const T* from, const T* taps, Vector<T>* sums) const {
+    const Index stride = down ? row_stride_ : lanes, tap_stride = down ? shape_.taps[2] : lanes;
+    for (const Chain& chain : chains_[length - 1]) {
+      Vector<T> weights[length];
+      PYINVERSE_UNROLL
+      for (int q = 0; q < length; ++q) weights[q] = broadcast(taps[chain.tap + q * tap_stride]);
+      const T* next = from + chain.offset;
+      PYINVERSE_UNROLL
+      for (int v = 0; v < size + length - 1; ++v, next += stride) {
+        if constexpr (down) asm("" : "+r"(next));  // One moving pointer, not one for each row.
+        Vector<T> x = load(next);
+        if constexpr (length > 1) keep_in_register(x);
+        PYINVERSE_UNROLL
+        for (int q = 0; q < length; ++q) {
+          if (v - q >= 0 && v - q < size) sums[v - q] += weights[q] * x;
+        }
+      }
+    }
+    if constexpr (length > 1) add_chains<down, size, length - 1>(from, taps, sums);
   }
 
   Correlation shape_;
   const T* taps_;
-  Index row_stride_, plane_stride_, used_taps_ = 0;
-  std::vector<Chain> chains_[kChain];
+  Index row_stride_, plane_stride_;
+  bool down_;
+  Index used_taps_ = 0;
+  std::vector<Chain> chains_[kChainDown];
 };
 
 }  // namespace pyinverse::PYINVERSE_ISA

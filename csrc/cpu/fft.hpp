@@ -28,6 +28,25 @@ class Fft {
     walk<true>(0, 0, tile, spectrum, prefetcher);
   }
 
+  // The same result, with all threads on the one tile.
+  void correlate(Z* tile, const Z* spectrum, const Threads& threads) const {
+    Index depth = 0, blocks = 1;
+    for (; depth < tables_.cached_level && blocks < 4 * threads.workers; ++depth) {
+      shared_pass<false>(tables_.levels[depth], tile, threads);
+      blocks *= tables_.levels[depth].radix;
+    }
+    const Index size = vectors() / blocks;
+    parallel_for(threads, {blocks, 12.0 * size, 0}, [&](Ranges& ranges) {
+      Prefetcher nothing;
+      for (Index block, end; ranges.next(block, end);) {
+        for (; block < end; ++block) {
+          walk<true>(depth, block, tile + block * size, spectrum + block * size, nothing);
+        }
+      }
+    });
+    while (depth > 0) shared_pass<true>(tables_.levels[--depth], tile, threads);
+  }
+
  private:
   using Level = typename FftTables<T>::Level;
   static constexpr int lanes = kLanes<T>;
@@ -63,33 +82,51 @@ class Fft {
   }
 
   template <bool inverse>
-  static void pass(const Level& level, Index first, Index count, Z* z) {
+  void shared_pass(const Level& level, Z* tile, const Threads& threads) const {
+    parallel_for(threads, {vectors() / level.radix, 1.0 * level.radix, 0}, [&](Ranges& ranges) {
+      for (Index next, end; ranges.next(next, end);) {
+        while (next < end) {
+          const Index block = next / level.part, at = next % level.part;
+          const Index width = std::min(end - next, level.part - at);
+          pass<inverse>(level, block, 1, tile + block * level.radix * level.part + at, width);
+          next += width;
+        }
+      }
+    });
+  }
+
+  // Does the first `width` butterflies, or all, of `count` blocks from number `first` on.
+  template <bool inverse>
+  static void pass(const Level& level, Index first, Index count, Z* z, Index width = 0) {
+    if (width == 0) width = level.part;
     switch (level.radix) {
       case 2:
-        return radix_pass<2, inverse>(level, first, count, z);
+        return radix_pass<2, inverse>(level, first, count, z, width);
       case 3:
-        return radix_pass<3, inverse>(level, first, count, z);
+        return radix_pass<3, inverse>(level, first, count, z, width);
       case 4:
-        return radix_pass<4, inverse>(level, first, count, z);
+        return radix_pass<4, inverse>(level, first, count, z, width);
+      case 5:
+        return radix_pass<5, inverse>(level, first, count, z, width);
       default:
-        return radix_pass<5, inverse>(level, first, count, z);
+        return radix_pass<6, inverse>(level, first, count, z, width);
     }
   }
 
   template <int radix, bool inverse>
-  static void radix_pass(const Level& level, Index first, Index count, Z* z) {
+  __attribute__((noinline)) static void radix_pass(const Level& level, Index first, Index count, Z* z, Index width) {
     constexpr Index stride = 2 * (radix - 1);
     const Index part = level.part, period = level.period;
     const T *const table = level.powers.data(), *const table_end = table + period * stride;
     const T* from = table + (first < period ? first : first % period) * stride;
-    for (; count > 0; --count, z += (radix - 1) * part) {
+    for (; count > 0; --count, z += radix * part - width) {
       Z powers[radix - 1];
       PYINVERSE_UNROLL
       for (int j = 0; j < radix - 1; ++j) {
         powers[j] = {broadcast(from[2 * j]), broadcast(from[2 * j + 1])};
       }
       from = from + stride == table_end ? table : from + stride;
-      const Z* const end = z + part;
+      const Z* const end = z + width;
       do {
         Z values[radix];
         PYINVERSE_UNROLL

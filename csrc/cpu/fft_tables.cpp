@@ -51,11 +51,20 @@ class UnitRoots {
   std::vector<std::complex<double>> coarse_, fine_;
 };
 
-// Odd radices come first, so that the small blocks are powers of two and hold whole leaves.
+// Odd radices come first, so that the small blocks are powers of two and hold whole leaves. A pass
+// of radix 2 costs nearly what one of 4 does, so a spare 2 joins a 3.
 std::vector<int> radices_of(Index length) {
   std::vector<int> radices;
-  for (const int radix : {5, 3, 4, 2}) {
-    for (; length % radix == 0; length /= radix) radices.push_back(radix);
+  const auto take = [&](int radix) {
+    if (length % radix) return false;
+    radices.push_back(radix);
+    length /= radix;
+    return true;
+  };
+  while (take(5)) {
+  }
+  if (__builtin_ctzll(length) % 2) take(6);
+  while (take(3) || take(4) || take(2)) {
   }
   if (length != 1) throw std::invalid_argument("an FFT tile's lengths must be 5-smooth");
   return radices;

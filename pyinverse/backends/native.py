@@ -15,8 +15,8 @@ _SERIAL_NANOSECONDS = 30e3
 
 
 def _costs(itemsize: int, lanes: int) -> Costs:
-    spill = ((12 << 10, 0.12), (192 << 10, 0.3))
-    return Costs(itemsize, lanes, 0.19, 0.5, 8.0, 0.42, spill, folds=True)
+    spill = ((8 << 10, 0.3), (256 << 10, 0.3))
+    return Costs(itemsize, lanes, 0.17, 0.7, 10.0, 0.58, spill, folds=True)
 
 
 class NativeBackend:

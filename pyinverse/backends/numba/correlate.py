@@ -8,6 +8,7 @@ import scipy.fft
 
 from ...arrays import Array
 from .. import contract
+from ..config import workers
 from ..contract import ZERO, Correlation, Extent
 from ..tiling import Costs, choose_tiling
 from .runtime import kernel, parallel_for
@@ -19,7 +20,7 @@ source_index = kernel(contract.source_index)
 
 
 def _costs(itemsize: int) -> Costs:
-    spill = ((32 << 10, 0.5), (1 << 20, 1.5))
+    spill = ((8 << 10, 1.5), (1 << 20, 10.0))
     return Costs(itemsize, 32 // itemsize, 0.4, 2.0, 40.0, 2.2, spill, folds=False)
 
 
@@ -164,7 +165,10 @@ class Correlator:
                 x, out, chosen, self._used_taps, geometry, problem.boundary, begin, end
             )
 
-        return all(parallel_for(len(x) * self._tiles, tiling.nanoseconds / self._tiles, task))
+        # SciPy vectorises across lines, so it needs several at once.
+        lines = tiling.by_fft and len(self._axes) == 1 and tiling.tile[2] * x.itemsize < 1 << 20
+        unit = 16 // x.itemsize if lines else 1
+        return all(parallel_for(len(x) * self._tiles, tiling.nanoseconds / self._tiles, task, unit))
 
     def _lengths(self) -> list[int]:
         return [self._tiling.tile[axis - 1] for axis in self._axes]
@@ -179,8 +183,9 @@ class Correlator:
             return False
         which = slice(None) if members is None else members[np.arange(begin, end) // self._tiles]
         spectra = self._spectra
-        product = scipy.fft.rfftn(tiles, axes=self._axes)
+        threads = workers() if len(x) * self._tiles == 1 else 1
+        product = scipy.fft.rfftn(tiles, axes=self._axes, workers=threads)
         with np.errstate(over="ignore", invalid="ignore"):
             product *= self._spectra_of(self._taps[which]) if spectra is None else spectra[which]
-        tiles = scipy.fft.irfftn(product, self._lengths(), self._axes, overwrite_x=True)
+        tiles = scipy.fft.irfftn(product, self._lengths(), self._axes, overwrite_x=True, workers=threads)
         return _scatter_tiles(tiles, step, begin, out)

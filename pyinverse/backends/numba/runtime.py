@@ -38,10 +38,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def parallel_for(
-    items: int, item_nanoseconds: float, task: Callable[[int, int], _Result]
+    items: int, item_nanoseconds: float, task: Callable[[int, int], _Result], unit: int = 1
 ) -> list[_Result]:
-    """The results of ``task(begin, end)`` for ranges that cover `items`, in no fixed order."""
-    grain = 1 + int(_TASK_NANOSECONDS / item_nanoseconds)
+    """The results of ``task(begin, end)`` for ranges that cover `items`, in no fixed order.
+
+    Each range starts at a multiple of `unit`.
+    """
+    grain = unit * (1 + int(_TASK_NANOSECONDS / (unit * item_nanoseconds)))
     starts = range(0, items, grain)
     threads = min(workers(), len(starts)) if len(starts) > 1 else 1
     share = -(-len(starts) // threads)

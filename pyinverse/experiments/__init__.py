@@ -1,0 +1,1 @@
+"""The papers' data and experiments, the demo, and timing."""
