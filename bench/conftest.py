@@ -1,5 +1,7 @@
 """Times us beside the peers, checks that the answers agree, and prints a row for each race."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -46,12 +48,15 @@ def race(benchmark, request):
         seconds = benchmark.stats["median"] / (work(expected) if work else 1)
         times = {}
         for name, peer in peers.items():
+            start = time.perf_counter()
             answer = peer()
+            first = time.perf_counter() - start
             if check:
                 check(expected, answer)
             else:
                 assert_agree(expected, answer, name, tolerance)
-            times[name] = median_seconds(peer) / (work(answer) if work else 1)
+            # A call of many seconds is timed once; compiling peers are warmed up by their tests.
+            times[name] = (first if first > 4 else median_seconds(peer)) / (work(answer) if work else 1)
         copy = median_seconds(floor) if floor else None
         ratio = min(times.values()) / seconds
         met = ratio >= target or (copy is not None and seconds <= COPY_SLACK * copy)

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <optional>
-
 #include "bindings/support.hpp"
 
 namespace pyinverse::bindings {
@@ -18,9 +15,7 @@ struct BoundCorrelator {
     const Index batch = x.size() / volume(shape.in);
     const T* source = const_view<T>(x, batch * volume(shape.in));
     T* target = mutable_view<T>(out, batch * volume(shape.out));
-    const std::int64_t* choice = which ? const_view<std::int64_t>(*which, batch) : nullptr;
-    const auto exists = [&](std::int64_t filter) { return filter >= 0 && filter < filters; };
-    require(!choice || std::all_of(choice, choice + batch, exists), "no such filter");
+    const std::int64_t* choice = choice_view(which, batch, filters);
     return without_gil(workers, [&](const Threads& threads) {
       return kernel->apply(source, target, batch, choice, threads);
     });

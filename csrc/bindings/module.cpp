@@ -9,6 +9,7 @@ void bind_table(py::module_& module, const char* name) {
   table.def(py::init([](const std::string& isa) { return KernelTable<T>{kernels_for<T>(isa)}; }));
   table.def_property_readonly("lanes", [](const KernelTable<T>& t) { return t.kernels.lanes(); });
   bind_correlation(table);
+  bind_solvers(table);
 }
 
 }  // namespace

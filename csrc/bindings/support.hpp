@@ -5,6 +5,9 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <optional>
+
 #include "cpu/kernels.hpp"
 
 namespace pyinverse::bindings {
@@ -32,6 +35,17 @@ T* mutable_view(const py::array& array, Index count) {
   return const_cast<T*>(const_view<T>(array, count));
 }
 
+// Each row's choice among `count` things, or null for the first.
+inline const std::int64_t* choice_view(const std::optional<py::array>& which, Index rows,
+                                       Index count) {
+  require(count > 0, "there is nothing to choose from");
+  if (!which) return nullptr;
+  const auto* choice = const_view<std::int64_t>(*which, rows);
+  const auto exists = [&](std::int64_t index) { return index >= 0 && index < count; };
+  require(std::all_of(choice, choice + rows, exists), "a row's choice is out of range");
+  return choice;
+}
+
 // Calls kernel(threads), and raises what a signal handler raised meanwhile.
 template <class Kernel>
 auto without_gil(int workers, Kernel kernel) {
@@ -55,5 +69,7 @@ struct KernelTable {
 
 template <class T>
 void bind_correlation(py::class_<KernelTable<T>>& table);
+template <class T>
+void bind_solvers(py::class_<KernelTable<T>>& table);
 
 }  // namespace pyinverse::bindings

@@ -36,13 +36,9 @@ class Fft {
       blocks *= tables_.levels[depth].radix;
     }
     const Index size = vectors() / blocks;
-    parallel_for(threads, {blocks, 12.0 * size, 0}, [&](Ranges& ranges) {
+    parallel_each(threads, blocks, 12.0 * size, [&](Index block) {
       Prefetcher nothing;
-      for (Index block, end; ranges.next(block, end);) {
-        for (; block < end; ++block) {
-          walk<true>(depth, block, tile + block * size, spectrum + block * size, nothing);
-        }
-      }
+      walk<true>(depth, block, tile + block * size, spectrum + block * size, nothing);
     });
     while (depth > 0) shared_pass<true>(tables_.levels[--depth], tile, threads);
   }

@@ -1,6 +1,10 @@
 // Compiled once for each instruction set, into the namespace PYINVERSE_ISA.
 #include "cpu/kernels.hpp"
 
+#include "cpu/banded.hpp"
+#include "cpu/cholesky.hpp"
+#include "cpu/durbin.hpp"
+#include "cpu/sylvester.hpp"
 #include "cpu/correlate.hpp"
 #include "cpu/correlate_direct.hpp"
 #include "cpu/correlate_fft.hpp"
@@ -17,6 +21,45 @@ class Build final : public Kernels<T> {
       return std::make_unique<TiledCorrelator<T, FftMethod<T>>>(shape, taps, filters);
     }
     return std::make_unique<TiledCorrelator<T, DirectMethod<T>>>(shape, taps, filters);
+  }
+
+  void cholesky(const T* a, Index count, Index n, T* factor, std::int8_t* status,
+                const Threads& threads) const override {
+    factor_small(a, count, n, factor, status, threads);
+  }
+
+  bool cholesky_solve(const T* factor, Index n, const T* b, T* out, Index rows,
+                      const std::int64_t* which, const Threads& threads) const override {
+    return solve_small(factor, n, b, out, rows, which, threads);
+  }
+
+  void band_cholesky(T* band, Index count, Index n, Index width, std::int8_t* status,
+                     const Threads& threads) const override {
+    parallel_each(threads, count, 0.2 * n * width * (width + 20), [&](Index c) {
+      status[c] = factor_band(band + c * n * width, n, width);
+    });
+  }
+
+  bool band_solve(const T* band, Index n, Index width, const T* b, T* out, Index rows,
+                  const std::int64_t* which, const Threads& threads) const override {
+    return solve_band(band, n, width, b, out, rows, which, threads);
+  }
+
+  void eigh(const T* a, Index count, Index n, T* values, T* vectors,
+            const Threads& threads) const override {
+    jacobi_eigh(a, count, n, values, vectors, threads);
+  }
+
+  void divide_by_sums(T* q, const T* left, const T* right, Index count, Index m, Index n,
+                      T* smallest, const Threads& threads) const override {
+    parallel_each(threads, count, 1.0 * m * n, [&](Index c) {
+      smallest[c] = divide_matrix(q + c * m * n, left + c * m, right + c * n, m, n);
+    });
+  }
+
+  Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
+               const Threads& threads) const override {
+    return durbin_recursion(autocovariance, n, filter, variances, threads);
   }
 };
 

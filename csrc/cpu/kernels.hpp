@@ -43,6 +43,33 @@ class Kernels {
   virtual std::unique_ptr<Correlator<T>> correlator(const Correlation& shape, const T* taps,
                                                     Index filters) const = 0;
 
+  // a is (count, n, n); common/factor_layout.hpp describes `factor`; status is (count).
+  virtual void cholesky(const T* a, Index count, Index n, T* factor, std::int8_t* status,
+                        const Threads& threads) const = 0;
+  // b and out are (rows, n). Row r takes the factor of matrix which[r], or of matrix 0.
+  virtual bool cholesky_solve(const T* factor, Index n, const T* b, T* out, Index rows,
+                              const std::int64_t* which, const Threads& threads) const = 0;
+
+  // In place. band is (count, n, width): row j holds column j of the matrix from its diagonal down,
+  // and then of the factor, with the diagonal inverted.
+  virtual void band_cholesky(T* band, Index count, Index n, Index width, std::int8_t* status,
+                             const Threads& threads) const = 0;
+  virtual bool band_solve(const T* band, Index n, Index width, const T* b, T* out, Index rows,
+                          const std::int64_t* which, const Threads& threads) const = 0;
+
+  // Symmetric a is (count, n, n), values (count, n), and row k of vectors (count, n, n) belongs to
+  // value k.
+  virtual void eigh(const T* a, Index count, Index n, T* values, T* vectors,
+                    const Threads& threads) const = 0;
+  // q[c, i, j] /= left[c, i] + right[c, j]. smallest[c] is the least magnitude of those sums.
+  virtual void divide_by_sums(T* q, const T* left, const T* right, Index count, Index m, Index n,
+                              T* smallest, const Threads& threads) const = 0;
+
+  // All are (n). Fills the error variance of each order, and the top order's error filter. Returns
+  // how many variances it got, stopping after one that is zero or not finite.
+  virtual Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
+                       const Threads& threads) const = 0;
+
  protected:
   ~Kernels() = default;
 };

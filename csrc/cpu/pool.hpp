@@ -34,4 +34,14 @@ struct JobSize {
 void parallel_for(const Threads& threads, const JobSize& size,
                   const std::function<void(Ranges&)>& body);
 
+// The same for items that need no scratch memory.
+template <class Visit>
+void parallel_each(const Threads& threads, Index items, double item_nanoseconds, Visit visit) {
+  parallel_for(threads, {items, item_nanoseconds, 0}, [&](Ranges& ranges) {
+    for (Index item, end; ranges.next(item, end);) {
+      for (; item < end; ++item) visit(item);
+    }
+  });
+}
+
 }  // namespace pyinverse

@@ -12,6 +12,7 @@ from .checks import (
     require_finite,
     require_integer,
     require_memory,
+    require_positive,
     split_batch,
 )
 from .chunks import CHUNK_BYTES, RowFunction, map_rows, row_chunks, row_slices
@@ -24,12 +25,19 @@ from .convert import (
     on_host,
     require_same_device,
     returned_like,
+    scipy_for,
     to_device_of,
     to_host,
     working_dtype,
 )
+from .examples import as_examples, as_generator, as_table
+from .moments import Moments
 
 __all__ = [
+    "Moments",
+    "as_examples",
+    "as_generator",
+    "as_table",
     "CHUNK_BYTES",
     "Array",
     "Cache",
@@ -48,6 +56,8 @@ __all__ = [
     "require_finite",
     "require_integer",
     "require_memory",
+    "require_positive",
+    "scipy_for",
     "require_same_device",
     "returned_like",
     "row_chunks",

@@ -68,6 +68,15 @@ def require_integer(value: Any, name: str, minimum: int = 1) -> int:
     return number
 
 
+def require_positive(value: Any, name: str, or_zero: bool = False) -> float:
+    if isinstance(value, str) or np.ndim(value) or np.iscomplexobj(value) or value is None:
+        raise TypeError(f"{name} must be a real number, not {value!r}.")
+    number = float(value)
+    if not (0 < number < np.inf or (or_zero and number == 0)):
+        raise ValueError(f"{name} must be finite and {'≥' if or_zero else '>'} 0, not {number}.")
+    return number
+
+
 def require_choice(value: _Choice, name: str, choices: Collection[object]) -> _Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

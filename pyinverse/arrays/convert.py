@@ -1,5 +1,6 @@
 """From what a caller passed to an array, and back."""
 
+import importlib
 import sys
 from typing import Any, TypeAlias
 
@@ -65,6 +66,11 @@ def to_host(array: Any) -> Array:
 def to_device_of(array: Any, like: Array, dtype: DTypeLike | None = None) -> Array:
     """Put one of the library's own host arrays beside `like`."""
     return np.asarray(array, dtype, like=like)
+
+
+def scipy_for(array: Array, submodule: str) -> Any:
+    """That part of SciPy, or of its counterpart on the array's device."""
+    return importlib.import_module(f"{'' if on_host(array) else 'cupyx.'}scipy.{submodule}")
 
 
 def require_same_device(**arrays: Array) -> None:

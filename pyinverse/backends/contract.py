@@ -4,14 +4,33 @@ Arrays are C-contiguous, all float32 or all float64, and outputs alias no input.
 """
 
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from ..arrays import Array, RowFunction
 
 BOUNDARIES = ("zero", "wrap", "reflect", "mirror", "nearest")
 ZERO, WRAP, REFLECT, MIRROR, NEAREST = range(len(BOUNDARIES))
 
+FACTORED, NOT_DEFINITE, NOT_SYMMETRIC = range(3)
+
 Extent: TypeAlias = tuple[int, int, int]
+
+
+def group_size(dtype: np.dtype[Any]) -> int:
+    """How many small factors are interleaved; see csrc/common/factor_layout.hpp."""
+    return 64 // dtype.itemsize
+
+
+def pivot_floor(array: Array, terms: int) -> float:
+    """A pivot under this share of its diagonal entry is rounding error."""
+    return float(np.finfo(array.dtype).eps) * min(terms, 16)
+
+
+def asymmetry_limit(array: Array) -> float:
+    """Mirrored entries may differ by this share of the sum of their diagonal entries."""
+    return 1e-4 if array.itemsize == 4 else 1e-7
 
 
 def source_index(position: int, length: int, boundary: int) -> int:
@@ -49,4 +68,34 @@ class Backend(Protocol):
 
         `method` is "auto", "direct" or "fft".
         """
+        ...
+
+    def cholesky(self, a: Array, factor: Array, status: Array) -> None:
+        """Factor a (count, n, n) into (groups, n (n + 1) / 2, group_size); status is int8."""
+        ...
+
+    def cholesky_solve(self, factor: Array, b: Array, out: Array, members: Array | None) -> bool:
+        """With `factor` bound, a RowFunction."""
+        ...
+
+    def band_cholesky(self, band: Array, status: Array) -> None:
+        """Factor (count, n, width) in place. Row j is column j from the diagonal down; the
+        factor's diagonal is stored inverted."""
+        ...
+
+    def band_solve(self, band: Array, b: Array, out: Array, members: Array | None) -> bool:
+        """With `band` bound, a RowFunction."""
+        ...
+
+    def eigh(self, a: Array, values: Array, vectors: Array) -> None:
+        """For many small symmetric matrices. Eigenvectors are rows, in no order."""
+        ...
+
+    def divide_by_sums(self, q: Array, left: Array, right: Array, smallest: Array) -> None:
+        """``q[c, i, j] /= left[c, i] + right[c, j]``; smallest[c] is the least ``|sum|``."""
+        ...
+
+    def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
+        """On the host: each order's error variance and the top order's filter. Returns how many
+        variances it got, stopping after one that is zero or not finite."""
         ...

@@ -46,3 +46,24 @@ class NativeBackend:
             return finite
 
         return correlate
+
+    def cholesky(self, a: Array, factor: Array, status: Array) -> None:
+        self._tables[a.dtype].cholesky(a, factor, status, workers())
+
+    def cholesky_solve(self, factor: Array, b: Array, out: Array, members: Array | None) -> bool:
+        return bool(self._tables[b.dtype].cholesky_solve(factor, b, out, members, workers()))
+
+    def band_cholesky(self, band: Array, status: Array) -> None:
+        self._tables[band.dtype].band_cholesky(band, status, workers())
+
+    def band_solve(self, band: Array, b: Array, out: Array, members: Array | None) -> bool:
+        return bool(self._tables[b.dtype].band_solve(band, b, out, members, workers()))
+
+    def eigh(self, a: Array, values: Array, vectors: Array) -> None:
+        self._tables[a.dtype].eigh(a, values, vectors, workers())
+
+    def divide_by_sums(self, q: Array, left: Array, right: Array, smallest: Array) -> None:
+        self._tables[q.dtype].divide_by_sums(q, left, right, smallest, workers())
+
+    def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
+        return int(self._tables[variances.dtype].durbin(autocovariance, error_filter, variances))

@@ -1,10 +1,13 @@
 """Toeplitz matrices, given by a column and a row."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, as_parameter
+from ..arrays import Array, Cache, as_parameter, map_rows
 from .convolution import SlidingOperator
+from .toeplitz_inverse import ToeplitzInverse
 from .window import SlidingSum
 
 
@@ -24,6 +27,18 @@ class Toeplitz(SlidingOperator):
         used = np.append(np.flatnonzero(diagonals), corner)
         taps = diagonals[None, used.min() : used.max() + 1]
         self._sum = SlidingSum(taps, self.in_shape, self.out_shape, (int(used.min()) - corner,))
+        self._cache = Cache()
+
+    def solve(self, b: ArrayLike, out: Any = None) -> Array:
+        """``T⁻¹ b`` for each signal in `b`. The first call factors T, which need not be definite.
+
+        Raises:
+            LinAlgError: If T is singular to working precision.
+        """
+        if self.in_shape != self.out_shape:
+            raise ValueError(f"solve needs a square matrix, not one of shape {self.shape}.")
+        inverse = self._cache.get_or_make("inverse", lambda: ToeplitzInverse(self))
+        return map_rows(inverse, b, "b", self.in_shape, self.in_shape, out)
 
     def _dense(self) -> Array:
         from scipy.linalg import toeplitz

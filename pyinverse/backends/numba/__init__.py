@@ -1,10 +1,15 @@
 """The kernels in Numba: serial, without the GIL, under a thread pool."""
 
-from ...arrays import Array, RowFunction
-from ..contract import Correlation
+from . import banded, cholesky, spectral
 from .correlate import Correlator
 
 
 class NumbaBackend:
-    def correlator(self, problem: Correlation, taps: Array, method: str) -> RowFunction:
-        return Correlator(problem, taps, method)
+    correlator = Correlator
+    cholesky_solve = staticmethod(cholesky.solve)
+    cholesky = staticmethod(cholesky.factorize)
+    band_cholesky = staticmethod(banded.factorize)
+    band_solve = staticmethod(banded.solve)
+    eigh = staticmethod(spectral.eigh)
+    divide_by_sums = staticmethod(spectral.divide_by_sums)
+    durbin = staticmethod(spectral.durbin)

@@ -20,12 +20,17 @@ _Result = TypeVar("_Result")
 _TASK_NANOSECONDS = 5e5
 
 
-def kernel(function: _Function) -> _Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+def kernel(function: _Function, liberties: tuple[str, ...] = ("contract",)) -> _Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": set(liberties)}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No folder to cache in can be written.
         return cast(_Function, numba.njit(**options)(function))
+
+
+def summing_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be reordered, so that they vectorise."""
+    return kernel(function, ("contract", "reassoc"))
 
 
 @functools.cache

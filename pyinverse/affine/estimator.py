@@ -1,0 +1,258 @@
+"""What the seven estimators share, and the unrestricted one."""
+
+import inspect
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import (
+    Array,
+    Constant,
+    Moments,
+    as_array,
+    map_rows,
+    require_choice,
+    require_integer,
+    require_memory,
+    require_positive,
+    require_same_device,
+    split_batch,
+    to_host,
+)
+from ..covariances import FAMILIES, as_covariance
+from ..linalg.errors import warn_unconverged
+from ..operators import Operator, as_operator
+from ..operators.simple import multiply_rows
+from ..priors import as_gaussian_prior
+from .gradient import Trained, train_affine
+from .sample import PairSummary, Sample
+from .selection import Candidate, select
+from .statistics import Statistics
+
+
+class NotFittedError(ValueError, AttributeError):
+    """An estimator was used before it had seen data or a model."""
+
+
+@dataclass
+class Solution:
+    """A fitted map, and what its parameters are derived from."""
+
+    W: Array
+    b: Array
+    risk: float
+    statistics: Statistics | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def constants(self) -> tuple[Constant, Constant]:
+        return Constant(self.W.T), Constant(self.b)
+
+
+def single_operator(A: Any) -> Operator:
+    operator = as_operator(A)
+    operator.require_single("An affine estimator")
+    return operator
+
+
+class AffineEstimator:
+    """Learns ``x̂ = W y + b``, in scikit-learn's manner. Observations are the features.
+
+    Args:
+        A: Anything that `as_operator` takes.
+        moments: "model" trusts A and takes the noise as independent of the signal; "empirical"
+            does not. "auto" takes the one that is forecast to do better.
+        shrinkage: How far covariances move towards isotropic ones: 0 to 1, or "auto".
+        solver: "exact", or "gradient" for the paper's learned maps.
+        noise: The family of the noise's covariance: "full", "diagonal", "isotropic",
+            "stationary" or "autoregressive".
+        tol: The relative duality gap, or gain in risk a gradient step, at which a solver stops.
+        max_iterations: The most that it may take.
+    """
+
+    def __init__(
+        self,
+        A: Any,
+        moments: str = "auto",
+        shrinkage: str | float = "auto",
+        solver: str = "exact",
+        *,
+        noise: str = "full",
+        tol: float = 1e-6,
+        max_iterations: int = 2000,
+    ) -> None:
+        self.A, self.moments, self.shrinkage, self.solver = A, moments, shrinkage, solver
+        self.noise, self.tol, self.max_iterations = noise, tol, max_iterations
+        self._operator: Operator | None = None
+        self._summary: PairSummary | None = None
+        self._solution: Solution | None = None
+
+    def _map(self, statistics: Statistics) -> tuple[Array, dict[str, Any]]:
+        """W, and what else the solver reports."""
+        if self.solver == "gradient":
+            return self._trained(train_affine(statistics, self.tol, self.max_iterations))
+        return statistics.lmmse, {}
+
+    def _trained(self, trained: Trained) -> tuple[Array, dict[str, Any]]:
+        if not trained.converged:
+            warn_unconverged(
+                f"The loss was still falling after {self.max_iterations} gradient steps. "
+                "Raise max_iterations, or use solver='exact'."
+            )
+        return trained.W, {"losses": np.array(trained.losses)}
+
+    def _select(self, sample: Sample) -> Candidate:
+        return select(sample, self.moments, self.shrinkage, self.noise)
+
+    def _checked_operator(self) -> Operator:
+        require_choice(self.moments, "moments", ("auto", "model", "empirical"))
+        require_choice(self.solver, "solver", ("exact", "gradient"))
+        require_choice(self.noise, "noise", FAMILIES)
+        require_positive(self.tol, "tol")
+        require_integer(self.max_iterations, "max_iterations")
+        if self.shrinkage != "auto" and require_positive(self.shrinkage, "shrinkage", True) > 1:
+            raise ValueError(f"shrinkage must be 'auto' or from 0 to 1, not {self.shrinkage}.")
+        if self.moments == "empirical" and self.noise != "full":
+            raise ValueError("Empirical moments have no noise model. Use moments='model'.")
+        return single_operator(self.A)
+
+    def fit(self, Y: ArrayLike, X: ArrayLike) -> Self:
+        """Learn from observations `Y` of signals `X`, in one pass."""
+        operator = self._checked_operator()
+        summary = PairSummary.of(operator, Y, X)
+        self._solution = self._solve(operator, summary)
+        self._operator, self._summary = operator, summary.without_pairs()
+        return self
+
+    def partial_fit(self, Y: ArrayLike, X: ArrayLike) -> Self:
+        """Add pairs to those seen so far. The map is solved for when it is next used."""
+        if self._summary is None and self._solution is not None:
+            raise ValueError("This estimator was not fitted on pairs, so none can be added. Use fit.")
+        operator = self._operator or self._checked_operator()
+        seen = 0 if self._summary is None else self._summary.moments.count
+        summary = PairSummary.of(operator, Y, X, first=seen)
+        self._summary = summary if self._summary is None else self._summary + summary
+        self._operator, self._solution = operator, None
+        return self
+
+    def fit_model(self, prior: Any, noise: Any) -> Self:
+        """Solve for a known `GaussianPrior` and noise covariance, with no shrinkage."""
+        operator = self._checked_operator()
+        advice = "Use reconstruct, which forms no matrix for a stationary prior and noise."
+        require_memory(8 * sum(operator.shape) ** 2, "A dense fit of this size", advice)
+        gaussian = as_gaussian_prior(prior)
+        statistics = Statistics.of_model(
+            operator.to_dense(),
+            gaussian.mean_of(operator.in_shape).ravel(),
+            gaussian.cov.to_dense(operator.in_shape),
+            as_covariance(noise, "noise").to_dense(operator.out_shape),
+        )
+        W, details = self._map(statistics)
+        details |= {"moments": "model", "shrinkage": (0.0, 0.0)}
+        self._solution = Solution(W, statistics.intercept(W), statistics.risk(W), statistics, details)
+        self._operator, self._summary = operator, None
+        return self
+
+    def _solve(self, operator: Operator, summary: PairSummary) -> Solution:
+        return self._solve_chosen(self._select(Sample.of(operator, summary)))
+
+    def _solve_chosen(self, chosen: Candidate) -> Solution:
+        W, details = self._map(chosen.statistics)
+        details |= {"moments": chosen.kind, "shrinkage": chosen.shrinkage}
+        risk = chosen.forecast if W is chosen.statistics.lmmse else chosen.forecast_of(W)
+        return Solution(W, chosen.statistics.intercept(W), risk, chosen.statistics, details)
+
+    def _fitted(self) -> tuple[Operator, Solution]:
+        if self._operator is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit or fit_model.")
+        if self._solution is None:
+            assert self._summary is not None
+            self._solution = self._solve(self._operator, self._summary)
+        return self._operator, self._solution
+
+    def predict(self, Y: ArrayLike, out: Any = None) -> Array:
+        """The estimate of the signal behind each observation."""
+        operator, solution = self._fitted()
+        matrix, offset = solution.constants
+
+        def estimate(y: Array, x: Array, members: Array | None) -> bool:
+            return multiply_rows(y, matrix.like(y), x, offset.like(y))
+
+        return map_rows(estimate, Y, "Y", operator.out_shape, operator.in_shape, out)
+
+    def score(self, Y: ArrayLike, X: ArrayLike) -> float:
+        """The share of the signals' variance that the estimates explain; 1 is perfect."""
+        estimates, signals = to_host(as_array(self.predict(Y), "Y")), to_host(as_array(X, "X"))
+        if estimates.shape != signals.shape:
+            raise ValueError(f"X must have shape {estimates.shape}, not {signals.shape}.")
+        rows = signals.reshape(-1, len(self.coef_))
+        return float(1 - np.sum((estimates - signals) ** 2) / np.sum((rows - rows.mean(0)) ** 2))
+
+    def _detail(self, name: str) -> Any:
+        try:
+            return self._fitted()[1].details[name]
+        except KeyError:
+            raise AttributeError(f"This way of fitting gives no {name}_.") from None
+
+    @property
+    def coef_(self) -> Array:
+        """W, of shape (n, m) over flattened signals."""
+        return self._fitted()[1].W
+
+    @property
+    def intercept_(self) -> Array:
+        return self._fitted()[1].b
+
+    @property
+    def risk_(self) -> float:
+        """The expected squared error of one new signal, summed over its samples."""
+        return self._fitted()[1].risk
+
+    @property
+    def moments_(self) -> str:
+        """The kind that was used: "model" or "empirical"."""
+        return str(self._detail("moments"))
+
+    @property
+    def shrinkage_(self) -> tuple[float, float]:
+        """The weights that were used for the signal's and the noise's covariance."""
+        signal, noise = self._detail("shrinkage")
+        return signal, noise
+
+    @property
+    def losses_(self) -> Array:
+        """The training loss after each gradient step."""
+        return np.asarray(self._detail("losses"))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            setattr(self, require_choice(name, "A parameter's name", self.get_params()), value)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._operator is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags
+
+        targets = TargetTags(required=True, multi_output=True, single_output=False)
+        return Tags("regressor", targets, regressor_tags=RegressorTags())
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        changed = [
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if name == "A" or value != defaults[name].default
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+class LMMSE(AffineEstimator):
+    """The affine map of least mean squared error. See `AffineEstimator` for the arguments."""

@@ -1,0 +1,5 @@
+"""The ``pyinverse`` command."""
+
+from .main import main
+
+__all__ = ["main"]

@@ -1,0 +1,89 @@
+"""Autoregressive fits, by Burg's lattice on a matrix of lagged products.
+
+The lattice is stable by construction and, unlike Yule-Walker's equations, does not leak a loud band
+into a quiet one. An error filter is ``[1, -coefs[0], -coefs[1], ...]``.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..arrays import Array, row_chunks
+
+_LARGEST_REFLECTION = 1 - 1e-12
+
+# products(order) is the mean outer product of all windows of order + 1 samples.
+Products = Callable[[int], Array]
+
+
+def products_of_examples(groups: list[Array], mean: float) -> Products:
+    def products(order: int) -> Array:
+        total, count = np.zeros((order + 1, order + 1)), 0
+        for group in groups:
+            if group.shape[1] > order:
+                windows = sliding_window_view(group, order + 1, axis=1)
+                for (chunk,) in row_chunks(windows.shape[:2], windows, dtype=np.float64):
+                    centred = chunk - mean
+                    total, count = total + centred.T @ centred, count + len(chunk)
+        return total / count
+
+    return products
+
+
+def products_of_matrix(matrix: Array) -> Products:
+    def products(order: int) -> Array:
+        blocks = sliding_window_view(matrix, (order + 1, order + 1))
+        mean: Array = np.diagonal(blocks).mean(axis=-1)
+        return mean
+
+    return products
+
+
+def _lattice(products: Array) -> list[tuple[Array, float]]:
+    """The error filter and its output's variance, for each order."""
+    both_ways = (products + products[::-1, ::-1]) / 2
+    fits = [(np.ones(1), float(both_ways[0, 0]))]
+    for order in range(1, len(products)):
+        forward, block = np.append(fits[-1][0], 0), both_ways[: order + 1, : order + 1]
+        backward = forward[::-1]
+        power = (forward @ block @ forward + backward @ block @ backward) / 2
+        if not power > 1e-13 * fits[0][1]:  # The signal is predictable to rounding error.
+            break
+        reflection = -(forward @ block @ backward) / power
+        reflection = min(max(reflection, -_LARGEST_REFLECTION), _LARGEST_REFLECTION)
+        fits.append((forward + reflection * backward, float(power * (1 - reflection**2))))
+    return fits
+
+
+def fit_error_filter(
+    products: Products, length: int, count: float, order: int | None, most: int, bayesian: bool
+) -> tuple[Array, float]:
+    """For `count` signals of `length`. Unless given, the order is chosen by BIC, or else AIC."""
+    if order is None:
+        # The longest window should leave half of each signal, or plenty of windows in all.
+        most = min(most, length - min(length // 2 + 1, math.ceil(5000 / count)))
+        most = min(most, int(count * length) // 8)
+        windows = count * (length - most)
+        price = math.log(max(windows, 8)) if bayesian else 2
+        variances = np.array([variance for _, variance in _lattice(products(most))])
+        scores = windows * np.log(np.maximum(variances, np.finfo(float).tiny))
+        order = int(np.argmin(scores + price * np.arange(len(scores))))
+    elif order >= length:
+        raise ValueError(f"order {order} needs examples longer than {length}.")
+    return _lattice(products(order))[-1]
+
+
+def lower_orders(error_filter: Array, variance: float) -> list[tuple[Array, float]]:
+    """The same process's best filter and error variance for each order, from 0 up."""
+    fits = [(error_filter, variance)]
+    while len(error_filter) > 1:
+        reflection = error_filter[-1]
+        if not abs(reflection) < 1:
+            raise ValueError("coefs describe an unstable process, which has no covariance.")
+        kept = (1 - reflection) * (1 + reflection)
+        error_filter = ((error_filter - reflection * error_filter[::-1]) / kept)[:-1]
+        variance /= kept
+        fits.append((error_filter, variance))
+    return fits[::-1]

@@ -1,0 +1,76 @@
+"""Between autocovariances and spectra. Autocovariances have lag 0 in the middle of odd axes."""
+
+import functools
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..arrays import Array, Constant, Shape, row_chunks, scipy_for
+from .base import RowMap
+
+
+def outer_product(factors: list[Array]) -> Array:
+    return functools.reduce(np.multiply.outer, factors)
+
+
+def fast_shape(lengths: Shape) -> Shape:
+    from scipy.fft import next_fast_len
+
+    return tuple(int(next_fast_len(int(length), real=True)) for length in lengths)
+
+
+def cropped(lags: Array, shape: Shape) -> Array:
+    """Without the lags that two samples of such a signal cannot be apart."""
+    spare = [max(0, size // 2 - n + 1) for size, n in zip(lags.shape, shape, strict=True)]
+    return lags[tuple(slice(cut, size - cut) for cut, size in zip(spare, lags.shape, strict=True))]
+
+
+def wrapped(taps: Array, grid: Shape, origin: Shape) -> Array:
+    """`taps` wound onto a periodic grid, with tap `origin` at index 0."""
+    for axis, (size, start) in enumerate(zip(grid, origin, strict=True)):
+        widths = [(0, 0)] * taps.ndim
+        widths[axis] = -start % size, (start - taps.shape[axis]) % size
+        taps = np.pad(taps, widths)
+        taps = taps.reshape(*taps.shape[:axis], -1, size, *taps.shape[axis + 1 :]).sum(axis=axis)
+    return taps
+
+
+def spectrum_on(lags: Array, grid: Shape) -> Array:
+    """The power at each frequency of a real FFT over `grid`."""
+    from scipy.fft import rfftn
+
+    return np.array(rfftn(wrapped(lags, grid, tuple(size // 2 for size in lags.shape))).real)
+
+
+def circulant(gains: Array, grid: Shape, shape: Shape) -> RowMap:
+    """Pads signals to `grid`, multiplies their spectrum by `gains`, and crops to `shape`."""
+    constant, axes = Constant(gains), tuple(range(-len(grid), 0))
+
+    def apply(x: Array) -> Array:
+        fft = scipy_for(x, "fft")
+        spectrum = fft.rfftn(x, grid, axes)
+        spectrum *= constant.like(x)
+        result: Array = fft.irfftn(spectrum, grid, axes, overwrite_x=True)
+        return result[(..., *map(slice, shape))]
+
+    return apply
+
+
+def welch_lags(groups: list[Array], mean: float) -> Array:
+    """From Hann-tapered segments that overlap by half. Its spectrum is never negative."""
+    from scipy.fft import irfftn, rfftn
+
+    ndim, total = groups[0].ndim - 1, sum(group.size for group in groups)
+    longest = max(8, round(2 * total ** (0.5 / ndim)))
+    segment = tuple(np.minimum(np.min([g.shape[1:] for g in groups], axis=0), longest).tolist())
+    taper = outer_product([np.hanning(size + 2)[1:-1] for size in segment])
+    grid, axes = tuple(2 * size - 1 for size in segment), tuple(range(1, ndim + 1))
+    power, count = np.zeros(()), 0
+    for group in groups:
+        hops = (slice(None), *(slice(None, None, math.ceil(size / 2)) for size in segment))
+        windows = sliding_window_view(group, segment, axes)[hops]
+        for (chunk,) in row_chunks(windows.shape[: ndim + 1], windows, dtype=np.float64):
+            power = power + (abs(rfftn((chunk - mean) * taper, grid, axes)) ** 2).sum(axis=0)
+            count += len(chunk)
+    return np.fft.fftshift(irfftn(power, grid)) / (count * float(np.vdot(taper, taper)))

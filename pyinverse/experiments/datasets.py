@@ -1,0 +1,88 @@
+"""The data of the two papers. docs/experiments.md says which settings are ours."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, as_generator
+from ..covariances import DiagonalCov
+from ..extras import require_extra
+from ..operators import Convolution, Operator
+
+SPEECH_RATE = 8000
+SPEECH_FRAME = 500
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Signals X and their observations ``Y = A(X) + noise``."""
+
+    A: Operator
+    Y: Array
+    X: Array
+
+
+def plateau_operator() -> Convolution:
+    ramp = np.arange(1, 31)
+    return Convolution(np.append(ramp, ramp[::-1]) / (2 * ramp.sum()), 200)
+
+
+def plateau_noise() -> DiagonalCov:
+    return DiagonalCov(std=np.linspace(1e-2**0.5, 5e-4**0.5, 259))
+
+
+def plateau(count: int, rng: Any = None) -> Pairs:
+    """Sums of one to four plateaus on 200 points, blurred, under noise that fades."""
+    generator, t = as_generator(rng), np.linspace(0, 1, 200)
+    X, plateaus = np.zeros((count, 200)), generator.integers(1, 5, (count, 1))
+    for k in range(4):
+        height = (generator.standard_normal((count, 1)) ** 2 + 0.01) * (k < plateaus)
+        reach, centre = generator.uniform(0, 0.15, (count, 1)), generator.random((count, 1))
+        X += height * (abs(t - centre) <= reach)
+    A = plateau_operator()
+    return Pairs(A, A(X) + plateau_noise().sample(A.out_shape, count, generator), X)
+
+
+def speech_frames(folder: str | PathLike[str]) -> Array:
+    """Each WAV or FLAC file of `folder`, scaled to peak 1 and cut into frames of 500."""
+    soundfile = require_extra("soundfile", "files")
+    paths = sorted(p for p in Path(folder).iterdir() if p.suffix.lower() in (".flac", ".wav"))
+    if not paths:
+        raise ValueError(f"{folder} holds no WAV or FLAC file.")
+    frames = []
+    for path in paths:
+        audio, rate = soundfile.read(path)
+        if rate != SPEECH_RATE or audio.ndim != 1 or not audio.any():
+            raise ValueError(f"{path} must be mono at {SPEECH_RATE} Hz, and not silent.")
+        whole = len(audio) // SPEECH_FRAME * SPEECH_FRAME
+        frames.append(audio[:whole].reshape(-1, SPEECH_FRAME) / abs(audio).max())
+    return np.concatenate(frames)
+
+
+def speech_operator() -> Convolution:
+    echoes = np.zeros(SPEECH_FRAME)
+    echoes[::50] = 0.8 ** np.arange(10)
+    return Convolution(echoes, SPEECH_FRAME)
+
+
+def wind(count: int, length: int = 2 * SPEECH_FRAME - 1, rng: Any = None) -> Array:
+    """Gusts of low-passed Brownian noise at peak 1, plus a little white noise."""
+    from scipy.signal import butter, sosfilt
+
+    generator = as_generator(rng)
+    drift = np.cumsum(generator.standard_normal((count, length)), axis=1)
+    gusts = sosfilt(butter(4, 500, fs=SPEECH_RATE, output="sos"), drift)
+    frequency, phase = generator.uniform([0.5, 0], [4, 2 * np.pi], (count, 2)).T[..., None]
+    gusts *= 1 + 0.5 * np.sin(2 * np.pi * frequency * np.arange(length) / SPEECH_RATE + phase)
+    gusts /= abs(gusts).max(axis=1, keepdims=True)
+    noise: Array = gusts + 0.05 * generator.standard_normal((count, length))
+    return noise
+
+
+def speech(frames: Array, level: float, rng: Any = None) -> Pairs:
+    """`frames` through ten echoes, under wind times `level` (the paper's η)."""
+    A = speech_operator()
+    return Pairs(A, A(frames) + level * wind(len(frames), rng=rng), frames)

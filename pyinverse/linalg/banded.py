@@ -1,0 +1,42 @@
+"""Cholesky factors of banded matrices."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, all_finite, as_array, require_finite, working_dtype
+from ..backends import backend_for
+from .factor import Factor, require_factored
+
+
+class BandedCholesky(Factor):
+    """The result of `cholesky_banded`."""
+
+    def _log_diagonal(self) -> Array:
+        return -np.log(self._data[..., 0])
+
+    def _solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
+        shared = len(self._data) == 1
+        return backend_for(b).band_solve(self._data, b, out, None if shared else members)
+
+
+def cholesky_banded(ab: ArrayLike) -> BandedCholesky:
+    """Factor positive definite matrices in SciPy's lower band storage, (..., bands, n).
+
+    ``ab[k, j]`` is entry ``(j + k, j)``. The corner that lies outside the matrix is ignored.
+    """
+    given = as_array(ab, "ab")
+    if given.ndim < 2 or 0 in given.shape[-2:]:
+        raise ValueError(f"ab must have shape (..., bands, n), not {given.shape}.")
+    batch, n = given.shape[:-2], given.shape[-1]
+    band = given[..., :n, :].swapaxes(-1, -2).astype(working_dtype(given), order="C")
+    for k in range(1, band.shape[-1]):
+        band[..., n - k :, k] = 0
+    if not all_finite(band):
+        require_finite(band.swapaxes(-1, -2), "ab")
+    band = band.reshape(math.prod(batch), *band.shape[-2:])
+    status = np.zeros(len(band), np.int8, like=band)
+    backend_for(band).band_cholesky(band, status)
+    require_factored(status, band[:0], "ab", batch)
+    return BandedCholesky(band, batch, n, ab)

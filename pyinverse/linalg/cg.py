@@ -1,0 +1,151 @@
+"""Preconditioned conjugate gradients, for a batch of right-hand sides."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import (
+    Array,
+    as_array,
+    contiguous,
+    require_finite,
+    require_integer,
+    require_positive,
+    returned_like,
+    split_batch,
+    to_host,
+)
+from .errors import LinAlgError, member_name, warn_unconverged
+
+LinearMap = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class CGResult:
+    x: Array
+    iterations: int
+    residual: Array  # ‖b − A x‖ / ‖b‖ of each signal, by the recurrence.
+    converged: bool
+
+
+def cg(
+    A: Any,
+    b: ArrayLike,
+    preconditioner: Any = None,
+    *,
+    x0: ArrayLike | None = None,
+    rtol: float | None = None,
+    max_iterations: int | None = None,
+    ndim: int | None = None,
+) -> CGResult:
+    """Solve ``A x = b`` for each signal in `b`; each stops at its own relative residual.
+
+    Args:
+        A: A symmetric positive definite matrix, operator, or function of a batch.
+        preconditioner: The same, approximating A's inverse.
+        rtol: By default 1e-10 in float64 and 1e-5 in float32.
+        ndim: How many last axes a signal has. By default the operator's, or 1.
+    """
+    rhs = contiguous(as_array(b, "b"))
+    require_finite(rhs, "b")
+    ndim = require_integer(len(getattr(A, "in_shape", (1,))) if ndim is None else ndim, "ndim")
+    if rhs.ndim < ndim:
+        raise ValueError(f"b has shape {rhs.shape}, but a signal has {ndim} axes.")
+    start = None
+    if x0 is not None:
+        start = as_array(x0, "x0")
+        require_finite(start, "x0")
+        split_batch(start, rhs.shape[-ndim:], "x0")
+    rtol = (1e-5 if rhs.itemsize == 4 else 1e-10) if rtol is None else rtol
+    limit = 100 + 10 * math.prod(rhs.shape[-ndim:]) if max_iterations is None else max_iterations
+    result = conjugate_gradients(
+        _as_map(A, "A"),
+        rhs,
+        None if preconditioner is None else _as_map(preconditioner, "preconditioner"),
+        ndim,
+        require_positive(rtol, "rtol"),
+        require_integer(limit, "max_iterations"),
+        start,
+    )
+    if not result.converged:
+        worst = int(np.argmax(result.residual))
+        warn_unconverged(
+            f"Conjugate gradients left {member_name('b', worst, result.residual.shape)} at relative "
+            f"residual {result.residual.max():.1e} after {result.iterations} iterations. "
+            "Raise max_iterations, or give a preconditioner."
+        )
+    return CGResult(returned_like(result.x, b), result.iterations, result.residual, result.converged)
+
+
+def _as_map(given: Any, name: str) -> LinearMap:
+    if hasattr(given, "matmat") or hasattr(given, "tocsr"):  # SciPy's act on columns.
+        return lambda x: (given @ x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
+    if callable(given):
+        return given  # type: ignore[no-any-return]
+    matrix = as_array(given, name)
+    require_finite(matrix, name)
+    if matrix.ndim == 2:
+        return lambda x: x @ matrix.T
+    return lambda x: (matrix @ x[..., None])[..., 0]
+
+
+def signal_dots(a: Array, b: Array, ndim: int) -> Array:
+    """The inner product of each signal in `a` with its own in `b`, keeping the signal axes."""
+    batch, size = a.shape[: a.ndim - ndim], math.prod(a.shape[a.ndim - ndim :])
+    dots: Array = a.reshape(*batch, 1, size) @ b.reshape(*batch, size, 1)
+    return dots.reshape(batch + (1,) * ndim)
+
+
+def conjugate_gradients(
+    apply: LinearMap,
+    b: Array,
+    precondition: LinearMap | None,
+    ndim: int,
+    rtol: float,
+    max_iterations: int,
+    start: Array | None = None,
+) -> CGResult:
+    """`cg` without its checks or its warning."""
+    axes = tuple(range(-ndim, 0))
+    # Squares of tiny or huge data would leave float32's range.
+    scale = np.maximum(b.max(axes, keepdims=True), -b.min(axes, keepdims=True))
+    scale[scale == 0] = 1
+    residual = b / scale
+    initial = signal_dots(residual, residual, ndim)
+    x = np.zeros_like(residual)
+    if start is not None:
+        x += np.where(initial > 0, start / scale, 0)
+        residual -= apply(x)
+    direction, previous, iterations = np.zeros_like(x), np.ones_like(initial), 0
+    while True:
+        remaining = signal_dots(residual, residual, ndim)
+        active = ~(remaining <= rtol**2 * initial)
+        if iterations == max_iterations or not active.any():
+            break
+        step = residual if precondition is None else contiguous(precondition(residual), x.dtype)
+        alignment = remaining if precondition is None else signal_dots(residual, step, ndim)
+        direction *= np.where(active, alignment, 0) / previous
+        direction += step
+        del step
+        image = contiguous(apply(direction), x.dtype)
+        curvature = signal_dots(direction, image, ndim)
+        _require_definite(active & ~((curvature > 0) & (alignment > 0)), b.shape[: b.ndim - ndim])
+        length = np.where(active, alignment, 0) / np.where(active, curvature, 1)
+        x += length * direction
+        residual -= length * image
+        previous, iterations = np.where(active, alignment, 1), iterations + 1
+    x *= scale
+    relative = to_host(np.sqrt(remaining / np.where(initial > 0, initial, 1)))
+    return CGResult(x, iterations, relative.reshape(b.shape[: b.ndim - ndim]), not active.any())
+
+
+def _require_definite(failed: Array, batch: tuple[int, ...]) -> None:
+    if failed.any():
+        raise LinAlgError(
+            "A or its preconditioner is not positive definite: conjugate gradients broke down on "
+            f"{member_name('b', int(np.argmax(failed)), batch)}. Use a general solver."
+        )

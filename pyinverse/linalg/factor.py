@@ -1,0 +1,78 @@
+"""What dense and banded Cholesky factors share."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import (
+    Array,
+    Shape,
+    all_finite,
+    contiguous,
+    map_rows,
+    require_finite,
+    require_same_device,
+    returned_like,
+    row_slices,
+)
+from ..backends.contract import NOT_SYMMETRIC
+from .errors import LinAlgError, member_name
+
+
+class Factor(ABC):
+    """The Cholesky factors of a batch of n × n matrices."""
+
+    def __init__(self, data: Array, batch_shape: Shape, n: int, original: Any) -> None:
+        self._data, self.batch_shape, self.n = data, batch_shape, n
+        # An empty array remembers the kind of array, and keeps none of it alive.
+        self._kind = returned_like(np.empty(0, like=data), original)
+
+    @abstractmethod
+    def _solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
+        """A RowFunction in the factor's own type."""
+
+    @abstractmethod
+    def _log_diagonal(self) -> Array:
+        """The logarithms of the factors' diagonals, as (count, n)."""
+
+    def solve(self, b: ArrayLike, out: Any = None) -> Array:
+        """``a⁻¹ b`` for b of shape (..., n), whose batch broadcasts against the factors'.
+
+        The arithmetic is in the factor's type, and the result in b's.
+        """
+        return map_rows(self.solve_rows, b, "b", (self.n,), (self.n,), out, self.batch_shape)
+
+    def solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
+        require_same_device(a=self._data, b=b)
+        if b.dtype == self._data.dtype:
+            return not len(b) or self._solve_rows(b, out, members)
+        for part in row_slices(b, 2 * self.n):
+            with np.errstate(over="ignore"):
+                rows = contiguous(b[part], self._data.dtype)
+                solved = np.empty_like(rows)
+                self._solve_rows(rows, solved, None if members is None else members[part])
+                out[part] = solved
+        return all_finite(out)
+
+    def logdet(self) -> Array:
+        """The logarithm of each matrix's determinant."""
+        total = 2 * self._log_diagonal().sum(axis=-1, dtype=np.float64)
+        result = total.astype(self._data.dtype).reshape(self.batch_shape)
+        return returned_like(result, self._kind)[()]
+
+
+def require_factored(status: Array, matrices: Array, name: str, batch: Shape) -> None:
+    if not status.any():
+        return
+    require_finite(matrices, name)
+    first = int(np.argmax(status != 0))
+    culprit = member_name(name, first, batch)
+    if status[first] == NOT_SYMMETRIC:
+        raise LinAlgError(f"{culprit} is not symmetric. Pass both triangles, or (a + aᵀ) / 2.")
+    remedy = "Use float64, or add" if matrices.itemsize == 4 else "Add"
+    raise LinAlgError(
+        f"{culprit} is not positive definite to working precision. "
+        f"{remedy} a small multiple of its diagonal."
+    )

@@ -1,0 +1,136 @@
+"""Sylvester and Lyapunov equations."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import (
+    Array,
+    Shape,
+    as_array,
+    contiguous,
+    require_finite,
+    require_same_device,
+    returned_like,
+    row_chunks,
+    to_device_of,
+    to_host,
+    working_dtype,
+)
+from ..backends import backend_for
+from .dense import as_square, is_symmetric
+from .errors import LinAlgError, member_name
+from .schur import SchurForm, solve_by_schur
+
+_JACOBI_ORDER = 32
+
+
+def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Array:
+    """X with ``a X + X b = q``, for a (..., m, m), b (..., n, n) and q (..., m, n).
+
+    Raises:
+        LinAlgError: Naming the first equation that is singular to working precision.
+    """
+    given = {"a": as_square(a, "a")[0], "b": as_square(b, "b")[0], "q": as_array(q, "q")}
+    return returned_like(_solve(given["a"], given["b"], given), q)
+
+
+def solve_lyapunov(b: ArrayLike, q: ArrayLike) -> Array:
+    """X with ``b X + X bᵀ = q``, batched as `solve_sylvester` is."""
+    given = {"b": as_square(b, "b")[0], "q": as_array(q, "q")}
+    return returned_like(_solve(given["b"], None, given), q)
+
+
+class _Coefficient:
+    """One side's matrices. A matrix that the whole batch shares is decomposed once."""
+
+    def __init__(self, shared: bool) -> None:
+        self._shared = shared
+        self._kept: dict[str, Any] = {}
+        self.chunk: Array
+
+    def _once(self, key: str, make: Any) -> Any:
+        if not self._shared or key not in self._kept:
+            self._kept[key] = make(self.chunk[:1] if self._shared else self.chunk)
+        return self._kept[key]
+
+    def symmetric(self) -> bool:
+        tolerance = 4 * float(np.finfo(self.chunk.dtype).eps)
+        return bool(self._once("symmetric", lambda a: is_symmetric(a, tolerance)))
+
+    def eigenpairs(self) -> tuple[Array, Array]:
+        values, vectors = self._once("eigh", _eigh)
+        return contiguous(np.broadcast_to(values, self.chunk.shape[:2])), vectors
+
+    def schur_forms(self) -> list[SchurForm]:
+        forms: list[SchurForm] = self._once("schur", lambda a: list(map(SchurForm.of, to_host(a))))
+        return forms * len(self.chunk) if self._shared else forms
+
+
+def _eigh(matrices: Array) -> tuple[Array, Array]:
+    """Eigenvalues, and eigenvectors as rows."""
+    if matrices.shape[1] > _JACOBI_ORDER or len(matrices) < 4:
+        values, columns = np.linalg.eigh(matrices)
+        return values, columns.swapaxes(1, 2)
+    values, vectors = np.empty_like(matrices[:, 0]), np.empty_like(matrices)
+    backend_for(matrices).eigh(matrices, values, vectors)
+    return values, vectors
+
+
+def _batch_of(given: dict[str, Array], shape: Shape) -> Shape:
+    require_same_device(**given)
+    if given["q"].shape[-2:] != shape:
+        raise ValueError(f"q must have shape (..., {shape[0]}, {shape[1]}), not {given['q'].shape}.")
+    for name, array in given.items():
+        require_finite(array, name)
+    batches = {name: array.shape[:-2] for name, array in given.items()}
+    try:
+        return np.broadcast_shapes(*batches.values())
+    except ValueError:
+        raise ValueError(f"The batch axes do not broadcast: {batches}.") from None
+
+
+def _solve(a: Array, b: Array | None, given: dict[str, Array]) -> Array:
+    """Without `b`, the right coefficient is aᵀ."""
+    sides = [a] if b is None else [a, b]
+    shape = a.shape[-1], sides[-1].shape[-1]
+    batch, dtype = _batch_of(given, shape), working_dtype(*given.values())
+    coefficients = [_Coefficient(math.prod(side.shape[:-2]) == 1) for side in sides]
+    operands = [np.broadcast_to(x, batch + x.shape[-2:]) for x in [*sides, given["q"]]]
+    result, done = np.empty((math.prod(batch), *shape), dtype, like=a), 0
+    for *chunks, q in row_chunks(batch, *operands, dtype=dtype):
+        for coefficient, chunk in zip(coefficients, chunks, strict=True):
+            coefficient.chunk = chunk
+        symmetric = all(coefficient.symmetric() for coefficient in coefficients)
+        with np.errstate(all="ignore"):
+            solve = _solve_symmetric if symmetric else _solve_general
+            result[done : done + len(q)], separation = solve(coefficients, q)
+        singular = ~(separation > min(max(shape), 8) * np.finfo(dtype).eps)
+        if singular.any():
+            culprit = member_name("The equation", done + int(np.argmax(singular)), batch)
+            raise LinAlgError(
+                f"{culprit} is singular to {dtype} precision: an eigenvalue of one coefficient "
+                "nearly cancels one of the other. Shift a coefficient by a multiple of I."
+            )
+        done += len(q)
+    return result.reshape(batch + shape)
+
+
+def _solve_symmetric(coefficients: list[_Coefficient], q: Array) -> tuple[Array, Array]:
+    """The solutions, and for each the reciprocal of its condition number."""
+    pairs = [coefficient.eigenpairs() for coefficient in coefficients]
+    (left, u), (right, v) = pairs[0], pairs[-1]
+    rotated, smallest = u @ q @ v.swapaxes(1, 2), np.empty(len(q), q.dtype, like=q)
+    backend_for(q).divide_by_sums(rotated, left, right, smallest)
+    scale = np.maximum(abs(left).max(axis=1), abs(right).max(axis=1))
+    return u.swapaxes(1, 2) @ rotated @ v, smallest / scale
+
+
+def _solve_general(coefficients: list[_Coefficient], q: Array) -> tuple[Array, Array]:
+    left = coefficients[0].schur_forms()
+    lyapunov = len(coefficients) == 1
+    right = [form.transposed() for form in left] if lyapunov else coefficients[1].schur_forms()
+    solutions, separations = zip(*map(solve_by_schur, left, right, to_host(q)), strict=True)
+    return to_device_of(np.stack(solutions), q), np.array(separations)

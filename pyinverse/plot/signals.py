@@ -1,0 +1,28 @@
+"""Signals beside their observations and estimates."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..arrays import Array
+from .canvas import new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def signals(
+    truth: Array, observed: Array, estimates: Mapping[str, Array], delay: float = 0
+) -> "Figure":
+    """A panel for each row of `truth`. Observations are drawn `delay` samples earlier."""
+    figure, panels = new_figure(len(truth), 1, (9, 2.1), sharex=True)
+    for row, panel in enumerate(panels[:, 0]):
+        places = np.arange(observed.shape[1]) - delay
+        panel.plot(places, observed[row], color="0.72", linewidth=0.8, label="observed")
+        panel.plot(truth[row], color="black", linewidth=1.2, label="true")
+        for name, estimate in estimates.items():
+            panel.plot(estimate[row], linewidth=1.1, label=name)
+    panels[-1, 0].set_xlabel("sample")
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    return figure
