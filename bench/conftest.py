@@ -56,7 +56,9 @@ def race(benchmark, request):
             else:
                 assert_agree(expected, answer, name, tolerance)
             # A call of many seconds is timed once; compiling peers are warmed up by their tests.
-            times[name] = (first if first > 4 else median_seconds(peer)) / (work(answer) if work else 1)
+            times[name] = (first if first > 4 else median_seconds(peer)) / (
+                work(answer) if work else 1
+            )
         copy = median_seconds(floor) if floor else None
         ratio = min(times.values()) / seconds
         met = ratio >= target or (copy is not None and seconds <= COPY_SLACK * copy)
@@ -79,7 +81,9 @@ def pytest_terminal_summary(terminalreporter):
     for name, row in ROWS:
         ranked = sorted(row["peers"].items(), key=lambda item: item[1])
         peers = ", ".join(f"{peer} {milliseconds(seconds)}" for peer, seconds in ranked)
-        verdict = "" if row["ratio"] >= row["target"] else " (copy)" if row["met"] else " **missed**"
+        verdict = (
+            "" if row["ratio"] >= row["target"] else " (copy)" if row["met"] else " **missed**"
+        )
         write(
             f"| {name} | {milliseconds(row['ours'])} | {peers} | {milliseconds(row['copy'])} "
             f"| {row['ratio']:.1f} | {row['target']:g}{verdict} |"

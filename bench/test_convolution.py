@@ -25,12 +25,16 @@ def by_ducc(x, kernel):
     """Its input is padded beforehand, which is not counted."""
     full = np.add(x.shape[1:], kernel.shape) - 1
     sizes = [ducc0.fft.good_size(int(n), True) for n in full]
-    padded = np.pad(x, [(0, 0), *((0, size - n) for size, n in zip(sizes, x.shape[1:], strict=True))])
+    padded = np.pad(
+        x, [(0, 0), *((0, size - n) for size, n in zip(sizes, x.shape[1:], strict=True))]
+    )
     taps = np.pad(kernel, [(0, size - k) for size, k in zip(sizes, kernel.shape, strict=True)])
     crop, axes = (slice(None), *map(slice, full)), tuple(range(1, x.ndim))
     threads = pi.backend_info().workers
     if kernel.ndim == 1:
-        return lambda: ducc0.fft.convolve_axis(padded, np.empty_like(padded), 1, taps, threads)[crop]
+        return lambda: ducc0.fft.convolve_axis(padded, np.empty_like(padded), 1, taps, threads)[
+            crop
+        ]
     spectrum = ducc0.fft.r2c(taps)
 
     def convolve():

@@ -8,6 +8,7 @@ from .covariances import (
     Covariance,
     DiagonalCov,
     FullCov,
+    GroupedCov,
     IsotropicCov,
     StationaryCov,
 )
@@ -22,6 +23,37 @@ from .operators import (
     Toeplitz,
     as_operator,
 )
-from .priors import GaussianPrior
+from .inference import Posterior, Result, SamplerState, admm, agem, agem_admm, daep, deconvolve, dmsp, mala, reconstruct
+from .priors import DAE, Patchwise, TotalVariation, DenoiserPrior, DensityPrior, GaussianPrior, LaplacePrior, MixturePrior, Prior
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "LMMSE",
+    "AutoregressiveCov",
+    "BackendInfo",
+    "BackendWarning",
+    "Comparison",
+    "ConvergenceWarning",
+    "Convolution",
+    "Covariance",
+    "Diagonal",
+    "DiagonalCov",
+    "FullCov",
+    "GaussianPrior",
+    "Identity",
+    "IsotropicCov",
+    "Lavrentiev",
+    "Mask",
+    "Matrix",
+    "Operator",
+    "Quadratic",
+    "StationaryCov",
+    "Tikhonov",
+    "Toeplitz",
+    "as_operator",
+    "backend_info",
+    "compare",
+    "configure",
+    "linalg",
+]

@@ -7,12 +7,13 @@ import scipy.linalg
 import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import assert_close
 from sklearn.linear_model import LinearRegression
 
 import pyinverse as pi
 from pyinverse.arrays import Moments
 from pyinverse.experiments import datasets
+
+from oracles import assert_close
 
 REGULARIZERS = [pi.Lavrentiev, pi.Quadratic, pi.Tikhonov]
 UNWEIGHTED = [functools.partial(family, noise_weight=False) for family in REGULARIZERS]
@@ -76,7 +77,9 @@ def test_streaming_units_and_pickling(make, rng):
 def test_known_answer(backend, solver):
     A, prior = [[-1, 3], [3, -2], [2, -2]], pi.GaussianPrior(0, [[10, 7], [7, 5]])
     noise = pi.DiagonalCov(var=[0.01, 9, 0.1])
-    risks = [make(A, solver=solver).fit_model(prior, noise).risk_ for make in [pi.LMMSE, *UNWEIGHTED]]
+    risks = [
+        make(A, solver=solver).fit_model(prior, noise).risk_ for make in [pi.LMMSE, *UNWEIGHTED]
+    ]
     assert risks == pytest.approx([0.061279, 0.744125, 0.952733, 1.126013], abs=1e-6)
 
 
@@ -120,18 +123,24 @@ def test_unweighted_optima_against_general_solvers(seed):
         W = np.linalg.solve(G + R.T @ R, A.T)
         return np.trace(W @ Cy @ W.T - 2 * W @ A @ Sx + Sx)
 
-    searched = min(scipy.optimize.minimize(risk, start).fun for start in rng.normal(size=(3, n * n)))
+    searched = min(
+        scipy.optimize.minimize(risk, start).fun for start in rng.normal(size=(3, n * n))
+    )
     assert tikhonov.risk_ - tikhonov.duality_gap_ <= searched * (1 + 1e-9)
     assert tikhonov.risk_ == pytest.approx(searched, rel=1e-4)
     assert tikhonov.duality_gap_ <= 1e-6 * tikhonov.risk_
 
 
-@given(st.integers(1, 7), st.integers(1, 7), st.integers(1, 8), st.integers(1, 8), st.integers(1, 7))
+@given(
+    st.integers(1, 7), st.integers(1, 7), st.integers(1, 8), st.integers(1, 8), st.integers(1, 7)
+)
 def test_risks_are_ordered_however_singular(m, n, signal_rank, noise_rank, rank):
     rng = np.random.default_rng([m, n, signal_rank, noise_rank, rank])
     A = rng.normal(size=(m, rank)) @ rng.normal(size=(rank, n))
     Sx, Se = covariance(rng, n, signal_rank), covariance(rng, m, noise_rank)
-    risks = [make(A).fit_model(pi.GaussianPrior(1, Sx), Se).risk_ for make in [pi.LMMSE, *UNWEIGHTED]]
+    risks = [
+        make(A).fit_model(pi.GaussianPrior(1, Sx), Se).risk_ for make in [pi.LMMSE, *UNWEIGHTED]
+    ]
     best = np.trace(Sx - Sx @ A.T @ scipy.linalg.pinvh(A @ Sx @ A.T + Se, rtol=1e-12) @ A @ Sx)
     slack = 1e-8 * np.trace(Sx)
     assert risks[0] == pytest.approx(best, abs=slack)
@@ -142,7 +151,9 @@ def test_risks_are_ordered_however_singular(m, n, signal_rank, noise_rank, rank)
 def test_gap_theorem(case, rng):
     A = rng.normal(size=(3, 5) if case == "full row rank" else (6, 3))
     m, n = A.shape
-    Se = {"white": np.eye(m), "white plus blurred": np.eye(m) + A @ A.T}.get(case, covariance(rng, m))
+    Se = {"white": np.eye(m), "white plus blurred": np.eye(m) + A @ A.T}.get(
+        case, covariance(rng, m)
+    )
     prior = pi.GaussianPrior(0, covariance(rng, n))
     best, plain = (make(A).fit_model(prior, Se).risk_ for make in (pi.LMMSE, UNWEIGHTED[0]))
     assert plain > 1.01 * best if case == "uneven" else plain == pytest.approx(best, rel=1e-10)
@@ -157,7 +168,9 @@ def test_compare_agrees_with_the_estimators(rng):
     table = pi.compare(A, *train, *test)
     fitted = [make(A).fit(*train) for make in ALL_SEVEN]
     assert list(table.forecasts.values()) == pytest.approx([f.risk_ for f in fitted])
-    assert list(table.test_risks.values()) == pytest.approx([measured_risk(f, *test) for f in fitted])
+    assert list(table.test_risks.values()) == pytest.approx(
+        [measured_risk(f, *test) for f in fitted]
+    )
     assert table.smallest_eigenvalue == pytest.approx(np.linalg.eigvalsh(fitted[5].M_)[0])
     assert "Quadratic, weighted" in str(table)
 

@@ -1,9 +1,10 @@
 import os
 
 import pytest
-from oracles import run_python
 
 import pyinverse as pi
+
+from oracles import run_python
 
 linux = pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
 
@@ -30,7 +31,8 @@ def test_fallback_is_announced_once():
         sys.modules["_pyinverse_native"] = None
         warnings.simplefilter("always")
         import pyinverse as pi
-        print(pi.Convolution([1, 2], 2)([1, 1]), pi.Convolution([1], 1)([1]), pi.backend_info().name)
+        print(pi.Convolution([1, 2], 2)([1, 1]), pi.Convolution([1], 1)([1]), end=" ")
+        print(pi.backend_info().name)
     """)
     assert said.startswith("[1. 3. 2.] [1.] numba")
     assert said.count("without its C++ kernels") == 1
@@ -38,19 +40,25 @@ def test_fallback_is_announced_once():
 
 @linux
 def test_one_allowed_cpu_means_one_worker():
-    assert "1" == run_python("""
+    assert (
+        run_python("""
         import os, pyinverse
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         print(pyinverse.backend_info().workers)
     """)
+        == "1"
+    )
 
 
 @linux
 def test_import_is_quiet_and_light():
-    assert "set() 0" == run_python("""
+    assert (
+        run_python("""
         import os, sys, numpy
         threads = len(os.listdir("/proc/self/task"))
         import pyinverse
         heavy = {"numba", "cupy", "torch", "matplotlib", "dask", "scipy.signal"}
         print(heavy & set(sys.modules), len(os.listdir("/proc/self/task")) - threads)
     """)
+        == "set() 0"
+    )

@@ -7,9 +7,10 @@ import scipy.ndimage
 import scipy.signal
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import PAD_MODES, assert_close, convolve, run_python
 
 import pyinverse as pi
+
+from oracles import PAD_MODES, assert_close, convolve, run_python
 
 
 @pytest.fixture(params=["direct", "fft"])
@@ -158,8 +159,8 @@ def test_offsets_past_32_bits(backend, tmp_path):
             with open(name, "w+b") as file:
                 file.truncate(block)
                 for start in range(0, 512 * block, block):
-                    fixed_and_shared = 0x11
-                    libc.mmap(area.ctypes.data + start, block, 3, fixed_and_shared, file.fileno(), 0)
+                    fixed_shared = 0x11
+                    libc.mmap(area.ctypes.data + start, block, 3, fixed_shared, file.fileno(), 0)
             return area.reshape(-1, length)
 
         x, out = repeating("x"), repeating("out")

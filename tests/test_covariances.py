@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.signal
-from oracles import assert_close
 
 import pyinverse as pi
+
+from oracles import assert_close
 
 
 def autoregressive_matrix(coefs, std, n):
@@ -31,7 +32,12 @@ def cases():
     yield "image", pi.StationaryCov(scipy.signal.correlate(blur, blur)), (4, 5), smear @ smear.T
     for n in (1, 3, 12):
         coefs = [1.2, -0.7, 0.2]
-        yield f"ar-{n}", pi.AutoregressiveCov(coefs, 0.5), (n,), autoregressive_matrix(coefs, 0.5, n)
+        yield (
+            f"ar-{n}",
+            pi.AutoregressiveCov(coefs, 0.5),
+            (n,),
+            autoregressive_matrix(coefs, 0.5, n),
+        )
     yield "ar-white", pi.AutoregressiveCov([], 2), (3,), 4 * np.eye(3)
     lines = np.kron(np.eye(2), autoregressive_matrix([0.5], 1, 4))
     yield "ar-channels", pi.AutoregressiveCov([0.5]), (2, 4), lines
@@ -86,7 +92,9 @@ def test_stationary_fit_of_images():
     assert_close(fitted.to_dense((4, 5)), cov.to_dense((4, 5)), 0.04)
 
 
-@pytest.mark.parametrize("cov", [pi.AutoregressiveCov([0.9]), pi.StationaryCov(0.9 ** np.arange(400))])
+@pytest.mark.parametrize(
+    "cov", [pi.AutoregressiveCov([0.9]), pi.StationaryCov(0.9 ** np.arange(400))]
+)
 def test_long_signals_take_linear_memory(cov):
     n = 200_000
     tracemalloc.start()

@@ -7,12 +7,16 @@ from pyinverse.experiments import datasets, noise_model
 
 def test_plateau():
     risks = noise_model.plateau().values
-    lmmse, lavrentiev, quadratic = (risks["test"][f"Optimal {name}"] for name in ("LMMSE", "Lavrentiev", "Quadratic"))
+    lmmse, lavrentiev, quadratic = (
+        risks["test"][f"Optimal {name}"] for name in ("LMMSE", "Lavrentiev", "Quadratic")
+    )
     assert lmmse == pytest.approx(23.30, abs=0.9)  # Three times the spread between draws.
     assert lavrentiev - lmmse == pytest.approx(0.10, abs=0.04)
     assert quadratic - lavrentiev == pytest.approx(0.26, abs=0.06)
     for name in ("LMMSE", "Lavrentiev", "Quadratic", "Tikhonov"):
-        assert risks["train"][f"Learned {name}"] == pytest.approx(risks["train"][f"Optimal {name}"], rel=0.03)
+        assert risks["train"][f"Learned {name}"] == pytest.approx(
+            risks["train"][f"Optimal {name}"], rel=0.03
+        )
 
 
 def test_speech(data):

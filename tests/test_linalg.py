@@ -5,10 +5,11 @@ import pytest
 import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import assert_close
 
 import pyinverse as pi
 from pyinverse import linalg
+
+from oracles import assert_close
 
 
 def definite(rng, *shape):
@@ -20,7 +21,9 @@ def solve(a, b):
     return np.linalg.solve(a.astype(float), b[..., None].astype(float))[..., 0]
 
 
-@pytest.mark.parametrize("shape", [(1,), (7,), (40,), (33, 1), (17, 3), (2, 19, 10), (5, 33), (2, 150)])
+@pytest.mark.parametrize(
+    "shape", [(1,), (7,), (40,), (33, 1), (17, 3), (2, 19, 10), (5, 33), (2, 150)]
+)
 def test_cholesky(kernels, dtype, rng, shape):
     a = definite(rng, *shape).astype(dtype)
     factor = pickle.loads(pickle.dumps(linalg.cholesky(a)))
@@ -78,7 +81,9 @@ def test_banded_errors(backend):
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
-@pytest.mark.parametrize(("batch", "m", "n"), [((), 1, 1), ((), 131, 70), ((19,), 16, 5), ((2, 3), 4, 40)])
+@pytest.mark.parametrize(
+    ("batch", "m", "n"), [((), 1, 1), ((), 131, 70), ((19,), 16, 5), ((2, 3), 4, 40)]
+)
 @pytest.mark.parametrize("units", [1e-8, 1e8])
 def test_sylvester_and_lyapunov(kernels, dtype, rng, symmetric, batch, m, n, units):
     a, b = definite(rng, *batch, m), definite(rng, *batch[-1:], n)
@@ -96,7 +101,9 @@ def test_sylvester_and_lyapunov(kernels, dtype, rng, symmetric, batch, m, n, uni
 def test_sylvester_with_shared_coefficients(backend, rng, symmetric):
     a = definite(rng, 5) + (not symmetric) * np.tri(5)
     q = rng.normal(size=(7, 5, 5))
-    assert_close(linalg.solve_sylvester(a, a, q), [scipy.linalg.solve_sylvester(a, a, x) for x in q])
+    assert_close(
+        linalg.solve_sylvester(a, a, q), [scipy.linalg.solve_sylvester(a, a, x) for x in q]
+    )
 
 
 def test_singular_equations(backend, rng):

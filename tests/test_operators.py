@@ -9,13 +9,20 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
-from oracles import PAD_MODES, assert_close, convolution_matrix
 
 import pyinverse as pi
 
+from oracles import PAD_MODES, assert_close, convolution_matrix
+
 
 def convolutions(rng):
-    shapes = [((37,), (6,)), ((150,), (41,)), ((3,), (8,)), ((9, 21), (4, 5)), ((5, 4, 7), (2, 3, 4))]
+    shapes = [
+        ((37,), (6,)),
+        ((150,), (41,)),
+        ((3,), (8,)),
+        ((9, 21), (4, 5)),
+        ((5, 4, 7), (2, 3, 4)),
+    ]
     for (shape, taps), mode, boundary, method in itertools.product(
         shapes, ["full", "same", "valid"], PAD_MODES, ["direct", "fft"]
     ):

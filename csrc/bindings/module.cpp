@@ -10,6 +10,7 @@ void bind_table(py::module_& module, const char* name) {
   table.def_property_readonly("lanes", [](const KernelTable<T>& t) { return t.kernels.lanes(); });
   bind_correlation(table);
   bind_solvers(table);
+  bind_sampling(table);
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ template <class T>
 bool cholesky_solve(const KernelTable<T>& table, const py::array& factor, const py::array& b,
                     const py::array& out, const Which& which, int workers) {
   const Index count = factor.shape(0) * kGroup<T>, rows = b.shape(0), n = b.shape(1);
-  const T *factors = const_view<T>(factor, count * triangle(n)), *given = const_view<T>(b, rows * n);
+  const T *factors = const_view<T>(factor, count * triangle(n)),
+          *given = const_view<T>(b, rows * n);
   T* result = mutable_view<T>(out, rows * n);
   const auto* choice = choice_view(which, rows, count);
   return without_gil(workers, [&](const Threads& threads) {

@@ -39,7 +39,9 @@ class BandSweeper {
     for (Index done = 0; done < n_; done += block_) {
       const Index count = std::min(block_, n_ - done), start = forward ? done : n_ - done - count;
       for (Vector<T>* part : {x, x + plane_}) {  // The solved samples that the band still reaches.
-        if (done) std::copy_n(forward ? part + block_ - width_ : part, width_, part + (forward ? -width_ : block_));
+        if (done)
+          std::copy_n(forward ? part + block_ - width_ : part, width_,
+                      part + (forward ? -width_ : block_));
       }
       Vector<T>* const first = forward ? x : x + block_ - count;
       to_lanes(from + start, n_, rows, count, first);

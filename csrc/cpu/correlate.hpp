@@ -77,7 +77,8 @@ class TiledCorrelator final : public Correlator<T> {
 
   PYINVERSE_INLINE TileTarget<T> target_at(T* out, const Position& at) const {
     const Extent& shape = shape_.out;
-    TileTarget<T> target{out + flat(at.signal, at.corner, shape), {}, shape[1] * shape[2], shape[2]};
+    TileTarget<T> target{
+        out + flat(at.signal, at.corner, shape), {}, shape[1] * shape[2], shape[2]};
     for (int axis = 0; axis < 3; ++axis) {
       target.size[axis] = std::min(shape_.step[axis], shape[axis] - at.corner[axis]);
     }

@@ -26,7 +26,8 @@ class DirectMethod {
         taps_(taps),
         row_stride_((ceil_div(shape.step[2], lanes) + ceil_div(shape.taps[2] - 1, lanes)) * lanes),
         plane_stride_(row_stride_ * shape.tile[1]),
-        down_(shape.step[1] >= 4 && (shape.taps[1] > ceil_div(shape.taps[2], lanes) || shape.step[2] < 4 * lanes)) {
+        down_(shape.step[1] >= 4 &&
+              (shape.taps[1] > ceil_div(shape.taps[2], lanes) || shape.step[2] < 4 * lanes)) {
     std::vector<char> used(volume(shape.taps));
     for (Index f = 0; f < filters; ++f) {
       for (std::size_t k = 0; k < used.size(); ++k) used[k] |= taps[f * used.size() + k] != 0;
@@ -68,7 +69,8 @@ class DirectMethod {
   // Zero taps are left out: echoes and motion blurs are mostly zeros.
   void add_chain(std::vector<char>& used, const Chain& chain, Index room) {
     int length = 0;
-    for (Index tap = chain.tap; length < std::min<Index>(down_ ? kChainDown : kChainAlong, room) && used[tap]; ++length) {
+    for (Index tap = chain.tap;
+         length < std::min<Index>(down_ ? kChainDown : kChainAlong, room) && used[tap]; ++length) {
       used[tap] = false;
       tap += down_ ? shape_.taps[2] : lanes;
     }

@@ -50,7 +50,8 @@ class FftMethod {
     void run_with_team(Index filter, const TileSource<T>& source, const TileTarget<T>& target,
                        FiniteCheck<T>& check) {
       Z* tile = scratch_.data();
-      for_each_slab(method_.shape_.tile, [&](const Box& box) { method_.gather(source, tile, box); });
+      for_each_slab(method_.shape_.tile,
+                    [&](const Box& box) { method_.gather(source, tile, box); });
       method_.fft_.correlate(tile, spectrum(filter), *team_);
       std::atomic<bool> finite{true};
       for_each_slab(target.size, [&](const Box& box) {

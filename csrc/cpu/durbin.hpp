@@ -44,7 +44,7 @@ Index durbin_recursion(const T* autocovariance, Index n, T* filter, T* variances
     variances[order] = variance * (1 - reflection) * (1 + reflection);
     if (std::abs(reflection) < negligible) continue;
     const Index pairs = (order + 1) / 2;
-    T *__restrict low = filter, *__restrict high = filter + order;
+    T* __restrict low = filter, * __restrict high = filter + order;
     for (Index k = 0; k < pairs; ++k) {
       const T a = low[k], b = high[-k];
       low[k] = a + reflection * b;

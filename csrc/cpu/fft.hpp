@@ -110,7 +110,8 @@ class Fft {
   }
 
   template <int radix, bool inverse>
-  __attribute__((noinline)) static void radix_pass(const Level& level, Index first, Index count, Z* z, Index width) {
+  __attribute__((noinline)) static void radix_pass(const Level& level, Index first, Index count,
+                                                   Z* z, Index width) {
     constexpr Index stride = 2 * (radix - 1);
     const Index part = level.part, period = level.period;
     const T *const table = level.powers.data(), *const table_end = table + period * stride;
@@ -203,7 +204,7 @@ class Fft {
     transposed_plane<&Z::im>(from, to);
   }
 
-  template <Vector<T> Z::*plane>
+  template <Vector<T> Z::* plane>
   PYINVERSE_INLINE static void transposed_plane(const Z* from, Z* to) {
     Vector<T> rows[lanes];
     PYINVERSE_UNROLL

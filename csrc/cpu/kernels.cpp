@@ -3,11 +3,13 @@
 
 #include "cpu/banded.hpp"
 #include "cpu/cholesky.hpp"
-#include "cpu/durbin.hpp"
-#include "cpu/sylvester.hpp"
 #include "cpu/correlate.hpp"
 #include "cpu/correlate_direct.hpp"
 #include "cpu/correlate_fft.hpp"
+#include "cpu/durbin.hpp"
+#include "cpu/step.hpp"
+#include "cpu/sweep.hpp"
+#include "cpu/sylvester.hpp"
 
 namespace pyinverse::PYINVERSE_ISA {
 
@@ -35,9 +37,8 @@ class Build final : public Kernels<T> {
 
   void band_cholesky(T* band, Index count, Index n, Index width, std::int8_t* status,
                      const Threads& threads) const override {
-    parallel_each(threads, count, 0.2 * n * width * (width + 20), [&](Index c) {
-      status[c] = factor_band(band + c * n * width, n, width);
-    });
+    parallel_each(threads, count, 0.2 * n * width * (width + 20),
+                  [&](Index c) { status[c] = factor_band(band + c * n * width, n, width); });
   }
 
   bool band_solve(const T* band, Index n, Index width, const T* b, T* out, Index rows,
@@ -60,6 +61,19 @@ class Build final : public Kernels<T> {
   Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
                const Threads& threads) const override {
     return durbin_recursion(autocovariance, n, filter, variances, threads);
+  }
+
+  void propose(const Step<T>& step, T* proposal, const Threads& threads) const override {
+    propose_all(step, proposal, threads);
+  }
+
+  void accept(const Step<T>& step, const T* proposed_gradient, const T* correction, T* probability,
+              bool* accepted, const Threads& threads) const override {
+    accept_all(step, proposed_gradient, correction, probability, accepted, threads);
+  }
+
+  void sweep(const Sweep<T>& sweep, const Threads& threads) const override {
+    sweep_chains(sweep, threads);
   }
 };
 

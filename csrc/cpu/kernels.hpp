@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/boundary.hpp"
+#include "common/langevin.hpp"
 #include "cpu/pool.hpp"
 
 namespace pyinverse {
@@ -69,6 +70,12 @@ class Kernels {
   // how many variances it got, stopping after one that is zero or not finite.
   virtual Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
                        const Threads& threads) const = 0;
+
+  // proposal and proposed_gradient are (chains, n); the other arrays are (chains).
+  virtual void propose(const Step<T>& step, T* proposal, const Threads& threads) const = 0;
+  virtual void accept(const Step<T>& step, const T* proposed_gradient, const T* correction,
+                      T* probability, bool* accepted, const Threads& threads) const = 0;
+  virtual void sweep(const Sweep<T>& sweep, const Threads& threads) const = 0;
 
  protected:
   ~Kernels() = default;

@@ -33,8 +33,8 @@ struct TileSource {
       for (; zeros && to < end && at <= -lanes; at += lanes, to += stride) *to = Vector<T>{};
       for (; to < end && at < 0; at += lanes, to += stride) check.see(*to = edge(row, at));
       const Index whole = std::min((end - to + stride - 1) / stride, (length - at) / lanes);
-      _Pragma("GCC unroll 4")
-      for (Index v = 0; v < whole; ++v, at += lanes, to += stride) check.see(*to = load(row + at));
+      _Pragma("GCC unroll 4") for (Index v = 0; v < whole; ++v, at += lanes, to += stride)
+          check.see(*to = load(row + at));
       for (; to < end && (at < length || !zeros); at += lanes, to += stride) {
         check.see(*to = edge(row, at));
       }
@@ -81,8 +81,8 @@ struct TileTarget {
 // Copies `count` numbers out of every `stride`-th vector of `from`.
 template <int stride, class T>
 PYINVERSE_INLINE void write_row(const Vector<T>* from, Index count, T* to, FiniteCheck<T>& check) {
-  _Pragma("GCC unroll 4")
-  for (; count >= kLanes<T>; count -= kLanes<T>, from += stride, to += kLanes<T>) {
+  _Pragma("GCC unroll 4") for (; count >= kLanes<T>;
+                               count -= kLanes<T>, from += stride, to += kLanes<T>) {
     check.see(*from);
     store(to, *from);
   }

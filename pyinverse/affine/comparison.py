@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..text import format_table
 from .estimator import LMMSE
-from .sample import PairSummary, Sample
 from .regularizers import Lavrentiev, Quadratic, Tikhonov
+from .sample import PairSummary, Sample
 from .selection import Candidate, select
 from .statistics import Statistics
 from .unweighted import UnweightedProblem
@@ -115,11 +115,14 @@ def compare(
 
     general = problem.regularizer(maps["Lavrentiev"][0], symmetric=False)
     symmetric = problem.regularizer(maps["Quadratic"][0], symmetric=True)
+    test_risks = None
+    if held_out is not None:
+        intercept = sample.statistics.intercept
+        test_risks = {name: held_out.risk(W, intercept(W)) for name, (W, _) in maps.items()}
     return Comparison(
         {name: chosen.statistics.risk(W) for name, (W, _) in maps.items()},
         {name: source.forecast_of(W) for name, (W, source) in maps.items()},
-        held_out
-        and {name: held_out.risk(W, sample.statistics.intercept(W)) for name, (W, _) in maps.items()},
+        test_risks,
         chosen.kind,
         *noise_coupling(problem.U, weighted.statistics.Se, sample.count),
         math.nan if general is None else asymmetry(general),

@@ -11,15 +11,12 @@ from numpy.typing import ArrayLike
 from ..arrays import (
     Array,
     Constant,
-    Moments,
     as_array,
     map_rows,
     require_choice,
     require_integer,
     require_memory,
     require_positive,
-    require_same_device,
-    split_batch,
     to_host,
 )
 from ..covariances import FAMILIES, as_covariance
@@ -49,7 +46,7 @@ class Solution:
 
     @cached_property
     def constants(self) -> tuple[Constant, Constant]:
-        return Constant(self.W.T), Constant(self.b)
+        return Constant(np.ascontiguousarray(self.W.T)), Constant(self.b)
 
 
 def single_operator(A: Any) -> Operator:
@@ -130,7 +127,9 @@ class AffineEstimator:
     def partial_fit(self, Y: ArrayLike, X: ArrayLike) -> Self:
         """Add pairs to those seen so far. The map is solved for when it is next used."""
         if self._summary is None and self._solution is not None:
-            raise ValueError("This estimator was not fitted on pairs, so none can be added. Use fit.")
+            raise ValueError(
+                "This estimator was not fitted on pairs, so none can be added. Use fit."
+            )
         operator = self._operator or self._checked_operator()
         seen = 0 if self._summary is None else self._summary.moments.count
         summary = PairSummary.of(operator, Y, X, first=seen)
@@ -152,7 +151,9 @@ class AffineEstimator:
         )
         W, details = self._map(statistics)
         details |= {"moments": "model", "shrinkage": (0.0, 0.0)}
-        self._solution = Solution(W, statistics.intercept(W), statistics.risk(W), statistics, details)
+        self._solution = Solution(
+            W, statistics.intercept(W), statistics.risk(W), statistics, details
+        )
         self._operator, self._summary = operator, None
         return self
 
@@ -167,7 +168,9 @@ class AffineEstimator:
 
     def _fitted(self) -> tuple[Operator, Solution]:
         if self._operator is None:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit or fit_model.")
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted. Call fit or fit_model."
+            )
         if self._solution is None:
             assert self._summary is not None
             self._solution = self._solve(self._operator, self._summary)

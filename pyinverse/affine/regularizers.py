@@ -197,7 +197,7 @@ class Tikhonov(Regularizer):
         return problem.map_of(solution.N), {"duality_gap": solution.duality_gap}
 
     @classmethod
-    def from_parameters(  # type: ignore[override]
+    def from_parameters(
         cls,
         A: Any,
         R: ArrayLike,

@@ -38,8 +38,7 @@ class Statistics:
     @cached_property
     def Cxe(self) -> Array:
         """cov(x, y − A x), which is zero where A is right."""
-        cross: Array = self.Cxy - self.Sx @ self.A.T
-        return cross
+        return self.Cxy - self.Sx @ self.A.T
 
     @cached_property
     def Se(self) -> Array:
@@ -47,8 +46,7 @@ class Statistics:
 
     @property
     def noise_mean(self) -> Array:
-        mean: Array = self.mean_y - self.A @ self.mean_x
-        return mean
+        return self.mean_y - self.A @ self.mean_x
 
     @cached_property
     def whitener(self) -> Array:
@@ -59,8 +57,7 @@ class Statistics:
         return (self.Cxy @ self.whitener.T) @ self.whitener
 
     def intercept(self, W: Array) -> Array:
-        intercept: Array = self.mean_x - W @ self.mean_y
-        return intercept
+        return self.mean_x - W @ self.mean_y
 
     def risk(self, W: Array, b: Array | None = None) -> float:
         """``E‖W y + b − x‖²``, by default with the best b."""

@@ -26,7 +26,9 @@ class TikhonovSolution:
     converged: bool
 
 
-def solve_tikhonov(problem: UnweightedProblem, rtol: float, max_iterations: int) -> TikhonovSolution:
+def solve_tikhonov(
+    problem: UnweightedProblem, rtol: float, max_iterations: int
+) -> TikhonovSolution:
     # This congruence keeps both bounds' form, and brings the weights near one.
     quarter = problem.eigenvalues**0.25
     scale = np.outer(quarter, quarter)
@@ -53,7 +55,9 @@ def solve_tikhonov(problem: UnweightedProblem, rtol: float, max_iterations: int)
     for iteration in range(max_iterations + 1):
         pull = splits[0] - duals[0] + splits[1] - duals[1]
         N = (weights * target + penalty / 2 * pull) / (weights + penalty)
-        moved = [_RELAXATION * N + (1 - _RELAXATION) * z + u for z, u in zip(splits, duals, strict=True)]
+        moved = [
+            _RELAXATION * N + (1 - _RELAXATION) * z + u for z, u in zip(splits, duals, strict=True)
+        ]
         duals = [
             with_eigenvalues_clipped(moved[0], -np.inf, 0),
             with_eigenvalues_clipped(moved[1] - ceiling, 0),
@@ -65,7 +69,9 @@ def solve_tikhonov(problem: UnweightedProblem, rtol: float, max_iterations: int)
         if excess(candidate) < upper:
             best, upper = candidate, excess(candidate)
         force = penalty * (duals[0] + duals[1])
-        bound = np.vdot(force, target - force / (4 * weights)) - penalty * np.vdot(duals[1], ceiling)
+        bound = np.vdot(force, target - force / (4 * weights)) - penalty * np.vdot(
+            duals[1], ceiling
+        )
         lower = max(lower, float(bound))
         if upper - lower <= rtol * (floor_risk + lower) + 1e-13 * total:
             return TikhonovSolution(best / scale, max(0.0, upper - lower), iteration + 1, True)

@@ -49,14 +49,12 @@ class UnweightedProblem:
     def eigenvalues(self) -> Array:
         """B's, with those that are not resolved raised to the limit of resolution."""
         values = self._eigenpairs[0]
-        raised: Array = np.maximum(values, _RESOLVED**2 * values[0] or 1.0)
-        return raised
+        return np.maximum(values, _RESOLVED**2 * values[0] or 1.0)
 
     @cached_property
     def scaled_basis(self) -> Array:
         """``diag(s) basis``: G in this basis is its transpose times itself."""
-        scaled: Array = self.s[:, None] * self.basis
-        return scaled
+        return self.s[:, None] * self.basis
 
     @cached_property
     def cross(self) -> Array:
@@ -74,8 +72,7 @@ class UnweightedProblem:
         in_range = (self.basis @ N) @ (self.U @ self.scaled_basis).T
         if self.V.shape[0] == self.V.shape[1]:
             return self.V @ in_range
-        W: Array = self.lavrentiev + self.V @ (in_range - self.V.T @ self.lavrentiev)
-        return W
+        return self.lavrentiev + self.V @ (in_range - self.V.T @ self.lavrentiev)
 
     def regularizer(self, W: Array, symmetric: bool) -> Array | None:
         """M with ``W = (G + M)⁻¹ Aᵀ``, or None where N is singular."""

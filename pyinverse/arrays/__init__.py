@@ -4,6 +4,7 @@ The layers above write plain NumPy and create arrays with ``like=``, so NumPy's 
 the same code to device arrays.
 """
 
+from .batch import Batch, as_batch
 from .checks import (
     NotFiniteError,
     all_finite,
@@ -34,21 +35,21 @@ from .examples import as_examples, as_generator, as_table
 from .moments import Moments
 
 __all__ = [
-    "Moments",
-    "as_examples",
-    "as_generator",
-    "as_table",
     "CHUNK_BYTES",
     "Array",
     "Cache",
     "Constant",
+    "Moments",
     "NotFiniteError",
     "RowFunction",
     "Shape",
     "all_finite",
     "as_array",
+    "as_examples",
+    "as_generator",
     "as_parameter",
     "as_shape",
+    "as_table",
     "contiguous",
     "map_rows",
     "on_host",
@@ -57,11 +58,11 @@ __all__ = [
     "require_integer",
     "require_memory",
     "require_positive",
-    "scipy_for",
     "require_same_device",
     "returned_like",
     "row_chunks",
     "row_slices",
+    "scipy_for",
     "split_batch",
     "to_device_of",
     "to_host",

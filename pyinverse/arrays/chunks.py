@@ -27,14 +27,14 @@ _DEVICE_CHUNK_BYTES = 256 << 20
 RowFunction: TypeAlias = Callable[[Array, Array, Array | None], bool]
 
 
-def _rows_per_chunk(like: Array, row_elements: int) -> int:
+def rows_per_chunk(like: Array, row_elements: int) -> int:
     budget = CHUNK_BYTES if on_host(like) else _DEVICE_CHUNK_BYTES
     return max(1, budget // (8 * max(1, row_elements)))
 
 
 def row_slices(rows: Array, row_elements: int) -> Iterator[slice]:
     """Slices of `rows`, for work that needs `row_elements` temporaries a row."""
-    step = _rows_per_chunk(rows, row_elements)
+    step = rows_per_chunk(rows, row_elements)
     return (slice(start, start + step) for start in range(0, len(rows), step))
 
 
@@ -43,7 +43,7 @@ def row_chunks(
 ) -> Iterator[tuple[Array, ...]]:
     """Matching contiguous (rows, ...) pieces of arrays whose leading axes are `batch`."""
     shapes = [array.shape[len(batch) :] for array in arrays]
-    rows = max(min_rows, _rows_per_chunk(arrays[0], sum(map(math.prod, shapes))))
+    rows = max(min_rows, rows_per_chunk(arrays[0], sum(map(math.prod, shapes))))
     for index in leading_blocks(batch, rows) if math.prod(batch) else ():
         yield tuple(
             contiguous(array[index], dtype).reshape(-1, *shape)
@@ -116,11 +116,9 @@ def output_array(out: Any, shape: Shape, dtype: np.dtype[Any], **source: Array) 
     return result
 
 
-def _fill(
-    function: RowFunction, x: Array, out: Array, batch: Shape, members: Array | None
-) -> bool:
+def _fill(function: RowFunction, x: Array, out: Array, batch: Shape, members: Array | None) -> bool:
     in_shape, out_shape = x.shape[len(batch) :], out.shape[len(batch) :]
-    rows = _rows_per_chunk(x, math.prod(in_shape) + math.prod(out_shape))
+    rows = rows_per_chunk(x, math.prod(in_shape) + math.prod(out_shape))
     if is_contiguous(x, out.dtype) and is_contiguous(out, out.dtype):
         rows = max(rows, 1 << 20)
     for index in leading_blocks(batch, rows) if out.size else ():

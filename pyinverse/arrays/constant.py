@@ -1,6 +1,6 @@
 """The arrays that objects own, and what is derived from them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,13 +11,13 @@ from .convert import Array, as_array, to_device_of, to_host
 _Value = TypeVar("_Value")
 
 
-class Cache(dict[Hashable, Any]):
+class Cache(dict[Any, Any]):
     """Values that can be worked out again, and so are neither pickled nor copied.
 
     Two threads may both compute a missing value; either result serves.
     """
 
-    def get_or_make(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+    def get_or_make(self, key: object, make: Callable[[], _Value]) -> _Value:
         if key not in self:
             self[key] = make()
         value: _Value = self[key]

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
+# A NumPy array, or its counterpart from a library that has no type information here.
+Array: TypeAlias = NDArray[Any] | Any
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -50,8 +51,7 @@ def _view_tensor(tensor: Any, name: str) -> Array:
 def returned_like(result: Array, original: object) -> Array:
     """`result` as the kind of array that `original` is, sharing its memory."""
     if is_instance(original, "torch", "Tensor"):
-        tensor: Array = sys.modules["torch"].from_dlpack(result)
-        return tensor
+        return sys.modules["torch"].from_dlpack(result)
     return result
 
 

@@ -38,7 +38,7 @@ class Moments:
         first = next(iter(arrays.values()))
         total = cls(0, np.zeros(size, like=first), np.zeros((size, size), like=first))
         # Enough rows that the products, not the merges, take the time.
-        rows = min(4096, (40 << 20) // (8 * size) + 64)
+        rows = (24 << 20) // (8 * size) + 64
         with np.errstate(all="ignore"):
             for parts in row_chunks(batch, *arrays.values(), dtype=np.float64, min_rows=rows):
                 total += cls._of_chunk([part.reshape(len(part), -1) for part in parts])
@@ -82,8 +82,7 @@ class Moments:
     @property
     def covariance(self) -> Array:
         """The sample covariance, over `count` and not one less."""
-        covariance: Array = (self.scatter + self.scatter.T) / (2 * self.count)
-        return covariance
+        return (self.scatter + self.scatter.T) / (2 * self.count)
 
 
 def _products(parts: list[Array]) -> Array:

@@ -4,7 +4,7 @@ Arrays are C-contiguous, all float32 or all float64, and outputs alias no input.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,14 @@ BOUNDARIES = ("zero", "wrap", "reflect", "mirror", "nearest")
 ZERO, WRAP, REFLECT, MIRROR, NEAREST = range(len(BOUNDARIES))
 
 FACTORED, NOT_DEFINITE, NOT_SYMMETRIC = range(3)
+
+ACTIVATIONS = ("linear", "relu", "tanh", "silu")
+LINEAR, RELU, TANH, SILU = range(len(ACTIVATIONS))
+
+RULES = ("simpson", "trapezoid", "paper")
+SIMPSON, TRAPEZOID, PAPER = range(len(RULES))
+
+MOST_LAYERS = 16
 
 Extent: TypeAlias = tuple[int, int, int]
 
@@ -62,6 +70,41 @@ class Correlation:
     used_taps: int  # Those that are not zero in every filter.
 
 
+class Layer(NamedTuple):
+    weights: Array  # (outputs, inputs)
+    bias: Array
+    activation: int  # An index into ACTIVATIONS.
+
+
+class Chains(NamedTuple):
+    """Chain c's log density has the gradient
+    ``slope[c] - curvature[c] * position[c] + network(centre[c] + position[c])``."""
+
+    position: Array  # (chains, n), as are the next four.
+    centre: Array
+    slope: Array
+    curvature: Array
+    scale: Array  # The step size of each element.
+    numbers: Array  # int64: each chain's number in the random stream.
+
+
+class Sweep(NamedTuple):
+    """Many steps of every chain."""
+
+    chains: Chains
+    layers: tuple[Layer, ...]
+    rule: int  # An index into RULES.
+    prior_curvature: float  # The prior's share of the curvature, which the paper's rule holds still.
+    key: int
+    first_step: int
+    steps: int
+    # (readout, sums, squares): sums over the steps of readout @ position, and of its squares.
+    record: tuple[Array, Array, Array] | None
+    draws: Array | None  # (chains, steps // thin, n), of readout @ position.
+    thin: int
+    tallies: Array  # (chains, 2): sums of the acceptance probability, and of that × |correction|.
+
+
 class Backend(Protocol):
     def correlator(self, problem: Correlation, taps: Array, method: str) -> RowFunction:
         """Plan `problem` for host taps of shape (filters, k0, k1, k2), in the data's type.
@@ -98,4 +141,25 @@ class Backend(Protocol):
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         """On the host: each order's error variance and the top order's filter. Returns how many
         variances it got, stopping after one that is zero or not finite."""
+        ...
+
+    def propose(
+        self, position: Array, gradient: Array, scale: Array, numbers: Array, key: int, step: int,
+        proposal: Array, /,
+    ) -> None:
+        """``position + scale² gradient / 2 + scale × normals``; see csrc/common/philox.hpp."""
+        ...
+
+    def accept(
+        self, gradient: Array, proposed_gradient: Array, scale: Array, correction: Array,
+        numbers: Array, key: int, step: int, probability: Array, accepted: Array, /,
+    ) -> None:
+        """The Metropolis test. `correction` is the log ratio of densities less its estimate by the
+        trapezoid rule; a ratio that is not finite is rejected."""
+        ...
+
+    def sweep(self, sweep: Sweep) -> None: ...
+
+    def fuses(self, weights: int) -> bool:
+        """Whether `sweep` beats matrix products for a network and readout of this size."""
         ...

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, RowFunction
 from .config import workers
-from .contract import Correlation
+from .contract import Correlation, Sweep
 from .tiling import Costs, choose_tiling
 
 # Below this, even asking for the CPU affinity would show in the time.
@@ -67,3 +67,15 @@ class NativeBackend:
 
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         return int(self._tables[variances.dtype].durbin(autocovariance, error_filter, variances))
+
+    def propose(self, position: Array, *arguments: Any) -> None:
+        self._tables[position.dtype].propose(position, *arguments, workers())
+
+    def accept(self, gradient: Array, *arguments: Any) -> None:
+        self._tables[gradient.dtype].accept(gradient, *arguments, workers())
+
+    def sweep(self, sweep: Sweep) -> None:
+        self._tables[sweep.tallies.dtype].sweep(*sweep, workers())
+
+    def fuses(self, weights: int) -> bool:
+        return True

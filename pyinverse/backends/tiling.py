@@ -123,5 +123,4 @@ def _fft_tiling(problem: Correlation, costs: Costs) -> Tiling:
 def _odd_factor_cost(lengths: Array) -> Array:
     """Radices 3 and 5 take longer than their share of the logarithm."""
     odd_part = lengths // (lengths & -lengths)
-    cost: Array = 0.15 * np.log2(odd_part)
-    return cost
+    return 0.15 * np.log2(odd_part)

@@ -8,7 +8,15 @@ from .. import __version__
 from . import experiments
 from .support import Parser
 
-_USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, OverflowError, ImportError, RuntimeError)
+_USER_ERRORS = (
+    ValueError,
+    TypeError,
+    OSError,
+    MemoryError,
+    OverflowError,
+    ImportError,
+    RuntimeError,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

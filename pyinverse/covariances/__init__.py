@@ -4,6 +4,8 @@ from .autoregressive import AutoregressiveCov
 from .base import Covariance
 from .dense import FullCov, oas_weight, shrunk
 from .families import FAMILIES, as_covariance
+from .grouped import GroupedCov, group_rows
+from .masked import MaskedCov
 from .independent import DiagonalCov, IsotropicCov
 from .stationary import StationaryCov
 

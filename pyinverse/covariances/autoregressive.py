@@ -28,7 +28,9 @@ class AutoregressiveCov(Covariance):
     """The stationary process ``e[t] = Σ coefs[k] e[t-1-k] + innovation``, along the last axis."""
 
     def __init__(self, coefs: ArrayLike, innovation_std: float = 1.0) -> None:
-        self.coefs = as_parameter(np.atleast_1d(coefs), "coefs", 1) if np.size(coefs) else np.ones(0)
+        self.coefs = (
+            as_parameter(np.atleast_1d(coefs), "coefs", 1) if np.size(coefs) else np.ones(0)
+        )
         self.innovation_std = require_positive(innovation_std, "innovation_std", or_zero=True)
         self.error_filter = np.append(1, -self.coefs)
         self._orders = lower_orders(self.error_filter, self.innovation_std**2)
@@ -61,11 +63,18 @@ class AutoregressiveCov(Covariance):
         products = products_of_examples(groups, overall_mean(groups))
         length = max(group.shape[1] for group in groups)
         count = sum(group.size for group in groups) / length
-        return cls.from_error_filter(*fit_error_filter(products, length, count, order, most, bayesian))
+        return cls.from_error_filter(
+            *fit_error_filter(products, length, count, order, most, bayesian)
+        )
 
     @classmethod
     def nearest(
-        cls, matrix: Array, shape: Shape, count: float, order: int | None = None, bayesian: bool = True
+        cls,
+        matrix: Array,
+        shape: Shape,
+        count: float,
+        order: int | None = None,
+        bayesian: bool = True,
     ) -> Self:
         n, lines = shape[-1], math.prod(shape[:-1])
         within_line = np.einsum("aiaj->ij", matrix.reshape(lines, n, lines, n)) / lines

@@ -49,7 +49,9 @@ class FullCov(Covariance):
         try:
             np.linalg.cholesky(self.matrix + (slack * n**0.5 or 1) * np.eye(n))
         except np.linalg.LinAlgError:
-            raise ValueError("matrix has a negative eigenvalue, so it is not a covariance.") from None
+            raise ValueError(
+                "matrix has a negative eigenvalue, so it is not a covariance."
+            ) from None
 
     @property
     def matrix(self) -> Array:
@@ -93,7 +95,9 @@ class FullCov(Covariance):
         factor = self._whitener
         if len(factor.host) < len(self.matrix):
             raise singular_error(self)
-        return lambda x: (x.reshape(len(x), -1) @ factor.like(x).T @ factor.like(x)).reshape(x.shape)
+        return lambda x: (x.reshape(len(x), -1) @ factor.like(x).T @ factor.like(x)).reshape(
+            x.shape
+        )
 
     def _dense(self, shape: Shape) -> Array:
         return self.matrix.copy()

@@ -47,7 +47,8 @@ class _IndependentCov(Covariance):
     def signal_ndim(self, shape: Shape) -> int:
         own = self._variances.host.shape
         if len(own) > len(shape) or any(
-            length not in (1, wanted) for length, wanted in zip(own[::-1], shape[::-1], strict=False)
+            length not in (1, wanted)
+            for length, wanted in zip(own[::-1], shape[::-1], strict=False)
         ):
             raise ValueError(f"A DiagonalCov of shape {own} does not fit signals of {shape}.")
         return max(1, len(own))
@@ -65,8 +66,7 @@ class _IndependentCov(Covariance):
             return math.prod(shape) * float(np.log(self._variances.host).mean())
 
     def _sample(self, shape: Shape, count: int, rng: np.random.Generator) -> Array:
-        draws: Array = rng.standard_normal((count, *shape)) * self.std
-        return draws
+        return rng.standard_normal((count, *shape)) * self.std
 
 
 class IsotropicCov(_IndependentCov):

@@ -35,8 +35,7 @@ def products_of_examples(groups: list[Array], mean: float) -> Products:
 def products_of_matrix(matrix: Array) -> Products:
     def products(order: int) -> Array:
         blocks = sliding_window_view(matrix, (order + 1, order + 1))
-        mean: Array = np.diagonal(blocks).mean(axis=-1)
-        return mean
+        return np.diagonal(blocks).mean(axis=-1)
 
     return products
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array, Constant, Shape, row_chunks, scipy_for
+from ..arrays import on_host
+from ..backends.config import workers
 from .base import RowMap
 
 
@@ -48,13 +50,42 @@ def circulant(gains: Array, grid: Shape, shape: Shape) -> RowMap:
     constant, axes = Constant(gains), tuple(range(-len(grid), 0))
 
     def apply(x: Array) -> Array:
-        fft = scipy_for(x, "fft")
-        spectrum = fft.rfftn(x, grid, axes)
+        fft, threads = scipy_for(x, "fft"), _fft_threads(x)
+        spectrum = fft.rfftn(x, grid, axes, **threads)
         spectrum *= constant.like(x)
-        result: Array = fft.irfftn(spectrum, grid, axes, overwrite_x=True)
-        return result[(..., *map(slice, shape))]
+        result: Array = fft.irfftn(spectrum, grid, axes, overwrite_x=True, **threads)
+        return result[(slice(None),) * (x.ndim - len(shape)) + tuple(map(slice, shape))]
 
     return apply
+
+
+def cosine_spectrum(lags: Array, shape: Shape) -> Array:
+    """The power at each frequency of a cosine transform, averaged over mirror images."""
+    from scipy.fft import rfft
+
+    for axis, n in enumerate(shape):
+        line = np.moveaxis(lags, axis, -1)
+        grid = (*line.shape[:-1], 2 * n)
+        origin = (0,) * (line.ndim - 1) + (line.shape[-1] // 2,)
+        lags = np.moveaxis(rfft(wrapped(line, grid, origin)).real[..., :n], -1, axis)
+    return np.ascontiguousarray(lags)
+
+
+def cosine_filter(gains: Array) -> RowMap:
+    """A symmetric filter of signals that are reflected at their edges."""
+    constant, axes = Constant(gains), tuple(range(-gains.ndim, 0))
+
+    def apply(x: Array) -> Array:
+        fft, threads = scipy_for(x, "fft"), _fft_threads(x)
+        spectrum = fft.dctn(x, axes=axes, norm="ortho", **threads)
+        spectrum *= constant.like(x)
+        return fft.idctn(spectrum, axes=axes, norm="ortho", overwrite_x=True, **threads)
+
+    return apply
+
+
+def _fft_threads(x: Array) -> dict[str, int]:
+    return {"workers": workers()} if on_host(x) else {}
 
 
 def welch_lags(groups: list[Array], mean: float) -> Array:

@@ -52,7 +52,9 @@ class StationaryCov(Covariance):
     @classmethod
     def nearest(cls, matrix: Array, shape: Shape, count: float) -> Self:
         if len(shape) == 1:
-            return cls._from_process(AutoregressiveCov.nearest(matrix, shape, count, bayesian=False))
+            return cls._from_process(
+                AutoregressiveCov.nearest(matrix, shape, count, bayesian=False)
+            )
         # Dividing every lag's sum by n, however few its terms, keeps the result semidefinite.
         sizes = tuple(2 * n - 1 for n in shape)
         sums = np.bincount(_lag_indices(shape, sizes).ravel(), matrix.ravel())
@@ -69,8 +71,10 @@ class StationaryCov(Covariance):
 
     def signal_ndim(self, shape: Shape) -> int:
         if len(shape) < self._lags.ndim:
-            raise ValueError(f"A {self._lags.ndim}-D StationaryCov does not fit signals of {shape}.")
-        return self._lags.ndim
+            raise ValueError(
+                f"A {self._lags.ndim}-D StationaryCov does not fit signals of {shape}."
+            )
+        return int(self._lags.ndim)
 
     def lags(self, shape: Shape) -> Array:
         self._require_valid(shape[-self._lags.ndim :])
@@ -190,9 +194,8 @@ class StationaryCov(Covariance):
 
 def _lag_indices(shape: Shape, sizes: Shape) -> Array:
     """For each pair of samples, the flat index of their lag in an array of `sizes`."""
-    places = np.ravel_multi_index(tuple(np.indices(shape).reshape(len(shape), -1)), sizes)
-    indices: Array = places[:, None] - places + math.prod(sizes) // 2
-    return indices
+    places: Array = np.ravel_multi_index(tuple(np.indices(shape).reshape(len(shape), -1)), sizes)
+    return places[:, None] - places + math.prod(sizes) // 2
 
 
 def _sample_in_turn(column: Array, count: int, rng: np.random.Generator) -> Array:

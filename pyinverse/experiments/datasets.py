@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array, as_generator
 from ..covariances import DiagonalCov
 from ..extras import require_extra
-from ..operators import Convolution, Operator
+from ..operators import Convolution, Identity, Operator
 
 SPEECH_RATE = 8000
 SPEECH_FRAME = 500
@@ -78,11 +78,35 @@ def wind(count: int, length: int = 2 * SPEECH_FRAME - 1, rng: Any = None) -> Arr
     frequency, phase = generator.uniform([0.5, 0], [4, 2 * np.pi], (count, 2)).T[..., None]
     gusts *= 1 + 0.5 * np.sin(2 * np.pi * frequency * np.arange(length) / SPEECH_RATE + phase)
     gusts /= abs(gusts).max(axis=1, keepdims=True)
-    noise: Array = gusts + 0.05 * generator.standard_normal((count, length))
-    return noise
+    return gusts + 0.05 * generator.standard_normal((count, length))
 
 
 def speech(frames: Array, level: float, rng: Any = None) -> Pairs:
     """`frames` through ten echoes, under wind times `level` (the paper's η)."""
     A = speech_operator()
     return Pairs(A, A(frames) + level * wind(len(frames), rng=rng), frames)
+
+
+def manifold_signals(alpha: Array, beta: Array | float, length: int) -> Array:
+    """Equation (S26) of the AGEM supplement; (S27) is its slice at ``beta = 0``."""
+    k = np.e * np.arange(1, length + 1)
+    a, b = np.asarray(alpha)[..., None], np.asarray(beta)[..., None]
+    return 0.01 * (a + b) ** 2 * np.sin(a * np.sin(k) + b * np.sin(k + 1) + (a + b) / 2)
+
+
+def timeseries_noise() -> DiagonalCov:
+    return DiagonalCov(std=0.01 * np.array([1, 2, 3, 4, 1, 2, 3, 4]))
+
+
+def timeseries(count: int, rng: Any = None) -> Pairs:
+    """Signals of 10 samples on a curve, high-passed, under uneven noise."""
+    generator, A = as_generator(rng), Convolution([-0.33, 1, -0.33], 10, "valid")
+    X = manifold_signals(generator.uniform(2, 5, count), 0, 10)
+    return Pairs(A, A(X) + timeseries_noise().sample(8, count, generator), X)
+
+
+def manifold(count: int, noise_std: float, rng: Any = None) -> Pairs:
+    """Signals of 50 samples on a surface, under white noise."""
+    generator = as_generator(rng)
+    X = manifold_signals(*generator.uniform(2, 5, (2, count)), 50)
+    return Pairs(Identity(50), X + noise_std * generator.standard_normal(X.shape), X)

@@ -23,12 +23,14 @@ def demo(train: int = 50_000, test: int = 20_000, seed: int = 0) -> Report:
     delay = (fresh.Y.shape[1] - fresh.X.shape[1]) // 2
     error = float(np.mean(np.sum((recovered - fresh.X) ** 2, axis=1)))
     untouched = np.mean(np.sum((fresh.Y[:, delay : delay + 200] - fresh.X) ** 2, axis=1))
+    blurring = median_seconds(lambda: fresh.A(fresh.X))
+    predicting = median_seconds(lambda: estimator.predict(fresh.Y))
     lines = [
         f"Learned:        {train:,} pairs in {fitting:.2f} s",
         f"Squared error:  {error:.2f} a signal (forecast {estimator.risk_:.2f}; "
         f"{untouched:.2f} before deblurring)",
-        f"Convolution:    {test / median_seconds(lambda: fresh.A(fresh.X)):,.0f} signals/s",
-        f"Reconstruction: {test / median_seconds(lambda: estimator.predict(fresh.Y)):,.0f} signals/s",
+        f"Convolution:    {test / blurring:,.0f} signals/s",
+        f"Reconstruction: {test / predicting:,.0f} signals/s",
     ]
     shown = np.argsort(np.sum(fresh.X**2, axis=1))[[test // 2, 3 * test // 4, 9 * test // 10]]
 

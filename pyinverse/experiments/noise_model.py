@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import plot
+from ..affine.comparison import asymmetry
 from ..affine.gradient import train_affine, train_regularizer
 from ..affine.sample import PairSummary, Sample
 from ..affine.selection import select
 from ..affine.statistics import Statistics
 from ..affine.tikhonov import solve_tikhonov
-from ..affine.comparison import asymmetry
 from ..affine.unweighted import UnweightedProblem
 from ..arrays import Array
 from ..text import format_table
@@ -65,7 +65,9 @@ class _Trial:
         }
         learned = UnweightedProblem(raw)
         for family in _FAMILIES if steps else ():
-            self.maps[f"Learned {family}"] = train_regularizer(learned, family.lower(), 1e-6, steps).W
+            self.maps[f"Learned {family}"] = train_regularizer(
+                learned, family.lower(), 1e-6, steps
+            ).W
         self.maps["Best scalar ridge"] = best_ridge(optimal, raw)
         self.risks = {
             split: {name: on.risk(W, raw.intercept(W)) for name, W in self.maps.items()}
@@ -141,7 +143,8 @@ def speech(
     """Dereverberation under wind. `data` holds the folders train and test."""
     rng = np.random.default_rng(seed)
     frames = [datasets.speech_frames(Path(data) / split) for split in ("train", "test")]
-    risks, figures = {}, {}
+    risks = {}
+    figures: dict[str, Callable[[], Any]] = {}
     for level in track(levels):
         train, test = (datasets.speech(part, level, rng) for part in frames)
         trial = _Trial(train, test, steps)

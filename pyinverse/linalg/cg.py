@@ -74,11 +74,13 @@ def cg(
     if not result.converged:
         worst = int(np.argmax(result.residual))
         warn_unconverged(
-            f"Conjugate gradients left {member_name('b', worst, result.residual.shape)} at relative "
-            f"residual {result.residual.max():.1e} after {result.iterations} iterations. "
+            f"Conjugate gradients left {member_name('b', worst, result.residual.shape)} at "
+            f"relative residual {result.residual.max():.1e} after {result.iterations} iterations. "
             "Raise max_iterations, or give a preconditioner."
         )
-    return CGResult(returned_like(result.x, b), result.iterations, result.residual, result.converged)
+    return CGResult(
+        returned_like(result.x, b), result.iterations, result.residual, result.converged
+    )
 
 
 def _as_map(given: Any, name: str) -> LinearMap:

@@ -1,7 +1,7 @@
 """One general Sylvester equation, by real Schur forms and a recursive blocked solve."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from ..arrays import Array
 
@@ -49,7 +49,7 @@ def _substitute(a: Array, b: Array, x: Array) -> bool:
     if max(x.shape) <= _BLOCK:
         from scipy.linalg import get_lapack_funcs
 
-        (trsyl,) = get_lapack_funcs(("trsyl",), (x,))
+        trsyl: Any = get_lapack_funcs("trsyl", (x,))
         solution, scale, perturbed = trsyl(a, b, x)
         x[...] = solution / scale
         return not perturbed

@@ -8,8 +8,7 @@ EPS = float(np.finfo(np.float64).eps)
 
 
 def symmetrized(matrix: Array) -> Array:
-    result: Array = (matrix + matrix.swapaxes(-1, -2)) / 2
-    return result
+    return (matrix + matrix.swapaxes(-1, -2)) / 2
 
 
 def significant_eigenpairs(matrix: Array) -> tuple[Array, Array]:
@@ -30,8 +29,7 @@ def root(matrix: Array) -> Array:
     """F of shape (n, rank) with ``F Fᵀ = matrix``."""
     correlation, scale = _equilibrated(matrix)
     values, vectors = significant_eigenpairs(correlation)
-    result: Array = np.where(np.isfinite(scale), scale, 0)[:, None] * vectors * np.sqrt(values)
-    return result
+    return np.where(np.isfinite(scale), scale, 0)[:, None] * vectors * np.sqrt(values)
 
 
 def whitener(matrix: Array) -> Array:
@@ -45,8 +43,7 @@ def whitener(matrix: Array) -> Array:
     except np.linalg.LinAlgError:
         pass
     values, vectors = significant_eigenpairs(correlation)
-    result: Array = (vectors / np.sqrt(values)).T / scale
-    return result
+    return (vectors / np.sqrt(values)).T / scale
 
 
 def triangular_inverse(lower: Array) -> Array:

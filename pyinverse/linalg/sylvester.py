@@ -82,7 +82,9 @@ def _eigh(matrices: Array) -> tuple[Array, Array]:
 def _batch_of(given: dict[str, Array], shape: Shape) -> Shape:
     require_same_device(**given)
     if given["q"].shape[-2:] != shape:
-        raise ValueError(f"q must have shape (..., {shape[0]}, {shape[1]}), not {given['q'].shape}.")
+        raise ValueError(
+            f"q must have shape (..., {shape[0]}, {shape[1]}), not {given['q'].shape}."
+        )
     for name, array in given.items():
         require_finite(array, name)
     batches = {name: array.shape[:-2] for name, array in given.items()}

@@ -114,7 +114,9 @@ class Convolution(SlidingOperator):
         ]
         dense = np.zeros((math.prod(self.bank_shape), m, n))
         for tap in np.argwhere(taps.any(axis=0)):
-            read = [s[k : k + size] for s, k, size in zip(sources, tap, self.out_shape, strict=True)]
+            read = [
+                s[k : k + size] for s, k, size in zip(sources, tap, self.out_shape, strict=True)
+            ]
             grid = np.stack(np.meshgrid(*read, indexing="ij")).reshape(len(read), m)
             rows = np.flatnonzero((grid >= 0).all(axis=0))
             columns = np.ravel_multi_index(tuple(grid[:, rows]), self.in_shape)

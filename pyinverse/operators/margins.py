@@ -74,7 +74,11 @@ class TransposedSum:
         # A margin's slab covers the interior on earlier axes, and corners too on later ones.
         self._slabs = []
         for margin in self._margins:
-            box = [*map(range, shape[: margin.axis]), margin.places, *self._spans[margin.axis + 1 :]]
+            box = [
+                *map(range, shape[: margin.axis]),
+                margin.places,
+                *self._spans[margin.axis + 1 :],
+            ]
             self._slabs.append(
                 forward.transposed(tuple(span.start for span in box), tuple(map(len, box)))
             )

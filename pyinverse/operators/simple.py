@@ -21,11 +21,15 @@ from .base import Operator
 def multiply_rows(x: Array, matrix: Array, out: Array, offset: Array | None = None) -> bool:
     """``out = x @ matrix + offset`` on flattened rows; says whether all was finite."""
     x, out = x.reshape(len(x), len(matrix)), out.reshape(len(x), matrix.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        np.matmul(x, matrix, out=out)
-        if offset is not None:
-            out += offset
-    return all_finite(out)
+    # In pieces, so that the later passes find the product in cache.
+    for part in row_slices(x, min(matrix.shape[1], 512)):
+        with np.errstate(over="ignore", invalid="ignore"):
+            product = np.matmul(x[part], matrix, out=out[part])
+            if offset is not None:
+                product += offset
+        if not all_finite(product):
+            return False
+    return True
 
 
 class Matrix(Operator):

@@ -41,8 +41,7 @@ def durbin(autocovariance: Array) -> tuple[Array, Array]:
 
 
 def _peak(rows: Array) -> Array:
-    peak: Array = np.maximum(rows.max(axis=-1), -rows.min(axis=-1))
-    return peak
+    return np.maximum(rows.max(axis=-1), -rows.min(axis=-1))
 
 
 class ToeplitzInverse:
@@ -57,8 +56,8 @@ class ToeplitzInverse:
         column, row = matrix.column / self._scale, matrix.row / self._scale
         self._matrix, self._cache = type(matrix)(column, row), Cache()
         probe = np.random.default_rng(0).standard_normal((1, len(column)))
-        for self._approximate in self._approximations():
-            solution = self._refined(probe, self._approximate)
+        for approximate in self._approximations():
+            self._approximate, solution = approximate, self._refined(probe, approximate)
             if solution is not None:
                 break
         else:

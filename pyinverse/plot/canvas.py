@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def new_figure(rows: int, columns: int, size: tuple[float, float], **shared: Any) -> "tuple[Figure, Any]":
+def new_figure(
+    rows: int, columns: int, size: tuple[float, float], **shared: Any
+) -> "tuple[Figure, Any]":
     """A figure of panels, each `size` inches, and its 2-D array of axes."""
     figure: Figure = require_extra("matplotlib.figure", "plot").Figure(
         figsize=(columns * size[0], rows * size[1]), layout="constrained"

@@ -1,6 +1,7 @@
 """The Gaussian prior."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
+    Cache,
+    Constant,
+    as_array,
     Moments,
     Shape,
     as_examples,
@@ -17,18 +21,25 @@ from ..arrays import (
     require_choice,
     require_integer,
 )
-from ..covariances import FAMILIES, Covariance, FullCov, as_covariance, oas_weight, shrunk
+from ..covariances import FAMILIES, DiagonalCov, IsotropicCov, FullCov, as_covariance, oas_weight, shrunk
 from ..covariances.independent import overall_mean
+from ..covariances.spectra import cosine_filter, cosine_spectrum
+from ..linalg.cg import signal_dots
+from .base import DEFAULT_SMOOTHING, Prior, as_prior
 
 _LARGEST_FULL = 4096
 _PLENTY = 10  # Examples for each sample of a signal.
 
 
-class GaussianPrior:
+class GaussianPrior(Prior):
     """Signals with this `mean`, a number or a signal, and covariance `cov`."""
+
+    has_density = True
 
     def __init__(self, mean: ArrayLike, cov: Any) -> None:
         self.mean, self.cov = as_parameter(mean, "mean"), as_covariance(cov, "cov")
+        self.sigma = DEFAULT_SMOOTHING * float(np.sqrt(np.mean(self.cov.std**2)))
+        self._cache = Cache()
 
     @classmethod
     def fit(cls, X: Any, ndim: int = 1, family: str = "auto") -> Self:
@@ -63,18 +74,53 @@ class GaussianPrior:
                 f"The prior's mean has shape {self.mean.shape}, but signals have {shape}."
             ) from None
 
+    def require_fit(self, shape: Shape) -> None:
+        self.mean_of(shape)
+        self.cov.signal_ndim(shape)
+
+    def _signal_shape(self, x: ArrayLike) -> Shape:
+        whole = as_array(x, "x").shape
+        return as_shape(whole[-max(self.mean.ndim, self.cov.signal_ndim(whole)) :], "x's shape")
+
+    def mean_like(self, x: Array) -> Array:
+        """The mean, to broadcast against (rows, *shape) signals."""
+        shape = x.shape[1:]
+        return self._cache.get_or_make(
+            shape, lambda: Constant(self.mean_of(shape) if self.mean.ndim else self.mean)
+        ).like(x)
+
+    def density_rows(self, x: Array) -> tuple[Array, Array]:
+        centred = x - self.mean_like(x)
+        score = -self.cov.solver(x.shape[1:])(centred)
+        return signal_dots(centred, score, x.ndim - 1).reshape(-1) / 2, score
+
+    def denoise_rows(self, x: Array, sigma: float) -> Array:
+        shape, mean = x.shape[1:], self.mean_like(x)
+        smooth = self._cache.get_or_make((shape, sigma), lambda: self._smoother(shape, sigma))
+        return mean + smooth(x - mean)
+
+    def _smoother(self, shape: Shape, sigma: float) -> Callable[[Array], Array]:
+        """Exact, except that a large stationary signal is taken to be reflected at its edges."""
+        n, lags = math.prod(shape), self.cov.lags(shape)
+        if isinstance(self.cov, IsotropicCov | DiagonalCov):
+            gains = Constant(np.asarray(self.cov.var / (self.cov.var + sigma**2)))
+            return lambda x: x * gains.like(x)
+        if lags is not None and n > _LARGEST_FULL // 2:
+            power = cosine_spectrum(lags, shape).clip(0)
+            return cosine_filter(power / (power + sigma**2))
+        S = self.cov.to_dense(shape)
+        matrix = Constant(np.linalg.solve(S + sigma**2 * np.eye(n), S))
+        return lambda x: (x.reshape(len(x), n) @ matrix.like(x)).reshape(x.shape)
+
     def sample(self, shape: Any, size: Any = None, rng: Any = None) -> Array:
-        draws: Array = self.cov.sample(shape, size, rng) + self.mean_of(as_shape(shape))
-        return draws
+        return self.cov.sample(shape, size, rng) + self.mean_of(as_shape(shape))
 
     def __repr__(self) -> str:
         return f"<GaussianPrior with {self.cov!r}>"
 
 
 def as_gaussian_prior(prior: Any) -> GaussianPrior:
-    """A covariance stands for the zero-mean prior."""
-    if isinstance(prior, Covariance):
-        return GaussianPrior(0, prior)
-    if not isinstance(prior, GaussianPrior):
+    gaussian = as_prior(prior)
+    if not isinstance(gaussian, GaussianPrior):
         raise TypeError(f"prior must be a GaussianPrior, not {type(prior).__name__}.")
-    return prior
+    return gaussian

@@ -1,6 +1,6 @@
 """The kernels in Numba: serial, without the GIL, under a thread pool."""
 
-from . import banded, cholesky, spectral
+from . import banded, cholesky, langevin, spectral
 from .correlate import Correlator
 
 
@@ -13,3 +13,9 @@ class NumbaBackend:
     eigh = staticmethod(spectral.eigh)
     divide_by_sums = staticmethod(spectral.divide_by_sums)
     durbin = staticmethod(spectral.durbin)
+    propose = staticmethod(langevin.propose)
+    accept = staticmethod(langevin.accept)
+    sweep = staticmethod(langevin.sweep)
+
+    def fuses(self, weights: int) -> bool:
+        return weights < 20_000

@@ -187,5 +187,7 @@ class Correlator:
         product = scipy.fft.rfftn(tiles, axes=self._axes, workers=threads)
         with np.errstate(over="ignore", invalid="ignore"):
             product *= self._spectra_of(self._taps[which]) if spectra is None else spectra[which]
-        tiles = scipy.fft.irfftn(product, self._lengths(), self._axes, overwrite_x=True, workers=threads)
+        tiles = scipy.fft.irfftn(
+            product, self._lengths(), self._axes, overwrite_x=True, workers=threads
+        )
         return _scatter_tiles(tiles, step, begin, out)

@@ -1,0 +1,82 @@
+"""A batch of signals that algorithms visit block by block, wherever it is stored."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .checks import leading_blocks, require_finite, split_batch
+from .chunks import output_array, rows_per_chunk
+from .convert import Array, Shape, as_array, contiguous, is_instance, returned_like, working_dtype
+
+# f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
+BlockFunction: TypeAlias = Callable[[Array, int], Any]
+
+
+def as_batch(value: Any, name: str, shape: Shape) -> "Batch":
+    if is_instance(value, "dask.array", "Array"):
+        from .distributed import DaskBatch
+
+        return DaskBatch(value, name, shape)
+    return Batch(value, name, shape)
+
+
+class Batch:
+    """In this process. Its signals are checked to be finite."""
+
+    def __init__(self, value: Any, name: str, shape: Shape) -> None:
+        self.original, self.name, self.shape = value, name, shape
+        self.array = self._checked(value)
+        self.batch_shape = split_batch(self.array, shape, name)
+        self.count, self.dtype = math.prod(self.batch_shape), working_dtype(self.array)
+
+    def _checked(self, value: Any) -> Array:
+        array = as_array(value, self.name)
+        split_batch(array, self.shape, self.name)
+        require_finite(array, self.name)
+        return array
+
+    def _blocks(self) -> Iterator[tuple[tuple[Any, ...], Array, int]]:
+        first, limit = 0, rows_per_chunk(self.array, math.prod(self.shape))
+        for index in leading_blocks(self.batch_shape, limit) if self.count else ():
+            rows = contiguous(self.array[index], self.dtype).reshape(-1, *self.shape)
+            yield index, rows, first
+            first += len(rows)
+
+    def rows(self) -> Array:
+        """All signals at once."""
+        return contiguous(self.array, self.dtype).reshape(-1, *self.shape)
+
+    def total(self, function: BlockFunction) -> Any:
+        """The sum of `function` over the blocks."""
+        parts = (function(rows, first) for _, rows, first in self._blocks())
+        return functools.reduce(operator.add, parts)
+
+    def signals(self, function: BlockFunction, shape: Shape, out: Any = None) -> Array:
+        """The signals of `shape` that `function` makes of each block, as the caller's kind."""
+        result = output_array(out, self.batch_shape + shape, self.dtype, **{self.name: self.array})
+        overlap = out is not None and np.may_share_memory(result, self.array)
+        target = np.empty_like(result) if overlap else result
+        for index, rows, first in self._blocks():
+            target[index] = function(rows, first).reshape(target[index].shape)
+        if overlap:
+            result[...] = target
+        return returned_like(result, self.original) if out is None else out
+
+    def advance(self, function: Callable[[Array, int, Any], Any], states: Any = None) -> Any:
+        """``function(rows, first, state)`` for each block. The new states stay beside the data."""
+        return {
+            first: function(rows, first, None if states is None else states[first])
+            for _, rows, first in self._blocks()
+        }
+
+    def total_of(self, states: Any, select: Callable[[Any], Any]) -> Any:
+        return functools.reduce(operator.add, map(select, states.values()))
+
+    def signals_of(
+        self, states: Any, select: Callable[[Any], Array], shape: Shape, out: Any = None
+    ) -> Array:
+        return self.signals(lambda rows, first: select(states[first]), shape, out)

@@ -1,0 +1,71 @@
+"""A noise covariance for each group of observations."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, to_device_of
+from .base import Covariance
+from .independent import IsotropicCov
+
+
+def group_rows(labels: Array) -> Iterator[tuple[int, Any]]:
+    """Each label that occurs, with the index of its rows: a slice where they lie together."""
+    order = np.argsort(labels, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(labels) else ():
+        together = rows[-1] - rows[0] == len(rows) - 1
+        yield int(labels[rows[0]]), slice(int(rows[0]), int(rows[-1]) + 1) if together else rows
+
+
+class GroupedCov:
+    """Observation i of the flattened batch has the covariance ``self[self.labels[i]]``.
+
+    `covs` is a covariance for each group, or an array of their isotropic variances.
+    """
+
+    def __init__(self, covs: Sequence[Covariance] | Array, labels: Array, ndim: int = 1) -> None:
+        self.labels, self.ndim = np.asarray(labels), ndim
+        if not isinstance(covs, np.ndarray) and all(isinstance(c, IsotropicCov) for c in covs):
+            covs = np.array([cov.std**2 for cov in covs])
+        self.covs = covs
+
+    @property
+    def levels(self) -> Array | None:
+        """Each group's variance, if all are isotropic."""
+        return self.covs if isinstance(self.covs, np.ndarray) else None
+
+    def __len__(self) -> int:
+        return len(self.covs)
+
+    def __getitem__(self, group: int) -> Covariance:
+        member = self.covs[group]
+        return member if isinstance(member, Covariance) else IsotropicCov(var=member)
+
+    @property
+    def std(self) -> Array:
+        """Row g broadcasts against an observation of group g."""
+        levels = self.levels
+        stds = np.sqrt(levels) if levels is not None else np.stack(np.broadcast_arrays(*(c.std for c in self.covs)))
+        return stds.reshape(len(stds), *[1] * (self.ndim + 1 - stds.ndim), *stds.shape[1:])
+
+    def for_rows(self, first: int, count: int) -> "GroupedCov":
+        return GroupedCov(self.covs, self.labels[first : first + count], self.ndim)
+
+    def solve_rows(self, r: Array) -> Array:
+        """``S⁻¹ r``, for a row of `r` for each label."""
+        if len(self) == 1:
+            return self[0].solver(r.shape[1:])(r)
+        if self.levels is not None and self.levels.all():
+            variances = to_device_of(self.levels[self.labels], r, r.dtype)
+            return r / variances.reshape(-1, *[1] * (r.ndim - 1))
+        solved = np.empty_like(r)
+        for group, rows in group_rows(self.labels):
+            solved[rows] = self[group].solver(r.shape[1:])(r[rows])
+        return solved
+
+    def public(self) -> "Covariance | GroupedCov":
+        return self[0] if len(self) == 1 else self
+
+    def __repr__(self) -> str:
+        return f"<GroupedCov of {len(self)} {type(self[0]).__name__}>"

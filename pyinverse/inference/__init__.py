@@ -1,0 +1,11 @@
+"""From observations to signals, their uncertainty and the noise."""
+
+from .admm import admm, agem_admm
+from .agem import agem
+from .baselines import daep, dmsp
+from .deconvolve import deconvolve
+from .exact import Posterior
+from .mala import mala
+from .reconstruct import reconstruct
+from .result import Result
+from .sampling import SamplerState

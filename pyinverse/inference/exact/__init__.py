@@ -1,0 +1,4 @@
+"""Exact posteriors, for Gaussian priors of any size and for mixtures."""
+
+from .dense import DenseModel
+from .posterior import Posterior

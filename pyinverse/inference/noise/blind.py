@@ -1,0 +1,214 @@
+"""A prior and a noise level from the observations alone.
+
+The prior's spectrum is ``level / (corner + L)^slope``, where L is the Laplacian's symbol.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Array, Batch, Shape, require_memory, to_device_of, to_host
+from ...covariances import GroupedCov, StationaryCov
+from ...covariances.spectra import fast_shape, outer_product
+from ...operators.structure import Blur, blur_of, convolved
+from ...priors import GaussianPrior
+from ..exact import Posterior
+from ..exact.stationary import stationary_lags
+from ..problem import Problem
+from .whittle import Periodogram, fit_across_gaps, fit_powers, pooled
+
+CRITERIA = ("likelihood", "gcv", "discrepancy")
+
+_LEVEL, _SLOPE, _CORNER, _NOISE = range(4)  # All but the slope are logarithms.
+_STEEPEST = 3.0
+_QUIETEST = 1e-10  # The least noise, as a share of the observations' power.
+_SHORTEST_PERIODOGRAM = 32
+_REACH = (2048, 48, 12)  # Of the prior's root, in 1-D, 2-D and 3-D.
+
+
+@dataclass(frozen=True)
+class BlindFit:
+    """A prior for each group of `noise`; its signals have unknown constant levels."""
+
+    priors: list[GaussianPrior]
+    noise: GroupedCov
+    slopes: Array
+
+    def posterior(self, problem: Problem) -> Posterior:
+        return Posterior(problem.A, self.priors, self.noise, free_mean=True)
+
+
+def laplacian_symbol(grid: Shape) -> Array:
+    """At each frequency of a real FFT."""
+    frequencies = [*map(np.fft.fftfreq, grid[:-1]), np.fft.rfftfreq(grid[-1])]
+    return sum(np.ix_(*(4 * np.sin(np.pi * f) ** 2 for f in frequencies)), np.zeros(()))
+
+
+def smooth_covariance(shape: Shape, level: float, slope: float, corner: float) -> StationaryCov:
+    """As the autocorrelation of a short filter, so that it is semidefinite and cheap to apply.
+
+    That leaves out power at the very lowest frequencies, which the data fix anyway.
+    """
+    from scipy.fft import irfftn
+
+    longest = min(_REACH[len(shape) - 1], 2 * max(shape))
+    corner = max(corner, (3 / longest) ** 2)
+    reach = [min(longest, math.ceil(12 / corner**0.5)) if n > 1 else 0 for n in shape]
+    grid = fast_shape(tuple(4 * r + 1 for r in reach))
+    root = irfftn(math.sqrt(level) * (corner + laplacian_symbol(grid)) ** (-slope / 2), grid)
+    root = root[np.ix_(*(np.arange(-r, r + 1) for r in reach))]
+    # Flat in the middle and smooth at its ends, so that the taper leaks nothing to high frequencies.
+    root *= outer_product([np.exp(-12 * (np.arange(-r, r + 1) / max(r, 1)) ** 4) for r in reach])
+    lags = convolved(root, root)
+    return StationaryCov(lags[len(lags) // 2 :] if len(shape) == 1 else lags)
+
+
+@dataclass(frozen=True)
+class _Bins:
+    """Directions in which y's components are independent, merged where the model is alike."""
+
+    summary: Callable[[Array], Array]  # From observations to (rows, bins) powers.
+    gain: Array
+    symbol: Array
+    weights: Array
+    noise_shape: Array  # The noise's power, for a level of one.
+    fixed: tuple[float, float] | None = None  # The slope and corner, where the gain includes them.
+
+    def model(self, parameters: Array) -> tuple[Array, Array]:
+        level, slope, corner, noise = parameters.T[..., None]
+        shifted = np.exp(corner) + self.symbol
+        signal, noise = self.gain * np.exp(level) * shifted**-slope, np.exp(noise) * self.noise_shape
+        parts = [signal, -signal * np.log(shifted), -signal * slope * np.exp(corner) / shifted, noise]
+        return signal + noise, np.stack(parts, axis=2) / (signal + noise)[..., None]
+
+
+def _spectral_bins(blur: Blur, known: GroupedCov | None) -> _Bins:
+    periodogram = Periodogram(blur)
+    gain = periodogram.expected(blur.autocorrelation).ravel()
+    symbol, noise = laplacian_symbol(periodogram.segment).ravel(), np.ones_like(gain)
+    if known is not None:
+        lags = stationary_lags(known[0], blur.grid)[0]
+        noise = periodogram.expected(lags / lags.max()).ravel().clip(1e-14) if lags.any() else noise
+    used = np.flatnonzero(periodogram.weights)
+    keys = [np.round(8 * np.log(symbol[used])), np.round(4 * np.log(gain[used] / gain.max() + 1e-14)), np.round(4 * np.log(noise[used]))]
+    cells = np.unique((keys[0] * 1024 + keys[1]) * 1024 + keys[2], return_inverse=True)[1]
+    order, counts = used[np.argsort(cells, kind="stable")], np.bincount(cells)
+
+    def merged(values: Array) -> Array:
+        return np.add.reduceat(values[..., order], np.cumsum(counts) - counts, axis=-1) / counts
+
+    weights = merged(periodogram.weights.ravel()) * counts
+    return _Bins(lambda y: merged(to_host(periodogram.powers(y))), merged(gain), merged(symbol), weights, merged(noise))
+
+
+def _dense_bins(problem: Problem, known: GroupedCov | None, slope: float) -> _Bins:
+    from scipy.linalg import eigh, null_space
+
+    A, shape, corner = problem.A, problem.A.in_shape, (3 / max(problem.A.in_shape)) ** 2
+    require_memory(6 * sum(A.shape) ** 2, "Fitting a prior for this operator", "Give a prior.")
+    dense, noise = A.to_dense(), np.eye(A.shape[0])
+    if known is not None and np.all(known[0].std):
+        noise = known[0].to_dense(A.out_shape) / np.mean(known[0].std ** 2) + 1e-12 * noise
+    prior = smooth_covariance(shape[-3:], 1, slope, corner).to_dense(shape)
+    # Each signal's constant level is unknown, so its direction says nothing.
+    level = dense.sum(axis=1)[None]
+    rest = null_space(level) if len(dense) > 1 and np.sum(level**2) > 1e-3 * np.sum(dense**2) else np.eye(len(dense))
+    gain, axes = eigh(rest.T @ dense @ prior @ dense.T @ rest, rest.T @ noise @ rest)
+    axes, ones = rest @ axes, np.ones_like(gain)
+
+    def summary(y: Array) -> Array:
+        return to_host((y.reshape(len(y), -1) @ to_device_of(axes, y)) ** 2)
+
+    return _Bins(summary, gain.clip(0), ones, ones / 2, ones, (slope, corner))
+
+
+def _fit_groups(bins: _Bins, powers: Array, levels: Array | None) -> tuple[Array, Array]:
+    """Each row's parameters and log likelihood. Fits are in units of the row's own power."""
+    size = np.maximum(powers @ bins.weights / bins.weights.sum(), 1e-280)
+    units, gain = np.log(size), float(np.log(bins.gain.max() or 1))
+    lowest = float(np.log(bins.symbol.min() / 4))
+    low = np.array([-60 - gain, 0, lowest, math.log(_QUIETEST)])
+    high = np.array([30 - gain, 0 if bins.fixed else _STEEPEST, 3, 3])
+    relative, fits = powers / size[:, None], []
+    for slope in [0.0] if bins.fixed else [0.5, 2.0]:
+        shape = bins.gain * (np.exp(lowest + 3) + bins.symbol) ** -slope
+        quiet = np.quantile(relative / bins.noise_shape, 0.25, axis=1) + _QUIETEST
+        start = np.stack(np.broadcast_arrays(-np.log(np.average(shape, weights=bins.weights) or 1), slope, lowest + 3, np.log(quiet)), axis=1)
+        if levels is None:
+            fits.append(fit_powers(bins.model, start, relative, bins.weights, low, high))
+            continue
+        fixed, rows = np.log(np.maximum(levels / size, _QUIETEST)), []
+        for row, noise in enumerate(fixed):
+            bounds = np.append(low[:_NOISE], noise), np.append(high[:_NOISE], noise)
+            rows.append(fit_powers(bins.model, start[[row]], relative[[row]], bins.weights, *bounds))
+        parameters, values = map(np.concatenate, zip(*rows, strict=True))
+        fits.append((parameters, values))
+    all_parameters, all_values = map(np.array, zip(*fits, strict=True))
+    best = all_values.argmax(axis=0), np.arange(len(powers))
+    parameters = all_parameters[best] + units[:, None] * [1, 0, 0, 1]
+    return parameters, all_values[best] - units * bins.weights.sum()
+
+
+def _retuned(bins: _Bins, parameters: Array, power: Array, criterion: str, known: bool) -> Array:
+    """With the ratio of signal to noise chosen by another criterion, and the shape kept."""
+    shifts = np.linspace(-12, 12, 481)
+    trials = parameters + shifts[:, None] * [1, 0, 0, 0]
+    left = bins.model(trials)[1][..., _NOISE]  # The share of each component left as residual.
+    shares = bins.weights / bins.weights.sum()
+    residual = (left**2 * power / bins.noise_shape) @ shares
+    if criterion == "discrepancy":
+        return trials[np.argmin(abs(np.log(residual + 1e-300) - parameters[_NOISE]))]
+    best = np.argmin(residual / (left @ shares) ** 2)
+    change = 0 if known else np.log(residual[best] / (left[best] @ shares) + 1e-300) - parameters[_NOISE]
+    return trials[best] + change * np.array([1, 0, 0, 1])
+
+
+def fit_blind(
+    problem: Problem, noise: GroupedCov | str, groups: Any, criterion: str = "likelihood"
+) -> BlindFit:
+    if noise not in ("auto", "isotropic") and isinstance(noise, str):
+        raise ValueError(
+            f"Without a prior, {noise} noise cannot be told from the signal: only their sum is seen. "
+            "Give a noise covariance fitted on a stretch of pure noise, or a prior fitted on examples."
+        )
+    known = noise if isinstance(noise, GroupedCov) else None
+    groupings = [known.labels] if known and len(known) > 1 else problem.groupings(groups)
+    blur = blur_of(problem.A)
+    if blur is not None and (problem.A.shape[0] < _SHORTEST_PERIODOGRAM or (blur.mask and problem.is_small)):
+        blur = None
+    if blur is None and max(problem.A.shape) > 4096:
+        raise ValueError("Without a prior, an operator this large must be a Convolution, perhaps masked.")
+    choices = [_spectral_bins(blur, known)] if blur else [_dense_bins(problem, known, s) for s in (0, 1, 2)]
+
+    def fit(batch: Batch) -> BlindFit:
+        candidates = []
+        for bins in choices:
+            powers = np.concatenate(batch.total(lambda y, first, bins=bins: [bins.summary(y)]))
+            for labels in groupings:
+                counts, means = np.bincount(labels), pooled(powers, labels)
+                owners = known.labels[np.unique(labels, return_index=True)[1]] if known else []
+                levels = np.array([np.mean(known[g].std ** 2) for g in owners]) if known else None
+                parameters, values = _fit_groups(bins, means, levels)
+                size = 2 if bins.fixed else 4
+                score = counts @ values - size / 2 * np.log(np.maximum(counts * bins.weights.sum(), 8)).sum()
+                covs = [known[g] for g in owners] if known else None
+                candidates.append((score, bins, labels, means, parameters, covs))
+        _, bins, labels, means, parameters, covs = max(candidates, key=lambda candidate: candidate[0])
+        if criterion != "likelihood":
+            retune = partial(_retuned, bins, criterion=criterion, known=known is not None)
+            parameters = np.array(list(map(retune, parameters, means)))
+        shapes = [bins.fixed or (row[_SLOPE], math.exp(row[_CORNER])) for row in parameters]
+        priors = [
+            GaussianPrior(0, smooth_covariance(problem.A.in_shape[-3:], math.exp(level), *shape))
+            for level, shape in zip(parameters[:, _LEVEL], shapes, strict=True)
+        ]
+        found = problem.grouped(covs or np.exp(parameters[:, _NOISE]), labels)
+        return BlindFit(priors, found, np.array(shapes)[:, 0])
+
+    if blur is None:
+        return fit(problem.Y)
+    return fit_across_gaps(problem, blur, fit, lambda found: found.posterior(problem))

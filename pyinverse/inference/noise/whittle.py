@@ -1,0 +1,145 @@
+"""Periodograms of observations, and Whittle's likelihood for models of them."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import TypeVar
+
+import numpy as np
+
+from ...arrays import Array, Batch, Shape, row_slices, scipy_for, to_device_of, to_host
+from ...covariances.spectra import cropped, outer_product, spectrum_on
+from ...operators import Convolution
+from ...operators.structure import Blur, convolved
+from ..exact import Posterior
+from ..problem import Problem
+
+_Fit = TypeVar("_Fit")
+# model(parameters (fits, p)) is the power (fits, bins), and its logarithm's gradient (fits, bins, p).
+Model = Callable[[Array], tuple[Array, Array]]
+
+_FILLS = 6
+
+
+class Periodogram:
+    """The mean power of Hann-tapered segments. Untapered, loud bands leak into quiet ones, and the
+    noise comes out several times too high."""
+
+    def __init__(self, blur: Blur) -> None:
+        grid, kernel = blur.grid, blur.convolution.kernel.shape
+        longest = (8192, 512, 64)[len(grid) - 1]
+        self.grid = grid
+        self.segment = tuple(min(n, max(longest, 4 * k)) for n, k in zip(grid, kernel, strict=True))
+        self._tapers = [np.hanning(size + 2)[1:-1] for size in self.segment]
+        self._starts = [
+            np.linspace(0, n - size, math.ceil(2 * (n - size) / size) + 1).astype(int).tolist()
+            for n, size in zip(grid, self.segment, strict=True)
+        ]
+        # How many independent powers a frequency stands for. The taper wastes half of each axis,
+        # and overlap wins most of that back.
+        worth = math.prod(n / size - 0.49 if n > 1 else 1 for n, size in zip(grid, self.segment, strict=True))
+        self.weights = np.full((*self.segment[:-1], self.segment[-1] // 2 + 1), worth)
+        self.weights[..., 0] /= 2
+        self.weights.flat[0] = 0  # The mean is removed.
+
+    def expected(self, lags: Array) -> Array:
+        """What a process with these lags gives on average."""
+        lags = cropped(lags, self.segment)
+        windows = [convolved(taper, taper) / (taper @ taper) for taper in self._tapers]
+        window = outer_product([cropped(w, (k // 2 + 1,)) for w, k in zip(windows, lags.shape, strict=True)])
+        return spectrum_on(lags * window, self.segment).clip(0)
+
+    def powers(self, y: Array) -> Array:
+        """(rows, frequencies)."""
+        taper, axes = outer_product(self._tapers), tuple(range(1, y.ndim))
+        share, taper = to_device_of(taper / taper.sum(), y), to_device_of(taper / np.linalg.norm(taper), y)
+        total, corners = 0.0, list(product(*self._starts))
+        for corner in corners:
+            window = (slice(start, start + size) for start, size in zip(corner, self.segment, strict=True))
+            piece = y[(slice(None), *window)]
+            piece = (piece - (piece * share).sum(axis=axes, keepdims=True)) * taper
+            spectrum = scipy_for(y, "fft").rfftn(piece, axes=axes)
+            total = total + (spectrum.real**2 + spectrum.imag**2)
+        return np.reshape(total, (len(y), -1)) / len(corners)
+
+
+def pooled(rows: Array, labels: Array) -> Array:
+    """The mean of each group's rows."""
+    counts = np.bincount(labels)
+    sums = np.add.reduceat(rows[np.argsort(labels, kind="stable")], np.cumsum(counts) - counts)
+    return sums / counts[:, None]
+
+
+def fit_powers(
+    model: Model, start: Array, powers: Array, weights: Array, low: Array, high: Array
+) -> tuple[Array, Array]:
+    """The parameters that fit each row of `powers`, and their log likelihoods, by Fisher scoring."""
+
+    def likelihood(expected: Array, rows: Array) -> Array:
+        return -(np.log(expected) + powers[rows] / expected) @ weights
+
+    parameters, values = np.clip(start, low, high), np.empty(len(start))
+    for part in row_slices(start, powers.shape[1] * (start.shape[1] + 4)):
+        rows = np.arange(len(start))[part]
+        damping, (expected, slopes) = np.full(len(rows), 1e-2), model(parameters[rows])
+        values[rows] = likelihood(expected, rows)
+        for _ in range(150):
+            now = parameters[rows]
+            gradient = (((powers[rows] / expected - 1) * weights)[:, None] @ slopes)[:, 0]
+            free = ~((now <= low) & (gradient <= 0) | (now >= high) & (gradient >= 0))
+            fisher = (slopes.mT * weights) @ slopes * free[:, None] * free[:, :, None]
+            scale = np.diagonal(fisher, 0, 1, 2)
+            fisher += (damping[:, None] * (scale + 1e-6 * weights.sum()))[:, None] * np.eye(len(low))
+            move = np.linalg.solve(fisher, (gradient * free)[..., None])[..., 0]
+            trial = np.clip(now + move / np.maximum(1, abs(move).max(axis=1, keepdims=True) / 3), low, high)
+            new_expected, new_slopes = model(trial)
+            gain = likelihood(new_expected, rows) - values[rows]
+            better = gain > 0
+            parameters[rows[better]], values[rows[better]] = trial[better], values[rows[better]] + gain[better]
+            expected[better], slopes[better] = new_expected[better], new_slopes[better]
+            damping = np.where(better, np.maximum(damping / 5, 1e-9), damping * 10)
+            going = np.where(better, gain > 1e-3 + 1e-8 * weights.sum(), damping < 1e4)
+            if not going.any():
+                break
+            rows, damping, expected, slopes = rows[going], damping[going], expected[going], slopes[going]
+    return parameters, values
+
+
+def fit_across_gaps(
+    problem: Problem, blur: Blur, fit: Callable[[Batch], _Fit], posterior: Callable[[_Fit], Posterior]
+) -> _Fit:
+    """`fit` needs whole observations. Gaps are drawn from the last fit, in turn with refitting."""
+    if blur.mask is None:
+        return fit(problem.Y)
+    mask, Y = blur.mask, problem.Y
+    fitted = fit(type(Y)(Y.signals(partial(_interpolated, blur), blur.grid), Y.name, blur.grid))
+    for turn in range(_FILLS):
+        redraw = partial(_redrawn, blur, posterior(fitted), turn)
+        fitted = fit(type(Y)(Y.signals(redraw, mask.in_shape), Y.name, blur.grid))
+    return fitted
+
+
+def _with_known(blur: Blur, y: Array, guess: Array) -> Array:
+    assert blur.mask is not None
+    return guess + blur.mask.adjoint(y - blur.mask(guess))
+
+
+def _interpolated(blur: Blur, y: Array, first: int) -> Array:
+    """Each gap takes a mean of the samples near it."""
+    assert blur.mask is not None
+    y, taps = y.astype(np.float64), outer_product([0.3 ** abs(np.arange(-8, 9))] * len(blur.grid))
+    smooth, level = Convolution(taps, blur.grid, "same"), y.mean(axis=1, keepdims=True)
+    nearby = smooth(blur.mask.adjoint(y - level)) / (smooth(blur.mask.adjoint(y[:1] * 0 + 1)) + 1e-4)
+    return _with_known(blur, y, nearby + level.reshape(-1, *[1] * len(blur.grid)))
+
+
+def _redrawn(blur: Blur, posterior: Posterior, turn: int, y: Array, first: int) -> Array:
+    y = y.astype(np.float64)
+    x = posterior.draw_rows(y, first, 1, key=turn).reshape(-1, *posterior.A.in_shape)
+    noises = (posterior.noise[int(label)] for label in posterior.noise.labels[first : first + len(y)])
+    noise = [
+        getattr(cov, "whole", cov).sample(blur.grid, rng=[turn, 1, first + row])
+        for row, cov in enumerate(noises)
+    ]
+    return _with_known(blur, y, blur.convolution(x) + to_device_of(np.stack(noise), y))

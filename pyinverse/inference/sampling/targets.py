@@ -1,0 +1,233 @@
+"""Posteriors in the coordinates that chains move in: ``x = anchor + T z``.
+
+T is the preconditioner. For dense problems it also makes every quadratic term diagonal, and folds
+into a network's outer layers, so that the kernels need no other matrix.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Array, Constant, contiguous, to_device_of, to_host
+from ...backends import backend_for
+from ...backends.contract import Layer
+from ...covariances import Covariance, GroupedCov, group_rows
+from ...covariances.base import singular_error
+from ...covariances.spectra import cosine_filter, cosine_spectrum
+from ...linalg import LinAlgError
+from ...linalg.semidefinite import symmetrized, triangular_inverse, whitener
+from ...operators import Operator
+from ...operators.structure import blur_of
+from ...priors import DAE, GaussianPrior, Prior
+from ...priors.network import between
+from ..exact.stationary import stationary_lags
+from ..problem import DENSE_SIZE
+
+_LEAST_NOISE_KEPT = 0.25
+
+
+@dataclass(frozen=True)
+class Settings:
+    rule: str = "simpson"
+    precondition: bool = True
+    # A denoiser's smoothed prior already holds σ² A Aᵀ of the noise, so take that out of it.
+    absorb: bool = False
+    spread: float = 1.0  # Of the signals, for a prior that does not know its own.
+
+
+class Target(ABC):
+    """For the observations `y`, which share one T."""
+
+    layers: tuple[Layer, ...] | None = None  # Set where the fused kernel can take the steps.
+    prior_is_quadratic = False  # Whether `anchored` already accounts for the whole prior.
+    prior_curvature: Array | float
+    unit: Array  # (observations or 1, n or 1): each element's step, for a step size of one.
+
+    def __init__(self, A: Operator, y: Array, prior: Prior, settings: Settings) -> None:
+        self.A, self.y, self.prior, self.settings = A, y, prior, settings
+        guess = None if isinstance(prior, GaussianPrior) else prior.curvature()
+        self.prior_curvature = settings.spread**-2 if guess is None else guess
+        self._absorbed = prior.sigma**2 if settings.absorb and not prior.has_density else 0.0
+
+    @abstractmethod
+    def to_signal(self, z: Array) -> Array: ...
+
+    @abstractmethod
+    def pull_back(self, gradient: Array) -> Array: ...
+
+    def anchored(self, x: Array) -> tuple[Array, Array, Array]:
+        """The centre, slope and curvature of `backends.contract.Chains`, for (chains, n) anchors."""
+        zeros = np.zeros(x.shape, self.y.dtype, like=x)
+        return zeros, zeros, zeros
+
+    def likelihood_gradient(self, x: Array) -> Array | float:
+        """In z, as far as `anchored` leaves it out."""
+        return 0.0
+
+    def by_chain(self, values: Array, chains: int) -> Array:
+        """From a row for each observation, or one for all, to a row for each of `chains`."""
+        return np.repeat(values, chains // len(values), axis=0)
+
+
+class DenseTarget(Target):
+    """`noise` is a covariance, or an array of each observation's own white level."""
+
+    def __init__(
+        self, A: Operator, y: Array, prior: Prior, noise: Covariance | Array, settings: Settings
+    ) -> None:
+        super().__init__(A, y, prior, settings)
+        self._dense, n = Constant(A.to_dense()), A.shape[1]
+        self._origin, self._precision = np.zeros(n), np.zeros((n, n))
+        size = n * n + (2 * sum(w.size for w in prior.weights) if isinstance(prior, DAE) else 0)
+        self._fuses = backend_for(y).fuses(size)
+        if isinstance(prior, GaussianPrior):
+            factor = whitener(prior.cov.to_dense(A.in_shape))
+            if len(factor) < n:
+                raise LinAlgError("The prior is singular, so it has no density. Use Posterior.sample.")
+            self._origin, self._precision = prior.mean_of(A.in_shape).ravel(), factor.T @ factor
+            self.prior_curvature, self.prior_is_quadratic = self._precision, True
+        elif isinstance(prior, DAE) and self._fuses and not (settings.rule == "paper" and settings.precondition):
+            self._origin, self._precision = prior.biases[-1], np.eye(n) / prior.sigma**2
+        else:
+            self._fuses = False
+        self._levels = None if isinstance(noise, Covariance) else noise
+        if isinstance(noise, Covariance):
+            self._weighted = self._weighted_operator(noise)
+        self.reframe(self.prior_curvature)
+
+    def _kept(self, gains: Array) -> Array:
+        return np.maximum(1 - self._absorbed * gains, _LEAST_NOISE_KEPT)
+
+    def _weighted_operator(self, noise: Covariance) -> Array:
+        """``Se⁻¹ A``."""
+        factor = whitener(noise.to_dense(self.A.out_shape))
+        if len(factor) < self.A.shape[0]:
+            raise singular_error(noise)
+        white = factor @ self._dense.host
+        if self._absorbed:
+            gains, axes = np.linalg.eigh(white.T @ white)
+            white = white @ (axes / self._kept(gains)) @ axes.T
+        return factor.T @ white
+
+    def reframe(self, prior_curvature: Array | float) -> None:
+        """Choose T for this guess at the prior's negative Hessian."""
+        self.prior_curvature, a, n = prior_curvature, self._dense.host, self.A.shape[1]
+        guess = prior_curvature * np.eye(n) if np.ndim(prior_curvature) == 0 else prior_curvature
+        if self._levels is None:
+            likelihood = symmetrized(a.T @ self._weighted)
+            basis, curvature, total = self._own_basis(likelihood + self._precision, likelihood + guess)
+            weighted, self._weights = self._weighted, np.ones((1, 1))
+        else:
+            gains, basis = np.linalg.eigh(a.T @ a)
+            weighted, gains, levels = a, gains.clip(0), self._levels[:, None]
+            self._weights = 1 / (levels * self._kept(gains / levels))
+            curvature = self._weights * gains + np.diagonal(self._precision)
+            total = self._weights * gains + np.sum(basis * (guess @ basis), axis=0)
+        self._curvature, total = np.atleast_2d(curvature), np.atleast_2d(total)
+        total = np.maximum(total, 1e-14 * total.max())
+        self.unit = (total if self.settings.precondition else total.max(axis=1, keepdims=True)) ** -0.5
+        self.basis, self.inverse = Constant(np.ascontiguousarray(basis)), Constant(np.linalg.inv(basis))
+        self._pull, self._prior_pull = Constant(weighted @ basis), Constant(self._precision @ basis)
+        if self._fuses:
+            self.layers = tuple(
+                Layer(*(contiguous(to_device_of(part, self.y), self.y.dtype) for part in (w, b)), code)
+                for w, b, code in self._network(basis)
+            )
+
+    def _network(self, basis: Array) -> list[Layer]:
+        if not isinstance(self.prior, DAE):
+            return []
+        out_of = basis.T / self.prior.sigma**2
+        return between(self.prior.layers(), basis, self._origin, out_of, -out_of @ self._origin)
+
+    def _own_basis(self, quadratic: Array, whole: Array) -> tuple[Array, Array, Array]:
+        """T, and the diagonals in it of the quadratic terms and of the whole curvature."""
+        if not self.settings.precondition:
+            curvature, basis = np.linalg.eigh(quadratic)
+            return basis, curvature, np.sum(basis * (whole @ basis), axis=0)
+        try:
+            basis = triangular_inverse(np.linalg.cholesky(whole)).T
+        except np.linalg.LinAlgError:
+            values, axes = np.linalg.eigh(whole)
+            basis = axes / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
+        ones = np.ones(len(basis))
+        if np.array_equal(quadratic, whole):
+            return basis, ones, ones
+        curvature, axes = np.linalg.eigh(basis.T @ quadratic @ basis)
+        return basis @ axes, curvature, ones
+
+    def to_signal(self, z: Array) -> Array:
+        return z @ self.basis.like(z).T
+
+    def pull_back(self, gradient: Array) -> Array:
+        return gradient @ self.basis.like(gradient)
+
+    def anchored(self, x: Array) -> tuple[Array, Array, Array]:
+        residual = self.by_chain(self.y.reshape(len(self.y), -1), len(x)) - x @ self._dense.like(x).T
+        offset = x - to_device_of(self._origin, x)
+        weights, curvature = (
+            self.by_chain(to_device_of(rows, x), len(x)) for rows in (self._weights, self._curvature)
+        )
+        slope = weights * (residual @ self._pull.like(x)) - offset @ self._prior_pull.like(x)
+        dtype, centre = self.y.dtype, offset @ self.inverse.like(x).T
+        return contiguous(centre, dtype), contiguous(slope, dtype), contiguous(curvature, dtype)
+
+
+class OperatorTarget(Target):
+    """Forms no matrix. Under a blur, T is the filter that whitens a stationary posterior."""
+
+    def __init__(
+        self, A: Operator, y: Array, prior: Prior, noise: Covariance, settings: Settings
+    ) -> None:
+        super().__init__(A, y, prior, settings)
+        self._solve, self._filter, blur = noise.solver(A.out_shape), None, blur_of(A)
+        curvature = float(np.mean(np.diagonal(np.atleast_2d(self.prior_curvature))))
+        prior_spectrum: Array | float = curvature
+        if isinstance(prior, GaussianPrior):
+            power = cosine_spectrum(stationary_lags(prior.cov, A.in_shape)[0], A.in_shape)
+            prior_spectrum = 1 / np.maximum(power, 1e-14 * power.max())
+        if blur is None or not settings.precondition:
+            probe = np.random.default_rng(0).standard_normal((1, *A.in_shape))
+            image = to_device_of(A(probe), y)
+            curvature = float(np.vdot(image, self._solve(image))) / probe.size + float(np.mean(prior_spectrum))
+            self.unit = np.full((1, 1), curvature**-0.5)
+            return
+        lags, exact = stationary_lags(noise, blur.grid)
+
+        def spectra(shape: tuple[int, ...]) -> tuple[Array, Array]:
+            gain, power = (cosine_spectrum(v, shape).clip(0) for v in (blur.autocorrelation, lags))
+            power = np.maximum(power, 1e-14 * power.max())
+            return gain, np.maximum(power - self._absorbed * gain, _LEAST_NOISE_KEPT * power)
+
+        gain, power = spectra(A.in_shape)
+        self._filter, self.unit = cosine_filter((gain / power + prior_spectrum) ** -0.5), np.ones((1, 1))
+        if self._absorbed and exact and blur.mask is None:
+            self._solve = cosine_filter(1 / spectra(blur.grid)[1])
+
+    def to_signal(self, z: Array) -> Array:
+        if self._filter is None:
+            return z
+        return self._filter(z.reshape(-1, *self.A.in_shape)).reshape(z.shape)
+
+    def pull_back(self, gradient: Array) -> Array:
+        return self.to_signal(gradient)
+
+    def likelihood_gradient(self, x: Array) -> Array:
+        residual = self.by_chain(self.y, len(x)) - self.A(x.reshape(-1, *self.A.in_shape))
+        return self.pull_back(self.A.adjoint(self._solve(residual)).reshape(x.shape))
+
+
+def targets_for(
+    A: Operator, y: Array, prior: Prior, noise: GroupedCov, settings: Settings
+) -> Iterator[tuple[Any, Target]]:
+    """Each set of rows that can share a target, with that target."""
+    dense, levels = max(A.shape) <= DENSE_SIZE, noise.levels
+    if dense and len(noise) > 1 and levels is not None and levels.all() and not isinstance(prior, GaussianPrior):
+        yield slice(None), DenseTarget(A, y, prior, levels[noise.labels], settings)
+        return
+    for group, rows in group_rows(noise.labels):
+        kind = DenseTarget if dense else OperatorTarget
+        yield rows, kind(A, y[rows], prior, noise[group], settings)

@@ -1,0 +1,99 @@
+"""Trains a denoiser by Adam, on centred data of unit spread."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ..arrays import Array, to_device_of, to_host
+from ..backends.contract import Layer
+from ..backends.random import philox_normals
+from ..progress import Progress
+from .network import backward, forward
+
+_BATCH = 128
+_STEPS_A_ROUND = 200
+_PATIENCE = 3
+_DECAY = 0.3
+_DECAYS = 4
+
+
+def _views(flat: Array, widths: Sequence[int], activations: Sequence[int]) -> list[Layer]:
+    """Layers that lie in one array, so that an Adam step is a few calls."""
+    layers, start = [], 0
+    for (inputs, outputs), activation in zip(pairwise(widths), activations, strict=True):
+        middle, end = start + inputs * outputs, start + (inputs + 1) * outputs
+        layers.append(Layer(flat[start:middle].reshape(outputs, inputs), flat[middle:end], activation))
+        start = end
+    return layers
+
+
+class _Adam:
+    def __init__(self, parameters: Array) -> None:
+        self.parameters, self.gradient = parameters, np.zeros_like(parameters)
+        self._mean, self._square, self._steps = np.zeros_like(parameters), np.zeros_like(parameters), 0
+
+    def step(self, rate: float) -> None:
+        """The running means are kept unscaled, and the gradient is used up as scratch."""
+        self._steps += 1
+        scratch = self.gradient
+        scratch += 1e-15  # Dead units would decay into subnormal numbers, which are slow.
+        self._mean *= 0.9
+        self._mean += scratch
+        self._square *= 0.99
+        self._square += np.square(scratch, out=scratch)
+        np.sqrt(self._square, out=scratch)
+        scratch += 1e-6
+        np.divide(self._mean, scratch, out=scratch)
+        warm_up = min(1, self._steps / 50)
+        scratch *= rate * warm_up * math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
+        self.parameters -= scratch
+
+
+def train_denoiser(
+    X: Array,
+    sigma: float,
+    widths: Sequence[int],
+    activations: Sequence[int],
+    max_steps: int,
+    rng: np.random.Generator,
+    report: Progress,
+) -> tuple[list[Layer], list[float]]:
+    """The best layers on held-out examples, and the held-out loss of each round over σ².
+
+    `X` is float32 and shuffled. The rate falls when that loss stalls or the steps run out.
+    """
+    n, key = X.shape[1], int(rng.integers(1 << 63))
+    held = min(max(1, len(X) // 10), 2048)
+    clean, training = np.tile(X[:held], (max(1, 2048 // held), 1)), X[held:]
+    noisy = clean + sigma * philox_normals(clean, key, step=0)
+
+    start = np.zeros(sum((i + 1) * o for i, o in pairwise(widths)), np.float32)
+    for layer in _views(start, widths, activations):
+        layer.weights[...] = rng.standard_normal(layer.weights.shape) / layer.weights.shape[1] ** 0.5
+    adam = _Adam(to_device_of(start, X))
+    layers, gradients = (_views(flat, widths, activations) for flat in (adam.parameters, adam.gradient))
+    top_rate, rounds = 0.01 * min(1, (64 / max(widths)) ** 0.75), math.ceil(max_steps / _STEPS_A_ROUND)
+    best, losses, stalled, decays = adam.parameters.copy(), list[float](), 0, 0
+    for done in range(rounds):
+        picks = to_device_of(rng.integers(len(training), size=(_STEPS_A_ROUND, _BATCH // 2)), X)
+        for step, rows in enumerate(picks, done * _STEPS_A_ROUND):
+            # Opposite noises on one example cancel most of each other's share of the gradient.
+            targets = training[rows]
+            noise = sigma * philox_normals(targets, key, step + 1)
+            tape: list[tuple[Array, Array]] = []
+            errors = forward(layers, np.concatenate([targets + noise, targets - noise]), tape)
+            errors.reshape(2, -1, n)[...] -= targets
+            backward(layers, tape, errors, gradients)
+            remaining = 1 - step / (rounds * _STEPS_A_ROUND)
+            adam.step(top_rate * min(remaining, _DECAY**decays))
+        losses.append(float(np.mean((forward(layers, noisy) - clean) ** 2)) / sigma**2)
+        report.step(_STEPS_A_ROUND, loss=losses[-1])
+        if losses[-1] <= min(losses):
+            best[...], stalled = adam.parameters, 0
+        elif (stalled := stalled + 1) == _PATIENCE:
+            decays, stalled = decays + 1, 0
+            if decays > _DECAYS:
+                break
+    return _views(to_host(best).astype(np.float64), widths, activations), losses

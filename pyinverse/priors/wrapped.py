@@ -1,0 +1,119 @@
+"""Priors given by the user's own functions, and the Laplace prior."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import (
+    Array,
+    Constant,
+    as_array,
+    as_parameter,
+    contiguous,
+    require_integer,
+    require_positive,
+    scipy_for,
+)
+from ..arrays.convert import is_instance
+from .base import DEFAULT_SMOOTHING, Prior
+
+
+def _checked(result: Any, like: Array, name: str) -> Array:
+    array = as_array(result, f"The result of {name}")
+    if array.shape != like.shape:
+        raise ValueError(f"{name} must return shape {like.shape}, not {array.shape}.")
+    return contiguous(array, like.dtype)
+
+
+class DenoiserPrior(Prior):
+    """The prior behind any denoiser ``fn(x, sigma)``, used at the noise level `sigma`.
+
+    Args:
+        fn: A function of a batch of signals. A torch module gets tensors of its own type and
+            device, and images as (batch, channel, height, width).
+        batched: False calls `fn` on one signal at a time, as scikit-image's denoisers need. By
+            default that is so for images, unless `fn` is a torch module.
+        ndim: How many axes a signal has, for `denoise` and `score`.
+    """
+
+    def __init__(
+        self, fn: Callable[..., Any], sigma: float, batched: bool | None = None, ndim: int = 1
+    ) -> None:
+        if not callable(fn):
+            raise TypeError(f"fn must be a function fn(x, sigma), not {type(fn).__name__}.")
+        self.fn, self.sigma, self.batched = fn, require_positive(sigma, "sigma"), batched
+        self.ndim = require_integer(ndim, "ndim")
+        self._is_module = is_instance(fn, "torch.nn", "Module")
+
+    def _call_module(self, signals: Any, sigma: float) -> Any:
+        parameter = next(self.fn.parameters(), signals)  # type: ignore[attr-defined]
+        given = signals.to(parameter.device, parameter.dtype, copy=True)
+        images = given[:, None] if signals.ndim == 3 else given
+        return self.fn(images, sigma).reshape(signals.shape).to(signals.device)
+
+    def denoise_rows(self, x: Array, sigma: float) -> Array:
+        if self._is_module:
+            torch = sys.modules["torch"]
+            with torch.no_grad():
+                return _checked(self._call_module(torch.from_dlpack(x.copy()), sigma), x, "fn")
+        if x.ndim <= 2 if self.batched is None else self.batched:
+            return _checked(self.fn(x.copy(), sigma), x, "fn")
+        return np.stack([_checked(self.fn(signal.copy(), sigma), signal, "fn") for signal in x])
+
+    def vjp_rows(self, x: Array, v: Array) -> Array:
+        if not self._is_module:
+            return super().vjp_rows(x, v)
+        torch = sys.modules["torch"]
+        with torch.enable_grad():
+            signals = torch.from_dlpack(x.copy()).requires_grad_()
+            denoised = self._call_module(signals, self.sigma)
+            if not denoised.requires_grad:
+                return super().vjp_rows(x, v)
+            weights = torch.from_dlpack(v.copy()).to(denoised.dtype)
+            return _checked(torch.autograd.grad(denoised, signals, weights)[0], x, "fn")
+
+
+class DensityPrior(Prior):
+    """The prior with this `log_density` and its gradient `score`, both functions of a batch."""
+
+    has_density = True
+
+    def __init__(
+        self, log_density: Callable[[Array], Any], score: Callable[[Array], Any], ndim: int = 1
+    ) -> None:
+        if not callable(log_density) or not callable(score):
+            raise TypeError("log_density and score must be functions of a batch of signals.")
+        self._log_density, self._score = log_density, score
+        self.ndim = require_integer(ndim, "ndim")
+
+    def density_rows(self, x: Array) -> tuple[Array, Array]:
+        values = as_array(self._log_density(x.copy()), "The result of log_density")
+        if values.shape != x.shape[:1]:
+            raise ValueError(f"log_density must return shape {x.shape[:1]}, not {values.shape}.")
+        return values, _checked(self._score(x.copy()), x, "score")
+
+
+class LaplacePrior(Prior):
+    """Independent samples of density ``exp(−|x − mean| / scale)``: sparse signals."""
+
+    has_density = True
+
+    def __init__(self, scale: float, mean: ArrayLike = 0.0) -> None:
+        self.scale, self.mean = require_positive(scale, "scale"), as_parameter(mean, "mean")
+        self.sigma = DEFAULT_SMOOTHING * math.sqrt(2) * self.scale
+        self._mean = Constant(self.mean)
+
+    def density_rows(self, x: Array) -> tuple[Array, Array]:
+        centred = x - self._mean.like(x)
+        distance = abs(centred).reshape(len(x), -1).sum(axis=1, dtype=np.float64)
+        return -distance / self.scale, -np.sign(centred) / self.scale
+
+    def denoise_rows(self, x: Array, sigma: float) -> Array:
+        centred, pull = (x - self._mean.like(x)) / sigma, sigma / self.scale
+        log_cdf = scipy_for(x, "special").log_ndtr
+        log_odds = log_cdf(centred - pull) - log_cdf(-centred - pull) - 2 * pull * centred
+        return x - sigma * pull * np.tanh(log_odds / 2)
