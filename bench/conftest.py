@@ -8,7 +8,7 @@ import pytest
 import pyinverse as pi
 from pyinverse.experiments.timing import median_seconds, schedule
 
-ROWS = []
+ROWS, NOTES = [], []
 COPY_SLACK = 1.3
 
 
@@ -31,6 +31,12 @@ def dtype(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def note():
+    """Prints a line under the table."""
+    return NOTES.append
 
 
 @pytest.fixture
@@ -88,3 +94,5 @@ def pytest_terminal_summary(terminalreporter):
             f"| {name} | {milliseconds(row['ours'])} | {peers} | {milliseconds(row['copy'])} "
             f"| {row['ratio']:.1f} | {row['target']:g}{verdict} |"
         )
+    for line in NOTES:
+        write(f"\n{line}")

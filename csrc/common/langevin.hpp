@@ -45,7 +45,7 @@ struct Sweep {
   T *sums, *squares;  // (chains, n)
   T* draws;           // (chains, steps / thin, n), or null
   Index thin;
-  T* tallies;  // (chains, 2): sums of the acceptance probability, and of that times |correction|
+  T* tallies;  // (chains, 2): sums of the acceptance probability, and of capped_square(correction)
 };
 
 template <class T, class V>
@@ -63,6 +63,13 @@ PYINVERSE_INLINE V log_ratio_term(V gradient, V proposed_gradient, V scale) {
 template <class T, class V>
 PYINVERSE_INLINE V simpson_term(V start, V middle, V end, V move) {
   return T(2.0 / 3) * (middle - T(0.5) * (start + end)) * move;
+}
+
+// The square of the gap between two rules, capped so that one wild proposal does not swamp a mean.
+template <class T, class V>
+PYINVERSE_INLINE V capped_square(V correction) {
+  const V square = correction * correction;
+  return square < T(4) ? square : V{} + T(4);
 }
 
 // Zero where the ratio is not finite.

@@ -151,7 +151,7 @@ class ChainTile {
       }
       const V probability = acceptance_probability<T, Bits<T>>(ratio + correction);
       tallies[v] += probability;
-      tallies[kTileVectors + v] += probability > 0 ? probability * magnitude(correction) : V{};
+      tallies[kTileVectors + v] += capped_square<T>(correction);
       const Mask<T> accepted = uniforms[v] <= probability;
       keep_accepted(accepted, proposal_ + v, position_ + v);
       keep_accepted(accepted, new_gradient_ + v, gradient_ + v);

@@ -50,6 +50,11 @@ class Batch:
         """All signals at once."""
         return contiguous(self.array, self.dtype).reshape(-1, *self.shape)
 
+    def head(self, count: int) -> Array:
+        """Up to `count` of the first signals."""
+        index = next(leading_blocks(self.batch_shape, count))
+        return contiguous(as_array(self.array[index], self.name), self.dtype).reshape(-1, *self.shape)
+
     def total(self, function: BlockFunction) -> Any:
         """The sum of `function` over the blocks."""
         parts = (function(rows, first) for _, rows, first in self._blocks())

@@ -22,6 +22,7 @@ RULES = ("simpson", "trapezoid", "paper")
 SIMPSON, TRAPEZOID, PAPER = range(len(RULES))
 
 MOST_LAYERS = 16
+LARGEST_SQUARED_GAP = 4.0
 
 Extent: TypeAlias = tuple[int, int, int]
 
@@ -102,7 +103,8 @@ class Sweep(NamedTuple):
     record: tuple[Array, Array, Array] | None
     draws: Array | None  # (chains, steps // thin, n), of readout @ position.
     thin: int
-    tallies: Array  # (chains, 2): sums of the acceptance probability, and of that × |correction|.
+    # (chains, 2): sums of the acceptance probability, and of correction² up to LARGEST_SQUARED_GAP.
+    tallies: Array
 
 
 class Backend(Protocol):

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from .. import __version__
 from ..backends import backend_info
-from ..experiments import noise_model
+from ..experiments import denoiser_priors, noise_model
 from ..experiments.demo import demo
 from ..experiments.report import Report
 from .support import Options, add_command, count
@@ -40,6 +40,13 @@ def add_commands(commands: Any) -> None:
         "--levels", type=float, nargs="+", default=noise_model.LEVELS, help="noise levels η"
     )
     parser.add_argument("--steps", type=count, default=80, help=steps)
+
+    for name, summary in [("timeseries", "AGEM's Tables S1 and S2"), ("manifold", "AGEM's denoising")]:
+        parser = _add_shared(add_command(names, name, _denoisers, summary, f"reproduce {name} --quick"))
+        parser.set_defaults(experiment=getattr(denoiser_priors, name))
+        parser.add_argument(
+            "--quick", action="store_true", help="a narrower network and shorter chains: seconds"
+        )
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
@@ -80,3 +87,7 @@ def _plateau(options: Options) -> None:
 def _speech(options: Options) -> None:
     report = noise_model.speech(options.data, options.levels, options.steps, options.seed, _track)
     _show(report, options)
+
+
+def _denoisers(options: Options) -> None:
+    _show(options.experiment(options.quick, options.seed, _track), options)

@@ -16,6 +16,12 @@ def outer_product(factors: list[Array]) -> Array:
     return functools.reduce(np.multiply.outer, factors)
 
 
+def bohman_taper(reach: int) -> Array:
+    """From lag −reach to reach. It is an autocorrelation, so its spectrum is nowhere negative."""
+    t = abs(np.arange(-reach, reach + 1)) / (reach + 1)
+    return (1 - t) * np.cos(np.pi * t) + np.sin(np.pi * t) / np.pi
+
+
 def fast_shape(lengths: Shape) -> Shape:
     from scipy.fft import next_fast_len
 

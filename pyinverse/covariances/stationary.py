@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, Cache, Shape, as_parameter, require_memory
 from ..linalg import LinAlgError, cg, cholesky_banded
 from ..operators import Convolution, Toeplitz
-from ..operators.toeplitz_inverse import durbin
+from ..operators.toeplitz_columns import durbin
 from .autoregressive import AutoregressiveCov
 from .base import Covariance, RowMap
 from .independent import overall_mean
-from .spectra import circulant, cropped, fast_shape, outer_product, spectrum_on, welch_lags
+from .spectra import bohman_taper, circulant, cropped, fast_shape, outer_product, spectrum_on, welch_lags
 
 _FITTED_LAGS = 1 << 16
 
@@ -64,9 +64,7 @@ class StationaryCov(Covariance):
     def _from_process(cls, process: AutoregressiveCov) -> Self:
         lags = process.autocovariance(_FITTED_LAGS)
         if len(lags) == _FITTED_LAGS:  # A cut would make the spectrum negative; this taper cannot.
-            from scipy.signal.windows import bohman
-
-            lags = lags * bohman(2 * _FITTED_LAGS - 1)[_FITTED_LAGS - 1 :]
+            lags = lags * bohman_taper(_FITTED_LAGS - 1)[_FITTED_LAGS - 1 :]
         return cls(lags)
 
     def signal_ndim(self, shape: Shape) -> int:

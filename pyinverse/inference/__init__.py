@@ -1,7 +1,7 @@
 """From observations to signals, their uncertainty and the noise."""
 
-from .admm import admm, agem_admm
-from .agem import agem
+from .admm import admm
+from .agem import agem, agem_admm
 from .baselines import daep, dmsp
 from .deconvolve import deconvolve
 from .exact import Posterior

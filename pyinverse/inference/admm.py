@@ -14,19 +14,20 @@ from ..operators.structure import blur_of
 from ..priors import GaussianPrior, Prior, TotalVariation
 from ..priors.total_variation import rms_difference, shrink_differences
 from ..progress import Callback, Progress
-from .agem import agem
-from .baselines import back_projection, dmsp
+from .baselines import dmsp
 from .exact import Posterior
 from .noise import estimate_noise, fit_blind
 from .problem import Problem
 from .result import Result
-from .sampling import mean_gain
+from .starts import first_estimate, linear_pilot, mean_gain
 from .splitting import Split, alternate
+
+_TV_PENALTY = 3.0  # Times the squared weight. It sets only the pace.
 
 
 def admm(
     A: Any, Y: ArrayLike, prior: Any = None, noise: Any = "auto", groups: Any = None, rng: Any = 0, *,
-    bounds: tuple[Any, Any] | None = None, iterations: int = 500, tol: float = 1e-3,
+    bounds: tuple[Any, Any] | None = None, iterations: int = 500, tol: float | None = None,
     start: ArrayLike | None = None, out: Any = None, progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
@@ -37,10 +38,13 @@ def admm(
         noise: If it is to be estimated, it is `dmsp`'s estimate for a small problem under a
             denoiser (the paper's "+NE"), and otherwise a Gaussian model's.
         bounds: (lowest, highest), each a number, a signal or None.
-        tol: Stops when an iteration moves the signals by this share of their spread.
+        tol: Stops when an iteration moves the signals by this share of their spread. By default
+            that is 3e-4, or 1e-3 under a denoiser.
     """
     problem = Problem.of(A, Y)
     model = None if prior is None else problem.prior(prior)
+    if tol is None:
+        tol = 3e-4 if model is None or isinstance(model, GaussianPrior | TotalVariation) else 1e-3
     limits, tol = _checked_bounds(bounds, problem), require_positive(tol, "tol")
     known, pilot = _noise_and_pilot(problem, model, problem.noise(noise), groups, rng)
     given_start = None if start is None else problem.start(start)
@@ -51,7 +55,7 @@ def admm(
         if given_start is not None:
             x = given_start[first : first + len(y)]
         else:
-            x = back_projection(problem.A, y) if pilot is None else pilot.mean_rows(y, first)
+            x = first_estimate(problem.A, pilot, y, first)
         splits = [_prior_split(problem, model, pilot, own, x)]
         if limits is not None:
             low, high = (to_device_of(limit, x, x.dtype) for limit in limits)
@@ -69,19 +73,6 @@ def admm(
             "iterations. Raise iterations or tol."
         )
     return Result(x, known.public(), "admm", bool(change <= tol), {"iterations": int(taken), "change": change})
-
-
-def agem_admm(
-    A: Any, Y: ArrayLike, prior: Any, noise: Any = "auto", groups: Any = None, rng: Any = 0,
-    **options: Any,
-) -> Result:
-    """`agem`, which takes `options`, then plug-and-play ADMM from its estimate and with its noise."""
-    out = options.pop("out", None)
-    first = agem(A, Y, prior, noise, groups, rng, **options)
-    second = admm(A, Y, prior, first.noise, start=first.x, out=out)
-    diagnostics = first.diagnostics | {"admm_iterations": second.diagnostics["iterations"]}
-    converged = first.converged and second.converged
-    return replace(second, method="agem_admm", converged=converged, diagnostics=diagnostics)
 
 
 def _checked_bounds(bounds: Any, problem: Problem) -> tuple[Array, Array] | None:
@@ -115,7 +106,8 @@ def _noise_and_pilot(
         return blind.noise, blind.posterior(problem)
     if isinstance(noise, str):
         noise = problem.known(dmsp(problem.A, problem.Y.original, prior, noise, groups, rng).noise)
-    return noise, None
+    denoises = prior is not None and not isinstance(prior, TotalVariation)
+    return noise, linear_pilot(problem, prior, noise) if prior and denoises else None
 
 
 def _prior_split(
@@ -148,7 +140,3 @@ def _prior_split(
         return result + level
 
     return Split(by_row([level**-2 for level in levels]), denoise, False, 1.7)
-
-
-import os
-_TV_PENALTY = float(os.environ.get("TVP", 3))

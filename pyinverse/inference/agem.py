@@ -13,20 +13,18 @@ from ..covariances import GroupedCov
 from ..linalg.errors import warn_unconverged
 from ..operators import Operator
 from ..operators.structure import blur_of
-from ..priors import GaussianPrior, Prior
+from ..priors import Prior
 from ..progress import Callback, Progress
+from .admm import admm
 from .exact import Posterior
 from .noise import estimate_noise, fit_blind, fitted_noise, residual_sums
 from .noise.families import family_of, parameter_count
-from .problem import Problem, random_key
+from .problem import DENSE_SIZE, Problem, random_key
 from .result import Result
+from .starts import guide_for, mean_gain, mean_power, signal_spread, starting_posterior
 from .sampling import (
     Sampler,
     Settings,
-    mean_gain,
-    mean_power,
-    signal_spread,
-    starting_posterior,
     targets_for,
     warm_up,
 )
@@ -79,6 +77,10 @@ class _EStep:
         numbers = np.arange(first * recipe.chains, (first + len(y)) * recipe.chains).reshape(len(y), -1)
         if self.starts is not None:
             x = self.starts.draw_rows(y.astype(np.float64), first, recipe.chains, self.key + 2 + self.iteration)
+            if not self.prior.has_density and max(self.A.shape) > DENSE_SIZE:
+                # Chains in so many dimensions move too slowly to leave a Gaussian draw behind.
+                mode = admm(self.A, y, self.prior, self.noise.for_rows(first, len(y))).x
+                x[...] = mode.reshape(len(y), 1, n)
         else:
             x = before.signals.copy() if before else np.zeros((*numbers.shape, n), like=y)
         noise, step_sizes = self.noise.for_rows(first, len(y)), np.empty(len(y))
@@ -140,12 +142,12 @@ class _EStep:
         return estimates, estimates + 4 * (nudged - estimates)
 
 
-def _first_noise(problem: Problem, prior: Prior, family: str, groups: Any) -> tuple[GroupedCov, str]:
+def _first_noise(problem: Problem, prior: Prior, guide: Any, family: str, groups: Any) -> tuple[GroupedCov, str]:
     """A noise to start from, and the family to go on with."""
-    guide = prior if isinstance(prior, GaussianPrior) else prior.guide
     fit = None if guide is None else estimate_noise(problem, guide, family, groups)
     if fit is not None:
-        return fit.noise, family_of(fit.noise) if family == "auto" else family
+        trusted = guide is prior or guide is prior.guide
+        return fit.noise, family_of(fit.noise) if family == "auto" and trusted else family
     groupings = problem.groupings(groups)
     shared = groupings[0] if family in ("diagonal", "full") or len(groupings) == 1 else None
     if blur_of(problem.A) is None and max(problem.A.shape) > 4096:
@@ -202,13 +204,14 @@ def agem(
         fixed = replace(plan.settings, precondition=False)
         plan = replace(plan, step_size=require_positive(step_size, "step_size"), settings=fixed)
 
+    guide = None if paper else guide_for(problem, model, given)
     if isinstance(given, GroupedCov):
         current, family = given, "isotropic"
     elif paper:
         labels, family = problem.groupings(groups)[0], "isotropic" if given == "auto" else given
         current = problem.grouped(np.full(labels.max() + 1, 0.01**2), labels)
     else:
-        current, family = _first_noise(problem, model, given, groups)
+        current, family = _first_noise(problem, model, guide, given, groups)
     spread = signal_spread(problem, model, current)
     plan = replace(plan, settings=replace(plan.settings, spread=spread))
 
@@ -217,7 +220,7 @@ def agem(
         for iteration in range(plan.iterations):
             # Single chains stay in one mode. Starts drawn afresh from the guide weigh the modes.
             redraw = not paper and (blocks is None or model.guide is not None)
-            starts = starting_posterior(problem, model, current, spread) if redraw else None
+            starts = starting_posterior(problem, guide, current, spread) if redraw else None
             average = not paper and change < 0.05 and (model.guide is not None or iteration > 1)
             step = _EStep(problem.A, model, current, family, plan, starts, key, iteration, average)
             blocks, previous = problem.Y.advance(step, blocks), current
@@ -249,3 +252,16 @@ def agem(
         diagnostics,
         std_source=problem.Y.signals_of(blocks, attrgetter("std"), shape),
     )
+
+
+def agem_admm(
+    A: Any, Y: ArrayLike, prior: Any, noise: Any = "auto", groups: Any = None, rng: Any = 0,
+    **options: Any,
+) -> Result:
+    """`agem`, which takes `options`, then plug-and-play ADMM from its estimate and with its noise."""
+    out = options.pop("out", None)
+    first = agem(A, Y, prior, noise, groups, rng, **options)
+    second = admm(A, Y, prior, first.noise, start=first.x, out=out)
+    diagnostics = first.diagnostics | {"admm_iterations": second.diagnostics["iterations"]}
+    converged = first.converged and second.converged
+    return replace(second, method="agem_admm", converged=converged, diagnostics=diagnostics)

@@ -19,17 +19,10 @@ from ..progress import Callback, Progress
 from .noise import fitted_noise, residual_sums
 from .problem import DENSE_SIZE, Problem, random_key
 from .result import Result
+from .starts import first_estimate, linear_pilot
 
 _MOMENTUM, _RATE, _DAEP_WEIGHT = 0.9, 0.1, 13.75
-
-
-def back_projection(A: Operator, y: Array) -> Array:
-    """The multiple of ``Aᵀ y`` that fits y best."""
-    x = A.adjoint(y).astype(np.float64)
-    image, ndim = A(x), len(A.out_shape)
-    power = signal_dots(image, image, ndim)
-    factor = signal_dots(image, y.astype(np.float64), ndim) / np.where(power > 0, power, 1)
-    return (x * factor.reshape(-1, *[1] * len(A.in_shape))).astype(y.dtype)
+_LARGEST_DRIFT = 10  # In σ. The noise of the steps alone can wander about half as far.
 
 
 class Curvature:
@@ -68,7 +61,9 @@ def _descend(
     steps: int, rng: Any, start: Any, report: Progress,
 ) -> Result:
     A, y, key, sigma = problem.A, problem.Y.rows(), random_key(rng), prior.sigma
-    x = back_projection(A, y) if start is None else problem.start(start).copy()
+    if start is None:
+        pilot = linear_pilot(problem, prior, noise if isinstance(noise, GroupedCov) else "auto")
+    x = first_estimate(A, pilot, y, 0) if start is None else problem.start(start)
     weight = (_DAEP_WEIGHT if method == "daep" else 1) / sigma**2
     velocity, curvature, checkpoint = np.zeros_like(x), Curvature(A, y), x
     for step in range(steps):
@@ -87,10 +82,10 @@ def _descend(
             raise LinAlgError(f"{method} diverged at step {step}. Check that the denoiser suits the data.")
         report.step()
     drift = float(np.sqrt(np.mean(((x - checkpoint) / sigma) ** 2)))
-    if drift > 2:
+    if drift > _LARGEST_DRIFT:
         warn_unconverged(f"{method} still moved by {drift:.1f} σ over its last steps. Raise steps.")
     estimate = returned_like(x.reshape(problem.Y.batch_shape + A.in_shape), problem.Y.original)
-    return Result(estimate, current.public(), method, drift <= 2, {"drift": drift})
+    return Result(estimate, current.public(), method, drift <= _LARGEST_DRIFT, {"drift": drift})
 
 
 def _denoiser(problem: Problem, prior: Any) -> Prior:

@@ -24,14 +24,12 @@ from ..priors import GaussianPrior, Prior
 from ..progress import Callback, Progress
 from .problem import Problem, random_key
 from .result import Result
+from .starts import guide_for, mean_power, signal_spread, starting_posterior
 from .sampling import (
     RunningMoments,
     Sampler,
     SamplerState,
     Settings,
-    mean_power,
-    signal_spread,
-    starting_posterior,
     targets_for,
     warm_up,
 )
@@ -109,7 +107,7 @@ def _fresh_state(
     require_memory(22 * count * chains * n, "The state of these chains", "Sample the batch in parts.")
     spread = signal_spread(problem, prior, noise)
     if start is None:
-        posterior = starting_posterior(problem, prior, noise, spread)
+        posterior = starting_posterior(problem, guide_for(problem, prior, noise), noise, spread)
         x = posterior.draw_rows(problem.Y.rows().astype(np.float64), 0, chains, key + 1)
     else:
         x = problem.start(start, (chains,)).reshape(chains, count, n).swapaxes(0, 1)

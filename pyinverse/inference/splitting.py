@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Constant, to_device_of
+from ..arrays import Array, Constant, to_device_of, to_host
 from ..covariances import GroupedCov
 from ..covariances.spectra import cosine_filter, cosine_spectrum
-from ..linalg.cg import LinearMap, conjugate_gradients, signal_dots
-from ..operators import Operator
+from ..linalg.cg import LinearMap, conjugate_gradients
+from ..operators import Convolution, Operator
 from ..operators.structure import blur_of
 from ..priors.total_variation import differences, differences_adjoint, differences_spectrum
 from ..progress import Progress
@@ -46,7 +46,7 @@ class _DataStep:
         if uniform and max(A.shape) <= DENSE_SIZE:
             units = np.eye(n, like=like).reshape(n, *A.in_shape)
             system = self._apply(units).reshape(n, n)
-            self._inverse = Constant(np.linalg.pinv(np.asarray(getattr(system, "get", lambda: system)()), 1e-13, hermitian=True))
+            self._inverse = Constant(np.linalg.pinv(to_host(system), 1e-13, hermitian=True))
         elif blur is not None and n > 64:
             lags = stationary_lags(noise[int(noise.labels[0])], blur.grid)[0]
             power = cosine_spectrum(lags, A.in_shape)
@@ -72,6 +72,16 @@ class _DataStep:
         return x + conjugate_gradients(self._apply, miss, self._precondition, x.ndim - 1, 0.1, limit).x
 
 
+def _coverage(A: Operator) -> Array:
+    """How fully each sample is observed. Those beyond a window's edge settle late, and matter not."""
+    blur = blur_of(A)
+    if blur is None or blur.convolution.mode != "valid":
+        return np.ones(())
+    energy = blur.convolution.kernel**2
+    share = Convolution(energy / energy.sum(), A.in_shape, "valid").adjoint(np.ones(blur.grid))
+    return share**4
+
+
 def alternate(
     A: Operator, y: Array, noise: GroupedCov, splits: list[Split], x: Array, tol: float,
     iterations: int, report: Progress,
@@ -80,7 +90,7 @@ def alternate(
     solve, data, ndim = _DataStep(A, noise, splits, x), A.adjoint(noise.solve_rows(y)), x.ndim - 1
     copies = [split.proximal(split.forward(x)) for split in splits]
     duals = [np.zeros_like(copy) for copy in copies]
-    axes, change = tuple(range(1, x.ndim)), np.inf
+    axes, change, seen = tuple(range(1, x.ndim)), np.inf, to_device_of(_coverage(A), x, x.dtype)
     # The floor lets constant signals converge.
     spread = x.var(axes, np.float64) + 1e-8 * (x.astype(np.float64) ** 2).mean(axes) + 1e-300
     for iteration in range(1, iterations + 1):
@@ -88,7 +98,7 @@ def alternate(
         for split, copy, dual in zip(splits, copies, duals, strict=True):
             right += split.pull(copy - dual)
         previous, x = x, solve(right, x)
-        moved = ((x - previous) ** 2).mean(axes, np.float64)
+        moved = (seen * (x - previous) ** 2).mean(axes, np.float64)
         for k, split in enumerate(splits):
             image = split.forward(x)
             duals[k] += split.relaxation * image + (1 - split.relaxation) * copies[k]

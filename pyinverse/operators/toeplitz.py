@@ -11,6 +11,10 @@ from .toeplitz_inverse import ToeplitzInverse
 from .window import SlidingSum
 
 
+def _trimmed(values: Array) -> Array:
+    return values[: np.flatnonzero(values).max(initial=0) + 1]
+
+
 class Toeplitz(SlidingOperator):
     """The matrix with first `column` and first `row`; symmetric without a row.
 
@@ -21,12 +25,11 @@ class Toeplitz(SlidingOperator):
         self.column = as_parameter(column, "column", ndim=1)
         self.row = self.column if row is None else as_parameter(row, "row", ndim=1)
         self.out_shape, self.in_shape = self.column.shape, self.row.shape
-        diagonals = np.concatenate([self.column[::-1], self.row[1:]])
+        self.is_symmetric = row is None or np.array_equal(self.column[1:], self.row[1:])
         # Outer diagonals of zeros are dropped, so a banded matrix costs what its band does.
-        corner = len(self.column) - 1
-        used = np.append(np.flatnonzero(diagonals), corner)
-        taps = diagonals[None, used.min() : used.max() + 1]
-        self._sum = SlidingSum(taps, self.in_shape, self.out_shape, (int(used.min()) - corner,))
+        below, above = _trimmed(self.column), _trimmed(self.row)
+        taps = np.concatenate([below[::-1], above[1:]])[None]
+        self._sum = SlidingSum(taps, self.in_shape, self.out_shape, (1 - len(below),))
         self._cache = Cache()
 
     def solve(self, b: ArrayLike, out: Any = None) -> Array:

@@ -22,26 +22,30 @@ from ..arrays import (
 from ..backends import backend_for
 from ..linalg.cg import LinearMap, conjugate_gradients
 from ..linalg.errors import LinAlgError
+from .convolution import SlidingOperator
+from .window import SlidingSum
+from .toeplitz_columns import RECURSION_FIRST, by_iteration, by_leading_block, by_recursion
 
 if TYPE_CHECKING:
     from .toeplitz import Toeplitz
 
-_RECURSION_FIRST = 8192  # Above this order, iterating is cheaper than an O(n²) recursion.
 _RECURSION_LIMIT = 1 << 18
 _REFINEMENTS = 12
 _EPS = float(np.finfo(np.float64).eps)
 
 
-def durbin(autocovariance: Array) -> tuple[Array, Array]:
-    """The top order's error filter, and each order's error variance as far as they exist."""
-    lags = np.array(autocovariance, np.float64)
-    error_filter, variances = np.empty_like(lags), np.empty_like(lags)
-    reached = backend_for(lags).durbin(lags, error_filter, variances)
-    return error_filter, variances[:reached]
-
-
 def _peak(rows: Array) -> Array:
     return np.maximum(rows.max(axis=-1), -rows.min(axis=-1))
+
+
+class _Triangle(SlidingOperator):
+    """The lower triangular Toeplitz matrix whose first column is `taps` after `delay` zeros."""
+
+    def __init__(self, taps: Array, delay: int, n: int) -> None:
+        self.in_shape = self.out_shape = (n,)
+        if delay >= n:
+            taps, delay = np.zeros(1), 0
+        self._sum = SlidingSum(taps[None, ::-1], (n,), (n,), (1 - len(taps) - delay,))
 
 
 class ToeplitzInverse:
@@ -52,8 +56,8 @@ class ToeplitzInverse:
         self._scale = float(abs(matrix.column).sum() + abs(matrix.row[1:]).sum())
         if self._scale == 0:
             raise _singular()
-        self._symmetric = np.array_equal(matrix.column[1:], matrix.row[1:])
-        column, row = matrix.column / self._scale, matrix.row / self._scale
+        column = matrix.column / self._scale
+        row = None if matrix.is_symmetric else matrix.row / self._scale
         self._matrix, self._cache = type(matrix)(column, row), Cache()
         probe = np.random.default_rng(0).standard_normal((1, len(column)))
         for approximate in self._approximations():
@@ -104,31 +108,31 @@ class ToeplitzInverse:
     def _approximations(self) -> Iterator[LinearMap]:
         """From the cheapest to the surest."""
         n = len(self._matrix.column)
-        routes = [self._by_iteration] if n > _RECURSION_FIRST else []
-        routes += [self._by_recursion] if n <= _RECURSION_LIMIT else []
+        routes = [by_leading_block, by_iteration] if n > RECURSION_FIRST else []
+        routes += [by_recursion] if n <= _RECURSION_LIMIT else []
         for route in routes:
             try:
                 with np.errstate(all="ignore"):
-                    approximate = self._from_columns(*route())
+                    approximate = self._from_columns(*route(self._matrix))
             except (ValueError, OverflowError):  # It broke down.
                 continue
             yield approximate
         yield self._by_elimination
 
     def _from_columns(self, first: Array, last: Array) -> LinearMap:
-        triangle, zero = type(self._matrix), np.zeros(len(first))
-
-        def lower(column: Array) -> "Toeplitz":
+        def lower(column: Array, shift: int = 0, scale: float = 1) -> "_Triangle":
             # What has decayed far below rounding error only makes the transforms longer.
-            return triangle(np.where(abs(column) < _EPS**1.25 * abs(column).max(), 0, column), zero)
-
-        def shifted(column: Array) -> Array:
-            return np.append(0, column[:-1])
+            used = np.flatnonzero(abs(column) > _EPS**1.25 * abs(column).max())
+            start, stop = int(used.min(initial=len(column) - 1)), int(used.max(initial=0)) + 1
+            return _Triangle(column[start:stop] / scale, start + shift, len(column))
 
         # Symmetry makes the two triangles of each product the same.
-        left = lower(first / first[0]), lower(shifted(last) / first[0])
-        right = left if self._symmetric else (lower(last[::-1]), lower(shifted(first[::-1])))
-        factor = float(first[0]) if self._symmetric else 1.0
+        symmetric, corner = self._matrix.is_symmetric, float(first[0])
+        if not corner or not all_finite(first) or not all_finite(last):
+            raise LinAlgError
+        left = lower(first, 0, corner), lower(last, 1, corner)
+        right = left if symmetric else (lower(last[::-1]), lower(first[::-1], 1))
+        factor = corner if symmetric else 1.0
 
         def approximate(b: Array) -> Array:
             x = left[0](right[0].adjoint(b))
@@ -137,51 +141,6 @@ class ToeplitzInverse:
             return x
 
         return approximate
-
-    def _by_recursion(self) -> tuple[Array, Array]:
-        column, row = self._matrix.column, self._matrix.row
-        if self._symmetric:
-            error_filter, variances = durbin(column)
-            if len(variances) < len(column):
-                raise LinAlgError
-            return error_filter / variances[-1], error_filter[::-1] / variances[-1]
-        from scipy.linalg import solve_toeplitz
-
-        first, last = solve_toeplitz((column, row), self._end_units().T).T
-        return first, last
-
-    def _end_units(self) -> Array:
-        units = np.zeros((2, len(self._matrix.column)))
-        units[0, 0] = units[1, -1] = 1
-        return units
-
-    def _by_iteration(self) -> tuple[Array, Array]:
-        import scipy.fft
-        from scipy.sparse.linalg import LinearOperator, gmres
-
-        column, row, units = self._matrix.column, self._matrix.row, self._end_units()
-        n = len(column)
-        # Tapered lags give a circulant that is definite wherever the matrix is.
-        taper, size = 1 - np.arange(n) / n, scipy.fft.next_fast_len(n, real=True)
-        circulant = np.pad(column * taper, (0, size - n))
-        circulant[size - n + 1 :] += (row * taper)[:0:-1]
-        gains = 1 / scipy.fft.rfft(circulant)
-
-        def precondition(r: Array) -> Array:
-            return scipy.fft.irfft(scipy.fft.rfft(r, size) * gains, size)[..., :n]
-
-        if self._symmetric and gains.real.min() > 0:
-            try:
-                first = conjugate_gradients(self._matrix, units[0], precondition, 1, 1e-14, 2000).x
-                return first, first[::-1]
-            except LinAlgError:
-                pass
-        inverse = LinearOperator((n, n), precondition, dtype=np.float64)
-        first, last = (
-            gmres(self._matrix.to_scipy(), unit, rtol=1e-13, restart=40, maxiter=8, M=inverse)[0]
-            for unit in units
-        )
-        return first, last
 
     def _by_elimination(self, b: Array) -> Array:
         from scipy.linalg import lapack

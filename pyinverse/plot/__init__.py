@@ -1,6 +1,7 @@
 """Pictures of results. Each function returns a Matplotlib figure and needs no display."""
 
 from .affine import regularizers, risks
-from .signals import signals
+from .inference import estimate, noise, traces
+from .signals import projections, signals
 
 __all__ = ["regularizers", "risks", "signals"]

@@ -1,5 +1,6 @@
 """Signals beside their observations and estimates."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -25,4 +26,17 @@ def signals(
             panel.plot(estimate[row], linewidth=1.1, label=name)
     panels[-1, 0].set_xlabel("sample")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    return figure
+
+
+def projections(points: Array) -> "Figure":
+    """Each coordinate of `points` against the next."""
+    count = points.shape[1] - 1
+    side = math.ceil(count**0.5)
+    figure, panels = new_figure(side, side, (1.4, 1.4))
+    for k, panel in enumerate(panels.flat):
+        panel.set_axis_off()
+        if k < count:
+            panel.plot(points[:, k], points[:, k + 1], ".", markersize=0.6, alpha=0.5)
+            panel.set_title(f"k = {k + 1}", fontsize=7, pad=1)
     return figure

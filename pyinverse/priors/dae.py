@@ -97,7 +97,7 @@ class DAE(Prior):
         *,
         sigma: float | None = None,
         hidden: Any = None,
-        activations: Any = "silu",
+        activations: Any = "relu",
         max_steps: int = 6000,
         ndim: int = 1,
         progress: bool = False,

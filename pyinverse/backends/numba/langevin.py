@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
-from ..contract import PAPER, RELU, SILU, SIMPSON, TANH, Sweep
+from ..contract import LARGEST_SQUARED_GAP, PAPER, RELU, SILU, SIMPSON, TANH, Sweep
 from .philox import acceptance_uniform, fill_normals
 from .runtime import kernel, parallel_for
 
@@ -124,7 +124,7 @@ def _sweep_chain(c: int, chains: Any, network: Any, settings: Any, outputs: Any)
             seen[i] = gradient[i] - (curvature[i] - prior_curvature) * (proposal[i] - position[i])
         probability = _probability(gradient, seen, scale, correction)
         tallies[c, 0] += probability
-        tallies[c, 1] += probability * abs(correction) if probability else 0
+        tallies[c, 1] += correction**2 if correction**2 < LARGEST_SQUARED_GAP else LARGEST_SQUARED_GAP
         if acceptance_uniform(key, first_step + step, number) <= probability:
             for i in range(n):
                 position[i], gradient[i], score[i] = proposal[i], new_gradient[i], new_score[i]

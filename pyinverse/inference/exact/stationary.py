@@ -1,5 +1,6 @@
 """A blur, a prior and a noise seen as stationary: exactly so, or for a preconditioner."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,8 +9,8 @@ import numpy as np
 
 from ...arrays import Array, Shape
 from ...covariances import Covariance, MaskedCov
-from ...covariances.base import RowMap
-from ...covariances.spectra import cosine_filter, cosine_spectrum, fast_shape, spectrum_on
+from ...operators.gaps import GapFiller
+from ...covariances.spectra import bohman_taper, fast_shape, outer_product, spectrum_on
 from ...operators import Convolution, Operator
 from ...operators.structure import Blur, blur_of, convolved
 
@@ -62,24 +63,39 @@ class StationaryModel:
         )
         return signal, gain, np.maximum(noise, 1e-13 * (signal * gain + noise).max() or 1)
 
-    def preconditioner(self) -> RowMap:
-        import os
-        kind = os.environ.get("PRE", "dct")
-        grid, mask = self.blur.grid, self.blur.mask
-        if kind == "dct":
-            power = cosine_spectrum(self.observed_lags, grid)
-            inverse = cosine_filter(1 / np.maximum(power, 1e-13 * power.max()))
-        else:
-            from scipy.fft import irfftn
-            from ...covariances.spectra import outer_product
-            mult = float(os.environ.get("MULT", 2))
-            reach = [min(n - 1, int(mult * k) + 16) for n, k in zip(grid, self.blur.convolution.kernel.shape)]
-            size = fast_shape(tuple(4 * r + 2 for r in reach))
-            signal, gain, noise = self.spectra(size)
-            taps = irfftn((signal * gain + noise) ** -0.5, size)[np.ix_(*(np.arange(-r, r + 1) for r in reach))]
-            taps *= outer_product([np.hanning(2 * r + 3)[1:-1] ** 0.5 for r in reach]) if "t" in kind[4:] else 1
-            B = Convolution(taps, grid, "same", "zero" if "z" in kind else "reflect")
-            inverse = (lambda r: B(B.adjoint(r))) if "a" in kind else (lambda r: B.adjoint(B(r)))
-        if mask is None:
-            return inverse
-        return lambda r: mask(inverse(mask.adjoint(r)))
+    def preconditioner(self) -> Operator:
+        """About ``Cy⁻¹``: a short whitening filter on the reflected observation, and its transpose.
+
+        Unlike a cosine transform it keeps the kernel's orientation, and on camera shake takes a
+        third of the iterations.
+        """
+        whiten = self._root_filter(self.blur.grid, lambda s, g, n: 1 / (s * g + n), "reflect")
+        if self.blur.mask is not None:
+            whiten = whiten @ GapFiller(self.blur.mask)
+        return whiten.T @ whiten
+
+    def signal_preconditioner(self) -> Operator:
+        """About the posterior covariance."""
+        shape = self.blur.convolution.in_shape
+        colour = self._root_filter(shape, lambda s, g, n: s * n / (s * g + n), "zero")
+        return colour.T @ colour
+
+    def _root_filter(self, shape: Shape, power: Callable[..., Array], boundary: str) -> Operator:
+        from scipy.fft import irfftn
+
+        kernel, least = self.blur.convolution.kernel.shape, (512, 16, 6)[len(shape) - 1]
+        reach = [min(n - 1, 2 * k + least) for n, k in zip(shape, kernel, strict=True)]
+        size = fast_shape(tuple(4 * r + 2 for r in reach))
+        taps = irfftn(np.sqrt(power(*self.spectra(size))), size)
+        taps = taps[np.ix_(*(np.arange(-r, r + 1) for r in reach))]
+        # This taper's spectrum is positive, so the filter's stays so.
+        taps *= outer_product([bohman_taper(r) for r in reach])
+        return Convolution(taps, shape, "same", boundary)
+
+    def is_invertible(self) -> bool:
+        """Whether the prior's and the noise's covariances are well enough conditioned to invert."""
+        for lags in (self.signal_lags, self.noise_lags):
+            power = spectrum_on(lags, fast_shape(tuple(2 * size for size in lags.shape)))
+            if not power.min() > 1e-11 * power.max():
+                return False
+        return True

@@ -24,7 +24,7 @@ _MOST_ITERATIONS = 5000
 
 class StructuredSolver(ABC):
     method: str
-    converged = True
+    converged, iterations = True, 0
 
     def __init__(self, A: Operator, prior: GaussianPrior, noise: Covariance) -> None:
         self.A, self.prior, self.noise = A, prior, noise
@@ -37,6 +37,17 @@ class StructuredSolver(ABC):
     @abstractmethod
     def estimate(self, y: Array, rough: bool = False) -> Array:
         """``Sx Aᵀ Cy⁻¹ y``. A `rough` one is good enough for a variance."""
+
+    def _iterate(self, apply: RowMap, b: Array, precondition: RowMap | None, rtol: float) -> Array:
+        result = conjugate_gradients(apply, b, precondition, b.ndim - 1, rtol, _MOST_ITERATIONS)
+        self.iterations = result.iterations
+        if not result.converged:
+            self.converged = False
+            warn_unconverged(
+                f"Conjugate gradients stopped at relative residual {result.residual.max():.1e}. "
+                "The noise level may be too small for this operator."
+            )
+        return result.x
 
     def mean(self, y: Array) -> Array:
         x = np.empty((len(y), *self.A.in_shape), y.dtype, like=y)
@@ -100,7 +111,6 @@ class ToeplitzSolver(_ObservationSolver):
 
 class IterativeSolver(_ObservationSolver):
     method = "cg"
-    iterations = 0
 
     @cached_property
     def _multiply(self) -> RowMap:
@@ -124,30 +134,40 @@ class IterativeSolver(_ObservationSolver):
         noise = float(np.sqrt(np.mean(self.noise.std**2)))
         size = float(np.sqrt((y * y).reshape(len(y), -1).mean(axis=1).max()))
         rtol = min(max((0.03 if rough else 3e-3) * noise / (size or 1), 1e-10), 1e-3 if rough else 1e-4)
-        result = conjugate_gradients(
-            self._multiply, y, self._precondition, y.ndim - 1, rtol, _MOST_ITERATIONS
-        )
-        self.iterations = result.iterations
-        if not result.converged:
-            self.converged = False
-            warn_unconverged(
-                f"Conjugate gradients stopped at relative residual {result.residual.max():.1e}. "
-                "The noise level may be too small for this operator."
-            )
-        return result.x
+        return self._iterate(self._multiply, y, self._precondition, rtol)
 
 
-class BandedSolver(StructuredSolver):
+class _SignalSolver(StructuredSolver):
     """Solves with the precision ``Aᵀ Se⁻¹ A + Sx⁻¹``."""
 
+    def _pull(self, y: Array) -> Array:
+        return self.A.adjoint(self.noise.solver(self.A.out_shape)(y))
+
+    def _precision(self, x: Array) -> Array:
+        return self._pull(self.A(x)) + self.prior.cov.solver(self.A.in_shape)(x)
+
+
+class WholeResponseSolver(_SignalSolver):
+    """For a full convolution it is the precision that is nearly Toeplitz, and Cy that is not."""
+
+    method = "cg"
+
+    @cached_property
+    def _precondition(self) -> RowMap:
+        assert self.stationary is not None
+        return self.stationary.signal_preconditioner()
+
+    def estimate(self, y: Array, rough: bool = False) -> Array:
+        rtol = 1e-5 if rough else 1e-8
+        return self._iterate(self._precision, self._pull(y), self._precondition, rtol)
+
+
+class BandedSolver(_SignalSolver):
     method = "banded"
 
     def __init__(self, A: Operator, prior: GaussianPrior, noise: Covariance, reach: int) -> None:
         super().__init__(A, prior, noise)
         self._reach = min(reach, A.shape[1] - 1)
-
-    def _pull(self, y: Array) -> Array:
-        return self.A.adjoint(self.noise.solver(self.A.out_shape)(y))
 
     def _factor(self, like: Array) -> BandedCholesky:
         """Columns a whole band apart do not overlap, so one product with a comb reads them all."""
@@ -156,7 +176,7 @@ class BandedSolver(StructuredSolver):
         for phase in range(min(period, n)):
             comb = np.zeros((1, n), like=like)
             comb[0, phase::period] = 1
-            image = self._pull(self.A(comb)) + self.prior.cov.solver((n,))(comb)
+            image = self._precision(comb)
             teeth = np.concatenate([image[0, phase:], np.zeros(period, like=like)])
             count = len(range(phase, n, period))
             bands[phase::period] = teeth[: count * period].reshape(count, period)[:, : reach + 1]
@@ -193,4 +213,7 @@ def structured_solver(A: Operator, prior: GaussianPrior, noise: Covariance) -> S
     # Where only the edges are irregular, a few iterations cost less than a long band's set-up.
     if reach <= _WIDEST_BAND and n * (reach + 1) <= (4e6 if uniform else 6e7):
         return BandedSolver(A, prior, noise, int(reach))
+    whole = blur.convolution.mode == "full" and blur.convolution.boundary == "zero"
+    if model and whole and len(blur.grid) == 1 and not blur.mask and model.is_invertible():
+        return WholeResponseSolver(A, prior, noise)
     return IterativeSolver(A, prior, noise)

@@ -19,11 +19,13 @@ from ...priors import GaussianPrior
 from ..exact import Posterior
 from ..exact.stationary import stationary_lags
 from ..problem import Problem
-from .whittle import Periodogram, fit_across_gaps, fit_powers, pooled
+from .whittle import Cells, Periodogram, fit_across_gaps, fit_powers, pooled
 
 CRITERIA = ("likelihood", "gcv", "discrepancy")
 
 _LEVEL, _SLOPE, _CORNER, _NOISE = range(4)  # All but the slope are logarithms.
+# Where the data cannot tell a weak noise from none, this takes the largest that they allow.
+_LEAN = np.array([0, 0, 0, 0.25])
 _STEEPEST = 3.0
 _QUIETEST = 1e-10  # The least noise, as a share of the observations' power.
 _SHORTEST_PERIODOGRAM = 32
@@ -93,16 +95,13 @@ def _spectral_bins(blur: Blur, known: GroupedCov | None) -> _Bins:
     if known is not None:
         lags = stationary_lags(known[0], blur.grid)[0]
         noise = periodogram.expected(lags / lags.max()).ravel().clip(1e-14) if lags.any() else noise
-    used = np.flatnonzero(periodogram.weights)
-    keys = [np.round(8 * np.log(symbol[used])), np.round(4 * np.log(gain[used] / gain.max() + 1e-14)), np.round(4 * np.log(noise[used]))]
-    cells = np.unique((keys[0] * 1024 + keys[1]) * 1024 + keys[2], return_inverse=True)[1]
-    order, counts = used[np.argsort(cells, kind="stable")], np.bincount(cells)
+    keys = 8 * np.log(symbol + 1e-30), 4 * np.log(gain / gain.max() + 1e-14), 4 * np.log(noise)
+    cells = Cells(periodogram, *keys)
 
-    def merged(values: Array) -> Array:
-        return np.add.reduceat(values[..., order], np.cumsum(counts) - counts, axis=-1) / counts
+    def summary(y: Array) -> Array:
+        return cells.means(to_host(periodogram.powers(y)))
 
-    weights = merged(periodogram.weights.ravel()) * counts
-    return _Bins(lambda y: merged(to_host(periodogram.powers(y))), merged(gain), merged(symbol), weights, merged(noise))
+    return _Bins(summary, cells.means(gain), cells.means(symbol), cells.weights, cells.means(noise))
 
 
 def _dense_bins(problem: Problem, known: GroupedCov | None, slope: float) -> _Bins:
@@ -126,7 +125,7 @@ def _dense_bins(problem: Problem, known: GroupedCov | None, slope: float) -> _Bi
     return _Bins(summary, gain.clip(0), ones, ones / 2, ones, (slope, corner))
 
 
-def _fit_groups(bins: _Bins, powers: Array, levels: Array | None) -> tuple[Array, Array]:
+def _fit_groups(bins: _Bins, powers: Array, counts: Array, levels: Array | None) -> tuple[Array, Array]:
     """Each row's parameters and log likelihood. Fits are in units of the row's own power."""
     size = np.maximum(powers @ bins.weights / bins.weights.sum(), 1e-280)
     units, gain = np.log(size), float(np.log(bins.gain.max() or 1))
@@ -139,18 +138,18 @@ def _fit_groups(bins: _Bins, powers: Array, levels: Array | None) -> tuple[Array
         quiet = np.quantile(relative / bins.noise_shape, 0.25, axis=1) + _QUIETEST
         start = np.stack(np.broadcast_arrays(-np.log(np.average(shape, weights=bins.weights) or 1), slope, lowest + 3, np.log(quiet)), axis=1)
         if levels is None:
-            fits.append(fit_powers(bins.model, start, relative, bins.weights, low, high))
+            fits.append(fit_powers(bins.model, start, relative, bins.weights, low, high, counts, _LEAN))
             continue
         fixed, rows = np.log(np.maximum(levels / size, _QUIETEST)), []
         for row, noise in enumerate(fixed):
             bounds = np.append(low[:_NOISE], noise), np.append(high[:_NOISE], noise)
-            rows.append(fit_powers(bins.model, start[[row]], relative[[row]], bins.weights, *bounds))
+            rows.append(fit_powers(bins.model, start[[row]], relative[[row]], bins.weights, *bounds, counts[[row]]))
         parameters, values = map(np.concatenate, zip(*rows, strict=True))
         fits.append((parameters, values))
     all_parameters, all_values = map(np.array, zip(*fits, strict=True))
     best = all_values.argmax(axis=0), np.arange(len(powers))
     parameters = all_parameters[best] + units[:, None] * [1, 0, 0, 1]
-    return parameters, all_values[best] - units * bins.weights.sum()
+    return parameters, all_values[best] - counts * units * bins.weights.sum()
 
 
 def _retuned(bins: _Bins, parameters: Array, power: Array, criterion: str, known: bool) -> Array:
@@ -192,9 +191,9 @@ def fit_blind(
                 counts, means = np.bincount(labels), pooled(powers, labels)
                 owners = known.labels[np.unique(labels, return_index=True)[1]] if known else []
                 levels = np.array([np.mean(known[g].std ** 2) for g in owners]) if known else None
-                parameters, values = _fit_groups(bins, means, levels)
+                parameters, values = _fit_groups(bins, means, counts, levels)
                 size = 2 if bins.fixed else 4
-                score = counts @ values - size / 2 * np.log(np.maximum(counts * bins.weights.sum(), 8)).sum()
+                score = values.sum() - size / 2 * np.log(np.maximum(counts * bins.weights.sum(), 8)).sum()
                 covs = [known[g] for g in owners] if known else None
                 candidates.append((score, bins, labels, means, parameters, covs))
         _, bins, labels, means, parameters, covs = max(candidates, key=lambda candidate: candidate[0])

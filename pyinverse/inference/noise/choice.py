@@ -1,6 +1,5 @@
 """Picks the noise's family, and who shares it, by penalised likelihood."""
 
-import math
 from typing import Any
 
 from ...arrays import Array
@@ -46,4 +45,5 @@ def _by_matrices(
             names += plausible_families(problem.A.out_shape, likelihood.counts.mean())
         for name in names[1:] if likelihood is likelihoods[0] else names:
             fits.append(likelihood.fit(name, to_beat=max(fit.score for fit in fits)))
-    return max(fits, key=lambda fit: fit.score if not math.isnan(fit.score) else -math.inf)
+    best = max(fit.score for fit in fits)
+    return next(fit for fit in fits if fit.score >= best - 0.5)  # A tie goes to the simpler.

@@ -1,9 +1,11 @@
 """The noise of greatest marginal likelihood under a dense Gaussian or mixture prior."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +15,9 @@ from ...linalg.semidefinite import symmetrized
 from ...priors.components import Components
 from ..exact import DenseModel
 from ..problem import Problem
-from .families import information_penalty, nearest, pseudo_observations
+from .climbs import TOLERANCE, start_climb
 
 _MOST_ITERATIONS = 500
-_TOLERANCE = 1e-3  # Of a group's log likelihood: far less than its sampling error.
 _QUIETEST = 1e-13  # Share of the observations' power.
 
 
@@ -27,14 +28,12 @@ class NoiseFit:
     converged: bool
 
 
-class _Sums(dict[int, tuple[float, Array]]):
-    """Each group's log likelihood, and twice its gradient in the noise covariance."""
+class _Sums(dict[int, tuple[Any, ...]]):
+    """The arguments of each group's `Climb.update`."""
 
     def __add__(self, other: "_Sums") -> "_Sums":
-        for group, (value, slope) in other.items():
-            before = self.get(group, (0.0, 0.0))
-            self[group] = before[0] + value, before[1] + slope
-        return self
+        shared = {g: tuple(map(operator.add, self[g], other[g])) for g in self.keys() & other.keys()}
+        return _Sums(self | other | shared)
 
 
 def _flat(y: Array) -> Array:
@@ -65,8 +64,11 @@ def _coloured_sums(
                 solved = seen.solved.swapaxes(0, 1)
                 outer = outer + (solved * seen.weights.T[:, :, None]).swapaxes(1, 2) @ solved
                 value, shares = value + seen.log_density.sum(), shares + seen.weights.sum(axis=0)
-            excess = to_host(outer) - (to_host(shares)[:, None] / parts.values)[:, None] * np.eye(parts.n)
-            sums[group] = float(value), (parts.bases @ excess @ parts.bases.mT).sum(axis=0)
+            weighted = parts.bases * (to_host(shares)[:, None] / parts.values)[:, None]
+            found, expected = (
+                (left @ parts.bases.mT).sum(axis=0) for left in (parts.bases @ to_host(outer), weighted)
+            )
+            sums[group] = float(value), found - expected, expected
     return sums
 
 
@@ -102,7 +104,7 @@ class NoiseLikelihood:
             product = precision @ self._scatters[group]
             logdet = np.linalg.slogdet(2 * np.pi * (self.model.blurred[0] + noise)).logabsdet
             value = -(np.trace(product) + count * logdet) / 2
-            sums[group] = value, product @ precision - count * precision
+            sums[group] = value, product @ precision - count * precision, count * precision
         return sums
 
     def _white_sums(self) -> Callable[[Array], Array]:
@@ -126,7 +128,7 @@ class NoiseLikelihood:
         levels, before = np.full(len(self.counts), scale), np.full(len(self.counts), -np.inf)
         for _ in range(_MOST_ITERATIONS):
             values, found, expected = sums(levels)
-            moving = abs(values - before) > _TOLERANCE / 10
+            moving = abs(values - before) > TOLERANCE / 10
             if not moving.any():
                 break
             updated = np.maximum(levels * np.maximum(found / expected, 1e-2), _QUIETEST * scale)
@@ -136,67 +138,18 @@ class NoiseLikelihood:
         return NoiseFit(noise, float(values.sum() - penalty), not moving.any())
 
     def fit(self, family: str, to_beat: float = -math.inf) -> NoiseFit:
-        """By over-relaxed EM from the isotropic fit. It gives up once `to_beat` is out of reach."""
+        """From the isotropic fit. It gives up once `to_beat` is out of reach."""
         levels = self.isotropic.noise.levels
         if family == "isotropic" or levels is None:
             return self.isotropic
         shape = self.problem.A.out_shape
-        climbs = [_Climb(family, shape, *group) for group in zip(self.counts, levels, strict=True)]
+        climbs = [start_climb(family, shape, *group) for group in zip(self.counts, levels, strict=True)]
         for iteration in range(_MOST_ITERATIONS):
             active = {g: climb.trial_matrix for g, climb in enumerate(climbs) if not climb.done}
             score = sum(climb.score for climb in climbs)
             if not active or (iteration > 5 and score + 30 * sum(c.gain for c in climbs) < to_beat):
                 break
-            for group, (value, slope) in self._sums(active).items():
-                climbs[group].update(value, slope)
+            for group, sums in self._sums(active).items():
+                climbs[group].update(*sums)
         noise = self.problem.grouped([climb.best for climb in climbs], self.labels)
         return NoiseFit(noise, sum(climb.score for climb in climbs), not active)
-
-
-class _Climb:
-    """One group's EM. A step is stretched in the logarithm for as long as that keeps gaining."""
-
-    def __init__(self, family: str, shape: tuple[int, ...], count: int, level: float) -> None:
-        self.family, self.shape, self.count, self.level = family, shape, count, level
-        self.m = math.prod(shape)
-        self.extra = pseudo_observations(family, self.m, count)
-        self.trial_matrix = self.matrix = self.target = level * np.eye(self.m)
-        self.trial = self.best = nearest(family, self.matrix, shape, count)
-        self.objective = self.score = -math.inf
-        self.gain, self.stretch, self.stalls, self.done = math.inf, 1.0, 0, False
-
-    def update(self, value: float, slope: Array) -> None:
-        score = value - information_penalty(self.trial, self.m, self.count)
-        objective, relative = score, self.trial_matrix / self.level
-        if self.extra:
-            misfit = np.linalg.slogdet(relative).logabsdet + np.trace(np.linalg.inv(relative))
-            objective -= self.extra / 2 * (misfit - self.m)
-        if objective > self.objective:
-            self.gain = objective - self.objective
-            self.best, self.matrix, self.objective, self.score = self.trial, self.trial_matrix, objective, score
-            expected = self.count * self.matrix + self.matrix @ slope @ self.matrix
-            prior = self.extra * self.level * np.eye(self.m)
-            self.target = symmetrized(expected + prior) / (self.count + self.extra)
-            self.stalls = self.stalls + 1 if self.gain < _TOLERANCE * max(1, self.m / 50) else 0
-            self.stretch, self.done = 2 * self.stretch, self.stalls >= 4
-        else:
-            self.stretch, self.done = max(1.0, self.stretch / 8), self.stretch == 1
-        if self.done:
-            self.gain = 0.0
-        else:
-            self.trial = self._stretched()
-            self.trial_matrix = self.trial.to_dense(self.shape)
-
-    def _stretched(self) -> Covariance:
-        def power(ratios: Array) -> Array:
-            return np.exp(np.clip(self.stretch * np.log(ratios.clip(1e-12)), -3, 3))
-
-        if self.family == "diagonal":
-            now = np.diagonal(self.matrix)
-            matrix = np.diag(now * power(np.diagonal(self.target) / now))
-        else:
-            lower = np.linalg.cholesky(self.matrix + 1e-12 * self.level * np.eye(self.m))
-            ratios, axes = np.linalg.eigh(np.linalg.solve(lower, np.linalg.solve(lower, self.target).T))
-            factor = lower @ axes * np.sqrt(power(ratios))
-            matrix = factor @ factor.T
-        return nearest(self.family, matrix, self.shape, self.count)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import Array, Batch, Shape, row_slices, scipy_for, to_device_of, to_host
 from ...covariances.spectra import cropped, outer_product, spectrum_on
-from ...operators import Convolution
+from ...operators.gaps import GapFiller
 from ...operators.structure import Blur, convolved
 from ..exact import Posterior
 from ..problem import Problem
@@ -43,6 +43,11 @@ class Periodogram:
         self.weights[..., 0] /= 2
         self.weights.flat[0] = 0  # The mean is removed.
 
+    def frequency(self) -> Array:
+        """Each frequency's distance from zero in turns a sample, up to one half."""
+        axes = [*map(np.fft.fftfreq, self.segment[:-1]), np.fft.rfftfreq(self.segment[-1])]
+        return np.minimum(np.sqrt(sum(np.ix_(*(f**2 for f in axes)))), 0.5).ravel()
+
     def expected(self, lags: Array) -> Array:
         """What a process with these lags gives on average."""
         lags = cropped(lags, self.segment)
@@ -64,6 +69,21 @@ class Periodogram:
         return np.reshape(total, (len(y), -1)) / len(corners)
 
 
+class Cells:
+    """Frequencies merged where all `keys` round alike, and so where any model is much the same."""
+
+    def __init__(self, periodogram: Periodogram, *keys: Array) -> None:
+        used = np.flatnonzero(periodogram.weights)
+        joined = sum(np.round(key[used]) * 4096.0**place for place, key in enumerate(keys))
+        cells = np.unique(joined, return_inverse=True)[1]
+        self._order, self._counts = used[np.argsort(cells, kind="stable")], np.bincount(cells)
+        self.weights = self.means(periodogram.weights.ravel()) * self._counts
+
+    def means(self, values: Array) -> Array:
+        starts = np.cumsum(self._counts) - self._counts
+        return np.add.reduceat(values[..., self._order], starts, axis=-1) / self._counts
+
+
 def pooled(rows: Array, labels: Array) -> Array:
     """The mean of each group's rows."""
     counts = np.bincount(labels)
@@ -72,9 +92,15 @@ def pooled(rows: Array, labels: Array) -> Array:
 
 
 def fit_powers(
-    model: Model, start: Array, powers: Array, weights: Array, low: Array, high: Array
+    model: Model, start: Array, powers: Array, weights: Array, low: Array, high: Array,
+    counts: Array | None = None, lean: Array | None = None,
 ) -> tuple[Array, Array]:
-    """The parameters that fit each row of `powers`, and their log likelihoods, by Fisher scoring."""
+    """The parameters that fit each row of `powers`, and their log likelihoods, by Fisher scoring.
+
+    Each row is the mean of `counts` periodograms. ``lean @ parameters`` is added as a log prior.
+    """
+    counts = np.ones(len(start)) if counts is None else counts
+    leans = (np.zeros_like(low) if lean is None else lean) / counts[:, None]
 
     def likelihood(expected: Array, rows: Array) -> Array:
         return -(np.log(expected) + powers[rows] / expected) @ weights
@@ -86,24 +112,25 @@ def fit_powers(
         values[rows] = likelihood(expected, rows)
         for _ in range(150):
             now = parameters[rows]
-            gradient = (((powers[rows] / expected - 1) * weights)[:, None] @ slopes)[:, 0]
+            gradient = (((powers[rows] / expected - 1) * weights)[:, None] @ slopes)[:, 0] + leans[rows]
             free = ~((now <= low) & (gradient <= 0) | (now >= high) & (gradient >= 0))
             fisher = (slopes.mT * weights) @ slopes * free[:, None] * free[:, :, None]
             scale = np.diagonal(fisher, 0, 1, 2)
-            fisher += (damping[:, None] * (scale + 1e-6 * weights.sum()))[:, None] * np.eye(len(low))
+            fisher += (damping[:, None] * (scale + 1e-2 / counts[rows, None]))[:, None] * np.eye(len(low))
             move = np.linalg.solve(fisher, (gradient * free)[..., None])[..., 0]
             trial = np.clip(now + move / np.maximum(1, abs(move).max(axis=1, keepdims=True) / 3), low, high)
             new_expected, new_slopes = model(trial)
             gain = likelihood(new_expected, rows) - values[rows]
-            better = gain > 0
+            progress = counts[rows] * (gain + np.sum(leans[rows] * (trial - now), axis=1))
+            better = progress > 0
             parameters[rows[better]], values[rows[better]] = trial[better], values[rows[better]] + gain[better]
             expected[better], slopes[better] = new_expected[better], new_slopes[better]
             damping = np.where(better, np.maximum(damping / 5, 1e-9), damping * 10)
-            going = np.where(better, gain > 1e-3 + 1e-8 * weights.sum(), damping < 1e4)
+            going = np.where(better, progress > 1e-3 + 1e-8 * weights.sum() * counts[rows], damping < 1e4)
             if not going.any():
                 break
             rows, damping, expected, slopes = rows[going], damping[going], expected[going], slopes[going]
-    return parameters, values
+    return parameters, counts * values
 
 
 def fit_across_gaps(
@@ -113,25 +140,16 @@ def fit_across_gaps(
     if blur.mask is None:
         return fit(problem.Y)
     mask, Y = blur.mask, problem.Y
-    fitted = fit(type(Y)(Y.signals(partial(_interpolated, blur), blur.grid), Y.name, blur.grid))
+    fitted = fit(type(Y)(Y.signals(partial(_interpolated, GapFiller(mask)), blur.grid), Y.name, blur.grid))
     for turn in range(_FILLS):
         redraw = partial(_redrawn, blur, posterior(fitted), turn)
         fitted = fit(type(Y)(Y.signals(redraw, mask.in_shape), Y.name, blur.grid))
     return fitted
 
 
-def _with_known(blur: Blur, y: Array, guess: Array) -> Array:
-    assert blur.mask is not None
-    return guess + blur.mask.adjoint(y - blur.mask(guess))
-
-
-def _interpolated(blur: Blur, y: Array, first: int) -> Array:
-    """Each gap takes a mean of the samples near it."""
-    assert blur.mask is not None
-    y, taps = y.astype(np.float64), outer_product([0.3 ** abs(np.arange(-8, 9))] * len(blur.grid))
-    smooth, level = Convolution(taps, blur.grid, "same"), y.mean(axis=1, keepdims=True)
-    nearby = smooth(blur.mask.adjoint(y - level)) / (smooth(blur.mask.adjoint(y[:1] * 0 + 1)) + 1e-4)
-    return _with_known(blur, y, nearby + level.reshape(-1, *[1] * len(blur.grid)))
+def _interpolated(filler: GapFiller, y: Array, first: int) -> Array:
+    level = y.mean(axis=1, keepdims=True)
+    return filler(y - level) + level.reshape(-1, *[1] * len(filler.out_shape))
 
 
 def _redrawn(blur: Blur, posterior: Posterior, turn: int, y: Array, first: int) -> Array:
@@ -142,4 +160,6 @@ def _redrawn(blur: Blur, posterior: Posterior, turn: int, y: Array, first: int) 
         getattr(cov, "whole", cov).sample(blur.grid, rng=[turn, 1, first + row])
         for row, cov in enumerate(noises)
     ]
-    return _with_known(blur, y, blur.convolution(x) + to_device_of(np.stack(noise), y))
+    assert blur.mask is not None
+    guess = blur.convolution(x) + to_device_of(np.stack(noise), y)
+    return guess + blur.mask.adjoint(y - blur.mask(guess))

@@ -8,9 +8,9 @@ from .sampler import Sampler
 from .targets import DenseTarget
 
 TARGET_ACCEPTANCE = 0.574
-# The mean gap between Simpson's rule and the trapezoid rule that a step may leave. Simpson's own
-# error is then far smaller.
-_LARGEST_GAP = 0.06
+# The root mean square gap between Simpson's rule and the trapezoid rule that a step may leave. A
+# mean, or a mean over accepted steps, misses the rare jumps between modes, where the rule fails.
+_LARGEST_GAP = 0.12
 _WINDOW = 10
 # (share of the warm-up at which to probe, least curvature relative to the last guess)
 _PROBES = ((0.1, 0.02), (0.2, 0.05), (0.3, 0.1), (0.4, 0.25), (0.55, 0.25))
@@ -24,31 +24,37 @@ def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True)
     target, windows, settled = sampler.target, -(-steps // _WINDOW), np.zeros(len(sampler.step_sizes))
     probing = probe and target.settings.precondition and not target.prior_is_quadratic and windows >= 10
     floors = {int(share * windows): floor for share, floor in _PROBES} if probing else {}
+    last_change, remembered = np.zeros_like(settled), np.zeros((2, len(settled)))
+    allowed = _LARGEST_GAP**2 * (1 + target.A.shape[1] / 4)
     for window in range(windows):
         if window in floors and isinstance(target, DenseTarget):
             x = sampler.signals()
             target.reframe(_probed_curvature(target, x, floors[window]))
             sampler.anchor_at(x)
             sampler.step_sizes = np.maximum(sampler.step_sizes, 0.7 * x.shape[1] ** (-1 / 6))
-            settled[:] = 0
+            settled[:] = remembered[:] = 0
         length = min(_WINDOW, steps - window * _WINDOW)
         acceptance, gap = sampler.by_observation(sampler.advance(length)).T / length
-        change = _log_change(acceptance, gap)
-        # Far from the target, take whole steps; near it, average out the noise.
-        settled = np.where(abs(change) > 0.7, settled // 2, settled + 1)
-        sampler.step_sizes = sampler.step_sizes * np.exp(change / np.maximum(1, 0.6 * settled))
+        # Those jumps are too rare for one window, so the gap is remembered as a multiple of h³.
+        remembered = 0.9 * remembered + [gap, sampler.step_sizes**6]
+        limit = allowed / np.maximum(remembered[0] / remembered[1], 1e-300)
+        change = _log_change(acceptance)
+        # Kesten's rule: only crossing the target shortens the moves, so a drift is still followed.
+        settled += change * last_change < 0
+        sampler.step_sizes = np.minimum(sampler.step_sizes * np.exp(change / (1 + settled)), limit ** (1 / 6))
+        remembered *= gap < 1  # Capped gaps say nothing of smaller steps.
+        last_change = change
     sampler.anchor_at(sampler.signals())
 
 
-def _log_change(acceptance: Array, gap: Array) -> Array:
-    """In many dimensions the acceptance is ``2 Φ(−c h³)``, and the gap grows as h³ too."""
+def _log_change(acceptance: Array) -> Array:
+    """In many dimensions the acceptance is ``2 Φ(−c h³)``."""
     from scipy.special import ndtri
 
     rate = np.clip(acceptance, 1e-30, 1 - 1e-4)
     by_rate = np.log(ndtri(TARGET_ACCEPTANCE / 2) / ndtri(rate / 2)) / 3
     by_rate = np.where(acceptance < 1e-3, np.minimum(by_rate, -1.5), by_rate)
-    by_gap = np.log(_LARGEST_GAP * rate / np.maximum(gap, 1e-300)) / 3
-    return np.clip(np.minimum(by_rate, np.maximum(by_gap, -1)), -1.5, 1.5)
+    return np.clip(by_rate, -1.5, 1.5)
 
 
 def _probed_curvature(target: DenseTarget, x: Array, floor: float) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Array, contiguous, to_device_of, to_host
 from ...backends import backend_for
-from ...backends.contract import RULES, Chains, Sweep
+from ...backends.contract import LARGEST_SQUARED_GAP, RULES, Chains, Sweep
 from ...priors import GaussianPrior
 from .targets import DenseTarget, Target
 
@@ -145,7 +145,7 @@ class Sampler:
             self.step += 1
             stretch.tallies[:, 0] += probability
             if approximate:
-                stretch.tallies[:, 1] += np.where(probability > 0, probability * abs(correction), 0)
+                stretch.tallies[:, 1] += np.fmin(correction**2, LARGEST_SQUARED_GAP)
             if stretch.sums.size:
                 stretch.sums += here.offset
                 stretch.squares += here.offset**2

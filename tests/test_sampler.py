@@ -1,0 +1,179 @@
+import pickle
+
+import numpy as np
+import pytest
+import scipy.signal
+import scipy.stats
+from oracles import assert_close
+
+import pyinverse as pi
+from pyinverse.backends import backend_for
+from pyinverse.backends.numba.philox import philox
+from pyinverse.backends.random import philox_normals
+
+FLAT = pi.Matrix([[0.0]]), [0.0]  # No information, so that the posterior is the prior.
+WHITE = pi.IsotropicCov(std=1)
+GRID = np.linspace(-25, 25, 20001)
+
+
+def random_network(rng, n=5, activations=("relu", "tanh", "silu")):
+    widths = [n, 13, 7, 9, n]
+    weights = [rng.normal(size=shape) / shape[0] for shape in zip(widths, widths[1:], strict=False)]
+    return pi.DAE(weights, [rng.normal(size=width) for width in widths[1:]], activations, 0.5)
+
+
+def test_philox_known_answers():
+    """From the test vectors of Random123, by Salmon and others."""
+    assert philox(0, 0, 0, 0, 0) == (0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8)
+    pi_digits = philox(0x299F31D0_A4093822, 0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344)
+    assert pi_digits == (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1)
+
+
+def test_every_back_end_draws_the_same_normals(kernels, dtype):
+    normals = philox_normals(np.empty((300, 333), dtype), key=2**61 + 5, step=7)
+    assert scipy.stats.kstest(normals.ravel(), "norm").pvalue > 1e-3
+    with pi.configure(backend="numba"):
+        assert_close(normals, philox_normals(np.empty((300, 333)), 2**61 + 5, 7), 1e-6)
+
+
+def test_acceptance_ratio(kernels, dtype):
+    """N(0, 1) with h = 1, from 0 to 1; then ratios that are not finite."""
+    gradient, proposed = np.zeros((3, 1), dtype), np.array([[-1], [np.nan], [-1]], dtype)
+    probability, accepted = np.empty(3, dtype), np.empty(3, bool)
+    arrays = gradient, proposed, gradient + 1, np.array([0, 0, np.inf], dtype), np.arange(3)
+    backend_for(gradient).accept(*arrays, 0, 0, probability, accepted)
+    assert_close(probability, [np.exp(-0.125), 0, 0])
+    assert not accepted[1:].any()
+
+
+def test_the_accept_test_removes_the_bias(backend):
+    result = pi.mala(*FLAT, WHITE, WHITE, 2000, 64, step_size=1.0)
+    assert result.std**2 == pytest.approx(1, abs=0.03)  # It would be 4/3.
+
+
+def test_the_papers_rule_leaves_the_prior_uncorrected():
+    identity = pi.DAE([[[0.0]]], [[0.0]], [], sigma=1)  # The score of N(0, 1).
+    result = pi.mala(*FLAT, identity, WHITE, 2000, 64, step_size=0.9, rule="paper")
+    assert result.std**2 == pytest.approx(1 / (1 - 0.9**2 / 4), abs=0.03)
+
+
+@pytest.mark.parametrize("prior", ["gaussian", "density"])
+def test_a_narrow_target_does_not_stick(backend, prior):
+    narrow = pi.DensityPrior(lambda x: -5e5 * (x * x).sum(1), lambda x: -1e6 * x)
+    narrow = pi.IsotropicCov(var=1e-6) if prior == "gaussian" else narrow
+    result = pi.mala(pi.Identity(10), np.zeros(10), narrow, WHITE)
+    assert result.diagnostics["acceptance"] == pytest.approx(0.57, abs=0.07)
+    assert result.std == pytest.approx(1e-3, rel=0.15)
+
+
+@pytest.mark.parametrize("units", [1e-8, 1e8])
+def test_gaussian_posterior(kernels, dtype, rng, units):
+    A, S = pi.Convolution(np.hanning(9), 13), pi.AutoregressiveCov([0.9]).to_dense(13)
+    a, std, Y = A.to_dense(), np.linspace(0.01, 0.1, 21), A(rng.normal(size=(3, 13)) + 100)
+    covariance = np.linalg.inv(a.T / std**2 @ a + np.linalg.inv(S))
+    mean = 100 + (Y - 100 * a.sum(1)) / std**2 @ a @ covariance
+    prior, noise = pi.GaussianPrior(100 * units, S * units**2), pi.DiagonalCov(std=std * units)
+    result = pi.mala(A, (units * Y).astype(dtype), prior, noise, 1500, 9, start=100 * units)
+    assert result.x.dtype == result.std.dtype == dtype
+    error = np.sqrt(np.diag(covariance) / result.diagnostics["ess"])
+    assert np.abs((result.x / units - mean) / error).max() < 4.5
+    assert_close(result.std / units / np.sqrt(np.diag(covariance)), np.ones((3, 13)), 0.06)
+
+
+def mixture_density(x, extra=0.0):
+    pdf = scipy.stats.norm.pdf
+    return 0.9 * pdf(x, -1, (0.25 + extra) ** 0.5) + 0.1 * pdf(x, 1.6, (0.09 + extra) ** 0.5)
+
+
+PRIORS = {
+    "gaussian": (pi.GaussianPrior(0.5, pi.IsotropicCov(std=2)), scipy.stats.norm(0.5, 2).pdf),
+    "mixture": (pi.MixturePrior([0.9, 0.1], [[-1], [1.6]], [[[0.25]], [[0.09]]]), mixture_density),
+    "laplace": (pi.LaplacePrior(0.7), scipy.stats.laplace(0, 0.7).pdf),
+}
+
+
+@pytest.mark.parametrize("name", PRIORS)
+@pytest.mark.parametrize("sigma", [None, 0.25])
+def test_against_the_exact_posterior(backend, name, sigma):
+    """With `sigma`, the prior is given only as its denoiser, and the oracle is smoothed."""
+    prior, density = PRIORS[name]
+    weights = density(GRID)
+    if sigma:
+        prior = pi.DenoiserPrior(prior.denoise, sigma)
+        weights = scipy.signal.fftconvolve(weights, scipy.stats.norm.pdf(GRID, 0, sigma), "same")
+    weights = weights * scipy.stats.norm.pdf(0.8, GRID, 2)
+    options = {"start": 0.0, "keep_draws": True, "thin": 10, "warmup": 1000}
+    noise = pi.IsotropicCov(std=2)
+    draws = pi.mala(pi.Identity(1), [0.8], prior, noise, 4000, 512, **options).draws[..., 0]
+    mean = np.average(GRID, weights=weights)
+    for statistic in [lambda x: x, lambda x: (x - mean) ** 2, lambda x: x > 0.6]:
+        expected, by_chain = np.average(statistic(GRID), weights=weights), statistic(draws).mean(1)
+        error = by_chain.std() / len(by_chain) ** 0.5
+        allowed = max(0.03 * abs(expected), 4 * error) if sigma else 4 * error
+        assert by_chain.mean() == pytest.approx(expected, abs=allowed)
+
+
+@pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
+@pytest.mark.parametrize("rule", ["simpson", "trapezoid", "paper"])
+def test_the_fused_kernel_takes_the_same_steps(kernels, rng, rule):
+    network, A, Y = random_network(rng), rng.normal(size=(7, 5)), rng.normal(size=(5, 7))
+    options = {"warmup": 0, "start": 0.0, "step_size": 0.3, "rule": rule, "keep_draws": True}
+    fused, stepwise = (
+        pi.mala(A, Y, prior, WHITE, 30, 7, **options)
+        for prior in (network, pi.DenoiserPrior(network.denoise, 0.5))
+    )
+    assert 0.2 < fused.diagnostics["acceptance"].mean() < 0.99
+    assert_close(fused.draws, stepwise.draws, 1e-6)
+    assert_close(fused.x, fused.draws.mean(axis=(0, 1)))
+    assert_close(fused.std, fused.draws.std(axis=(0, 1)), 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
+@pytest.mark.parametrize("prior", ["gaussian", "network", "laplace"])
+def test_seeds_workers_and_resuming(backend, dtype, rng, prior):
+    prior = {"gaussian": WHITE, "network": random_network(rng), "laplace": pi.LaplacePrior(1)}[prior]
+    problem = rng.normal(size=(7, 5)), rng.normal(size=(30, 7)).astype(dtype), prior, WHITE
+    with pi.configure(workers=1):
+        whole = pi.mala(*problem, 100, rng=3, keep_draws=True, warmup=100)
+    with pi.configure(workers=3):
+        first = pickle.loads(pickle.dumps(pi.mala(*problem, 50, rng=3, keep_draws=True, warmup=100)))
+        both = pi.mala(*problem, 50, resume=first, keep_draws=True)
+    assert np.array_equal(both.draws, whole.draws)
+    assert_close(both.x, whole.x)
+    assert first.draws.shape == (4, 50, 30, 5)
+    with pytest.raises(ValueError, match="other observations"):
+        pi.mala(problem[0], problem[1] + 1, prior, WHITE, resume=first)
+
+
+def test_chains_in_different_modes_are_reported():
+    apart = pi.MixturePrior([1, 1], [[-20], [20]], [[[1]], [[1]]])
+    with pytest.warns(pi.ConvergenceWarning, match="not mixed"):
+        result = pi.mala(*FLAT, apart, WHITE, start=[[-20], [20], [-20], [20]])
+    assert not result.converged
+    assert result.diagnostics["ess"] < 100
+
+
+def test_warm_up_learns_an_ill_conditioned_prior(rng):
+    axes = np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    S = axes * np.geomspace(1e-4, 10, 8) @ axes.T
+    prior = pi.DenoiserPrior(pi.GaussianPrior(0, S).denoise, 0.01)
+    result = pi.mala(np.zeros((1, 8)), [0.0], prior, WHITE, 2000)
+    assert result.std == pytest.approx(np.sqrt(np.diag(S) + 1e-4), rel=0.1)
+    assert result.diagnostics["ess"].min() > 500
+
+
+def test_diagnostics_agree_with_arviz():
+    arviz = pytest.importorskip("arviz")
+    result = pi.mala(pi.Identity(20), np.zeros(20), WHITE, WHITE, 4000, keep_draws=True)
+    theirs = arviz.ess(result.to_arviz(), method="mean")["x"].to_numpy()
+    assert result.diagnostics["ess"].mean() == pytest.approx(theirs.mean(), rel=0.15)
+
+
+@pytest.mark.parametrize("shape", [(1500,), (40, 40)])
+def test_without_matrices(shape, rng):
+    kernel = np.ones((3,) * len(shape))
+    A, prior = pi.Convolution(kernel, shape, "same", "reflect"), pi.GaussianPrior(2, pi.AutoregressiveCov([0.7]))
+    y = A(prior.sample(shape, rng=rng)) + rng.normal(size=shape)
+    exact, result = pi.reconstruct(A, y, prior, WHITE), pi.mala(A, y, prior, WHITE, 2500, start=2.0)
+    assert np.mean(((result.x - exact.x) / exact.std) ** 2 * result.diagnostics["ess"]) < 1.5
+    assert np.mean(result.std / exact.std) == pytest.approx(1, abs=0.03)
