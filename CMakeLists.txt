@@ -3,6 +3,8 @@ project(pyinverse LANGUAGES NONE)
 
 option(PYINVERSE_EMULATE_AVX512 "Build the 512-bit kernels from AVX2 instructions, for testing" OFF)
 
+set(PYINVERSE_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc is found), ON or OFF")
+
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER)
@@ -21,16 +23,18 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Link-time optimisation could move code between instruction sets.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
-add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=fast -fno-math-errno)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-ffp-contract=fast;-fno-math-errno>")
 include_directories(csrc)
 
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB bindings CONFIGURE_DEPENDS csrc/bindings/*.cpp)
-pybind11_add_module(_pyinverse_native ${bindings}
-  csrc/cpu/dispatch.cpp csrc/cpu/fft_tables.cpp csrc/cpu/pool.cpp)
+pybind11_add_module(_pyinverse_native
+  csrc/bindings/module.cpp csrc/bindings/correlation.cpp
+  csrc/bindings/sampling.cpp csrc/bindings/solvers.cpp
+  csrc/cpu/dispatch.cpp csrc/common/fft_tables.cpp csrc/cpu/pool.cpp)
 target_link_libraries(_pyinverse_native PRIVATE Threads::Threads)
 
 # Call this from the oldest instruction set to the newest. The linker keeps the first copy of a
@@ -46,7 +50,7 @@ add_kernels(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 32 -mavx2 -mfma)
   if(PYINVERSE_EMULATE_AVX512)
-    add_kernels(avx512 64 -mavx2 -mfma -O1)
+    add_kernels(avx512 64 -mavx2 -mfma)
     target_compile_definitions(_pyinverse_native PRIVATE PYINVERSE_EMULATE_AVX512)
   else()
     add_kernels(avx512 64 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
@@ -56,3 +60,18 @@ endif()
 
 # Outside the package, so that a checkout's pyinverse/ folder cannot hide it.
 install(TARGETS _pyinverse_native DESTINATION .)
+
+if(PYINVERSE_CUDA STREQUAL "AUTO")
+  check_language(CUDA)
+endif()
+if(PYINVERSE_CUDA STREQUAL "ON" OR (PYINVERSE_CUDA STREQUAL "AUTO" AND CMAKE_CUDA_COMPILER))
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  endif()
+  enable_language(CUDA)
+  pybind11_add_module(_pyinverse_cuda
+    csrc/bindings/cuda.cpp csrc/common/fft_tables.cpp csrc/cuda/kernels.cu)
+  set_target_properties(_pyinverse_cuda PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
+  target_compile_options(_pyinverse_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  install(TARGETS _pyinverse_cuda DESTINATION .)
+endif()

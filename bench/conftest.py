@@ -9,7 +9,6 @@ import pyinverse as pi
 from pyinverse.experiments.timing import median_seconds, schedule
 
 ROWS, NOTES = [], []
-COPY_SLACK = 1.3
 
 
 def pytest_addoption(parser):
@@ -43,11 +42,11 @@ def note():
 def race(benchmark, request):
     """race(ours, peers, target): the fastest peer's time over ours should reach `target`.
 
-    With `floor`, a plain copy, coming within COPY_SLACK of it also meets the target. `work` gives
+    Coming within `slack` of `floor`, a plain copy or product, also meets the target. `work` gives
     what a contender's call achieves, where they differ: times are then for one unit of it.
     """
 
-    def run(ours, peers, target, floor=None, tolerance=None, check=None, work=None):
+    def run(ours, peers, target, floor=None, slack=1.3, tolerance=None, check=None, work=None):
         expected = ours()
         rounds, calls = schedule(ours, seconds=0.6)
         benchmark.pedantic(ours, rounds=rounds, iterations=calls)
@@ -67,7 +66,7 @@ def race(benchmark, request):
             )
         copy = median_seconds(floor) if floor else None
         ratio = min(times.values()) / seconds
-        met = ratio >= target or (copy is not None and seconds <= COPY_SLACK * copy)
+        met = ratio >= target or (copy is not None and seconds <= slack * copy)
         row = {"ours": seconds, "peers": times, "copy": copy, "ratio": ratio, "target": target}
         benchmark.extra_info.update(row, met=bool(met))
         ROWS.append((request.node.name.removeprefix("test_"), benchmark.extra_info))
@@ -83,12 +82,12 @@ def milliseconds(seconds):
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     write(f"\n{pi.backend_info()}; median times in ms\n")
-    write("| Case | Ours | Peers | Copy | Ratio | Target |\n|---|---|---|---|---|---|")
+    write("| Case | Ours | Peers | Floor | Ratio | Target |\n|---|---|---|---|---|---|")
     for name, row in ROWS:
         ranked = sorted(row["peers"].items(), key=lambda item: item[1])
         peers = ", ".join(f"{peer} {milliseconds(seconds)}" for peer, seconds in ranked)
         verdict = (
-            "" if row["ratio"] >= row["target"] else " (copy)" if row["met"] else " **missed**"
+            "" if row["ratio"] >= row["target"] else " (floor)" if row["met"] else " **missed**"
         )
         write(
             f"| {name} | {milliseconds(row['ours'])} | {peers} | {milliseconds(row['copy'])} "

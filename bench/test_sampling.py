@@ -1,6 +1,7 @@
 """Each peer runs the same steps, compiled, and keeps running moments as we do."""
 
 import functools
+import itertools
 
 import arviz
 import blackjax
@@ -13,8 +14,13 @@ import torch
 import pyinverse as pi
 from pyinverse.experiments import bayes, datasets
 
-jax.config.update("jax_enable_x64", True)
 pytestmark = pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
+
+
+@pytest.fixture(autouse=True)
+def jax_precision(request):
+    single = "dtype" in request.fixturenames and request.getfixturevalue("dtype") == np.float32
+    jax.config.update("jax_enable_x64", not single and "agem" not in request.node.name)
 
 
 def gaussian_problem(n, rng, noise_std=0.3):
@@ -45,12 +51,17 @@ def scanned(sampler, start, steps, keep=False):
     def step(carry, key):
         states, info = jax.vmap(sampler.step)(jax.random.split(key, len(start)), carry[0])
         x = states.position
-        return (states, carry[1] + x, carry[2] + x * x), (x if keep else None, info.acceptance_rate.mean())
+        return (states, carry[1] + x, carry[2] + x * x), (
+            x if keep else None,
+            info.acceptance_rate.mean(),
+        )
 
     @jax.jit
     def run():
         carry = jax.vmap(sampler.init)(start), 0 * start, 0 * start
-        (_, sums, _), (draws, rates) = jax.lax.scan(step, carry, jax.random.split(jax.random.key(0), steps))
+        (_, sums, _), (draws, rates) = jax.lax.scan(
+            step, carry, jax.random.split(jax.random.key(0), steps)
+        )
         return draws if keep else sums.mean(axis=0) / steps, rates.mean()
 
     jax.block_until_ready(run())
@@ -63,13 +74,17 @@ def test_gaussian_steps(race, backend, n, steps, dtype, rng):
     (A, y, prior, noise), precision, mean = gaussian_problem(n, rng)
     start = rng.multivariate_normal(mean, np.linalg.inv(precision), 256).astype(dtype)
     step_size = 0.1 / np.linalg.eigvalsh(precision)[-1]
-    peer = scanned(blackjax.mala(log_density_of(precision, mean, dtype), float(step_size)), start, steps)
+    peer = scanned(
+        blackjax.mala(log_density_of(precision, mean, dtype), float(step_size)), start, steps
+    )
 
     def check(ours, theirs):
         assert np.abs((ours.x - theirs[0]) / ours.std).max() < 0.4
 
     with pi.configure(backend=backend):
-        ours = functools.partial(pi.mala, A, y.astype(dtype), prior, noise, steps, 256, start=start, warmup=0)
+        ours = functools.partial(
+            pi.mala, A, y.astype(dtype), prior, noise, steps, 256, start=start, warmup=0
+        )
         race(ours, {"BlackJAX": peer}, 6 if backend == "native" else 1, check=check)
 
 
@@ -85,7 +100,9 @@ def test_effective_samples(race, peer, rng):
         tuned = blackjax.mala(log_density, sizes[np.argmin(abs(np.array(rates) - 0.574))])
         run = scanned(tuned, start, 10_000, keep=True)
     else:
-        warm_up = blackjax.window_adaptation(blackjax.nuts, log_density, is_mass_matrix_diagonal=False)
+        warm_up = blackjax.window_adaptation(
+            blackjax.nuts, log_density, is_mass_matrix_diagonal=False
+        )
         (_, settings), _ = warm_up.run(jax.random.key(1), start[0], 2000)
         run = scanned(blackjax.nuts(log_density, **settings), start, 200, keep=True)
 
@@ -123,7 +140,9 @@ def network_step(library, network, pull, A, h, rule):
 
 
 def jax_chain(network, A, Y, h, rule, steps):
-    parts = [[jnp.asarray(p, Y.dtype) for p in group] for group in (network.weights, network.biases)]
+    parts = [
+        [jnp.asarray(p, Y.dtype) for p in group] for group in (network.weights, network.biases)
+    ]
     a = jnp.asarray(A.to_dense(), Y.dtype)
 
     @jax.jit
@@ -132,12 +151,22 @@ def jax_chain(network, A, Y, h, rule, steps):
 
         def body(carry, inputs):
             first, second = jax.random.split(inputs[0])
-            draws = jax.random.normal(first, x.shape, x.dtype), jax.random.uniform(second, x.shape[:1], x.dtype)
+            draws = (
+                jax.random.normal(first, x.shape, x.dtype),
+                jax.random.uniform(second, x.shape[:1], x.dtype),
+            )
             new, s = step(*carry[:2], *draws)
-            return (new, s, carry[2] + inputs[1] * new, carry[3] + inputs[1] * (Y - new @ a.T) ** 2), None
+            return (
+                new,
+                s,
+                carry[2] + inputs[1] * new,
+                carry[3] + inputs[1] * (Y - new @ a.T) ** 2,
+            ), None
 
         weights = ((jnp.arange(steps) >= steps // 5) / (steps - steps // 5)).astype(x.dtype)
-        return jax.lax.scan(body, (x, score(x), 0 * x, 0 * Y), (jax.random.split(key, steps), weights))[0]
+        return jax.lax.scan(
+            body, (x, score(x), 0 * x, 0 * Y), (jax.random.split(key, steps), weights)
+        )[0]
 
     return functools.partial(run, parts=parts)
 
@@ -148,9 +177,13 @@ def jax_chain(network, A, Y, h, rule, steps):
 )
 def test_network_steps(race, width, chains, steps, dtype, rng):
     widths, pairs = [10, width, width, width, 10], datasets.timeseries(chains, 0)
-    weights = [0.3 * rng.normal(size=s) / s[0] ** 0.5 for s in zip(widths, widths[1:], strict=False)]
+    weights = [0.3 * rng.normal(size=s) / s[0] ** 0.5 for s in itertools.pairwise(widths)]
     network = pi.DAE(weights, [np.zeros(w) for w in widths[1:]], ("relu", "tanh", "relu"), 0.01)
-    Y, noise, start = pairs.Y.astype(dtype), datasets.timeseries_noise(), np.zeros((chains, 10), dtype)
+    Y, noise, start = (
+        pairs.Y.astype(dtype),
+        datasets.timeseries_noise(),
+        np.zeros((chains, 10), dtype),
+    )
     compiled = jax_chain(network, pairs.A, Y, 0.008, "simpson", steps)
 
     def by_jax():
@@ -161,7 +194,9 @@ def test_network_steps(race, width, chains, steps, dtype, rng):
             torch.from_numpy(np.array(v, dtype))
             for v in (pairs.A.to_dense(), Y, noise.var, *network.weights, *network.biases)
         )
-        score, step = network_step(torch, (rest[:4], rest[4:]), lambda v: (y - v) / variances, a, 0.008, "simpson")
+        score, step = network_step(
+            torch, (rest[:4], rest[4:]), lambda v: (y - v) / variances, a, 0.008, "simpson"
+        )
         x, total = torch.zeros(chains, 10, dtype=y.dtype), 0
         s = score(x)
         for _ in range(steps):
@@ -173,8 +208,18 @@ def test_network_steps(race, width, chains, steps, dtype, rng):
         assert np.sqrt(np.mean((ours.x - np.asarray(theirs)) ** 2)) < 0.01
 
     by_jax()
-    ours = functools.partial(pi.mala, pairs.A, Y, network, noise, steps, 1, warmup=0, start=start, step_size=0.008)
-    race(ours, {"JAX": by_jax, "torch": by_torch}, 5 if width == 64 else 2, check=check)
+    ours = functools.partial(
+        pi.mala, pairs.A, Y, network, noise, steps, 1, warmup=0, start=start, step_size=0.008
+    )
+    peers = {"JAX": by_jax, "torch": by_torch}
+    if width == 64:
+        race(ours, peers, 5, check=check)
+        return
+    # As many multiply-adds as the network takes, in one large product.
+    rows = 2 * steps * chains * sum(w.size for w in weights) // 2000**2
+    left, right = np.ones((rows, 2000), dtype), np.ones((2000, 2000), dtype)
+    product = np.empty_like(left)
+    race(ours, peers, 2, lambda: np.matmul(left, right, out=product), 1 / 0.85, check=check)
 
 
 def test_default_agem(race):
@@ -195,4 +240,6 @@ def test_default_agem(race):
         assert bayes.rmse(result.x, test.X).mean() < bayes.rmse(mean, test.X).mean()
 
     paper_recipe(1)
-    race(lambda: pi.agem(test.A, Y, ours, "diagonal", cases), {"JAX": paper_recipe}, 20, check=check)
+    race(
+        lambda: pi.agem(test.A, Y, ours, "diagonal", cases), {"JAX": paper_recipe}, 20, check=check
+    )

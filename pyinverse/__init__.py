@@ -1,6 +1,6 @@
 """Fast recovery of signals from ``y = A x + noise``, for structured or unknown noise."""
 
-from . import linalg
+from . import linalg, plot
 from .affine import LMMSE, Comparison, Lavrentiev, Quadratic, Tikhonov, compare
 from .backends import BackendInfo, BackendWarning, backend_info, configure
 from .covariances import (
@@ -11,6 +11,19 @@ from .covariances import (
     GroupedCov,
     IsotropicCov,
     StationaryCov,
+)
+from .inference import (
+    Posterior,
+    Result,
+    SamplerState,
+    admm,
+    agem,
+    agem_admm,
+    daep,
+    deconvolve,
+    dmsp,
+    mala,
+    reconstruct,
 )
 from .linalg import ConvergenceWarning
 from .operators import (
@@ -23,12 +36,23 @@ from .operators import (
     Toeplitz,
     as_operator,
 )
-from .inference import Posterior, Result, SamplerState, admm, agem, agem_admm, daep, deconvolve, dmsp, mala, reconstruct
-from .priors import DAE, Patchwise, TotalVariation, DenoiserPrior, DensityPrior, GaussianPrior, LaplacePrior, MixturePrior, Prior
+from .priors import (
+    DAE,
+    DenoiserPrior,
+    DensityPrior,
+    GaussianPrior,
+    LaplacePrior,
+    MixturePrior,
+    Patchwise,
+    Prior,
+    TotalVariation,
+)
+from .storage import FormatError, load, save
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DAE",
     "LMMSE",
     "AutoregressiveCov",
     "BackendInfo",
@@ -37,23 +61,46 @@ __all__ = [
     "ConvergenceWarning",
     "Convolution",
     "Covariance",
+    "DenoiserPrior",
+    "DensityPrior",
     "Diagonal",
     "DiagonalCov",
+    "FormatError",
     "FullCov",
     "GaussianPrior",
+    "GroupedCov",
     "Identity",
     "IsotropicCov",
+    "LaplacePrior",
     "Lavrentiev",
     "Mask",
     "Matrix",
+    "MixturePrior",
     "Operator",
+    "Patchwise",
+    "Posterior",
+    "Prior",
     "Quadratic",
+    "Result",
+    "SamplerState",
     "StationaryCov",
     "Tikhonov",
     "Toeplitz",
+    "TotalVariation",
+    "admm",
+    "agem",
+    "agem_admm",
     "as_operator",
     "backend_info",
     "compare",
     "configure",
+    "daep",
+    "deconvolve",
+    "dmsp",
     "linalg",
+    "load",
+    "mala",
+    "plot",
+    "reconstruct",
+    "save",
 ]

@@ -33,3 +33,7 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process reports nothing."""
+        return Progress, ("", None)

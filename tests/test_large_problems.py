@@ -4,9 +4,10 @@ import scipy.optimize
 import scipy.signal
 import skimage
 import soundfile
-from oracles import assert_close
 
 import pyinverse as pi
+
+from oracles import assert_close
 
 AR, WHITE = pi.AutoregressiveCov([1.2, -0.3]), pi.IsotropicCov(std=0.3)
 BUMP = np.hanning(9) + 0.1 * np.arange(9)
@@ -95,14 +96,18 @@ def test_blind_results_do_not_depend_on_units_or_offset(rng, criterion, n):
 def test_each_recording_gets_its_own_noise_and_gaps(rng):
     kernel = np.hanning(9)  # Its deep nulls show even a weak noise.
     levels, x = np.array([0.05, 2]), AR.sample(4008, 2, rng)
-    Y = scipy.signal.convolve(x, kernel[None], "valid") + levels[:, None] * rng.normal(size=(2, 4000))
+    Y = scipy.signal.convolve(x, kernel[None], "valid") + levels[:, None] * rng.normal(
+        size=(2, 4000)
+    )
     result = pi.deconvolve(Y.T, kernel, axes=0)
     assert result.noise.std[:, 0] == pytest.approx(levels, rel=0.15)
     assert_close(result.x[:, 0], pi.deconvolve(Y[0], kernel).x, 1e-6)
     keep = rng.random(Y.shape) < 0.9
     gappy = pi.deconvolve(np.where(keep, Y, np.nan), kernel, mask=keep)
     assert gappy.noise.std[:, 0] == pytest.approx(levels, rel=0.3)
-    assert (np.std(gappy.x - x[:, 4:-4], axis=1) < 1.3 * np.std(result.x.T - x[:, 4:-4], axis=1)).all()
+    assert (
+        np.std(gappy.x - x[:, 4:-4], axis=1) < 1.3 * np.std(result.x.T - x[:, 4:-4], axis=1)
+    ).all()
 
 
 @pytest.mark.parametrize("family", ["auto", "autoregressive"])
@@ -119,14 +124,27 @@ def test_total_variation_and_bounds_reach_their_optima(rng):
     a, y = A.to_dense(), A(np.repeat([0, 1, 0.3], 5)) + 0.3 * rng.normal(size=17)
     steps = np.tri(15)  # In terms of its jumps, the problem is a lasso.
     split = scipy.optimize.minimize(
-        lambda u: np.sum((a @ steps @ (u[:15] - u[15:]) - y) ** 2) / 0.18 + 4 * (u[1:15].sum() + u[16:].sum()),
-        np.zeros(30), bounds=[(0, None)] * 30, method="SLSQP", tol=1e-14, options={"maxiter": 999},
+        lambda u: (
+            np.sum((a @ steps @ (u[:15] - u[15:]) - y) ** 2) / 0.18
+            + 4 * (u[1:15].sum() + u[16:].sum())
+        ),
+        np.zeros(30),
+        bounds=[(0, None)] * 30,
+        method="SLSQP",
+        tol=1e-14,
+        options={"maxiter": 999},
     ).x
     tight = {"tol": 1e-10, "iterations": 20_000}
-    assert_close(pi.admm(A, y, pi.TotalVariation(4), WHITE, **tight).x, steps @ (split[:15] - split[15:]), 1e-4)
+    assert_close(
+        pi.admm(A, y, pi.TotalVariation(4), WHITE, **tight).x,
+        steps @ (split[:15] - split[15:]),
+        1e-4,
+    )
     stacked = np.vstack([a / 0.3, np.eye(15)])
     expected = scipy.optimize.nnls(stacked, np.append(y / 0.3, np.zeros(15)))[0]
-    assert_close(pi.admm(A, y, pi.IsotropicCov(std=1), WHITE, bounds=(0, None), **tight).x, expected, 1e-6)
+    assert_close(
+        pi.admm(A, y, pi.IsotropicCov(std=1), WHITE, bounds=(0, None), **tight).x, expected, 1e-6
+    )
 
 
 def psnr(estimate, truth):
@@ -142,7 +160,10 @@ def photograph(image, kernel, rng, noise=0.01):
 def test_camera_shake(data, rng):
     kernels, gray = np.load(data / "camera_shake.npz"), skimage.color.rgb2gray
     scores = []
-    for image, name in [(skimage.data.camera() / 255, "k1"), (gray(skimage.data.astronaut()), "k6")]:
+    for image, name in [
+        (skimage.data.camera() / 255, "k1"),
+        (gray(skimage.data.astronaut()), "k6"),
+    ]:
         kernel = kernels[name]
         y, x = photograph(image[50:350, 100:400], kernel, rng)
         peer = skimage.restoration.unsupervised_wiener(y, kernel, clip=False, rng=0)[0]
@@ -168,7 +189,9 @@ def test_patch_priors_beat_the_gaussian_one(rng):
 def test_colour_images_need_axes(rng):
     image = skimage.data.astronaut()[100:160, 200:270] / 255
     kernel = np.ones((3, 3)) / 9
-    y = scipy.signal.convolve(image, kernel[..., None], "valid") + 0.003 * rng.normal(size=(58, 68, 3))
+    y = scipy.signal.convolve(image, kernel[..., None], "valid") + 0.003 * rng.normal(
+        size=(58, 68, 3)
+    )
     with pytest.raises(ValueError, match=r"axes=\(0, 1\)"):
         pi.deconvolve(y, kernel)
     result = pi.deconvolve(y, kernel, axes=(0, 1), bounds=(0, 1))
@@ -187,13 +210,18 @@ def test_speech_in_a_room_under_wind(data):
         level = clean.std() / gusts.std() / 10**0.5
         y, response = clean + level * gusts, np.fft.rfft(room, 1 << 16)
         matched = np.fft.rfft(y, 1 << 16) * response.conj()
-        ridges = (np.fft.irfft(matched / (abs(response) ** 2 + w)) for w in (room @ room) * np.geomspace(1e-3, 10, 20))
+        ridges = (
+            np.fft.irfft(matched / (abs(response) ** 2 + w))
+            for w in (room @ room) * np.geomspace(1e-3, 10, 20)
+        )
         noise = pi.AutoregressiveCov.fit(level * wind[:60_000])
         ours = pi.deconvolve(y, room, prior, noise, mode="full").x
         gains.append(psnr(ours, x) - max(psnr(ridge[: len(x)], x) for ridge in ridges))
         if k < 3:  # Formants must not be taken for coloured noise.
             hiss = 0.03 * clean.std() * np.random.default_rng(k).normal(size=len(clean))
-            assert isinstance(pi.deconvolve(clean + hiss, room, prior, mode="full").noise, pi.IsotropicCov)
+            assert isinstance(
+                pi.deconvolve(clean + hiss, room, prior, mode="full").noise, pi.IsotropicCov
+            )
     assert np.mean(gains) > 2
 
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.stats
-from oracles import assert_close
 
 import pyinverse as pi
 from pyinverse.experiments import bayes, datasets
+
+from oracles import assert_close
 
 BLUR = pi.Convolution([1, 2, 1], 12)
 SMOOTH = pi.GaussianPrior(1, pi.AutoregressiveCov([0.9], 0.3))
@@ -28,12 +29,22 @@ def log_likelihood(Se, Y):
 
 
 def test_mixture_posterior(dtype, rng):
-    A, roots, Se = rng.normal(size=(2, 3)), rng.normal(size=(2, 3, 3)), np.array([[1, 0.5], [0.5, 2]])
-    prior, Y = pi.MixturePrior([0.3, 0.7], rng.normal(size=(2, 3)), roots @ roots.mT), rng.normal(size=(4, 2))
+    A, roots, Se = (
+        rng.normal(size=(2, 3)),
+        rng.normal(size=(2, 3, 3)),
+        np.array([[1, 0.5], [0.5, 2]]),
+    )
+    prior, Y = (
+        pi.MixturePrior([0.3, 0.7], rng.normal(size=(2, 3)), roots @ roots.mT),
+        rng.normal(size=(4, 2)),
+    )
     mean = second = total = 0
     for weight, mu, S in zip(prior.weights, prior.means, prior.covs, strict=True):
         C = A @ S @ A.T + Se
-        evidence, gain = weight * scipy.stats.multivariate_normal(A @ mu, C).pdf(Y)[:, None], S @ A.T @ np.linalg.inv(C)
+        evidence, gain = (
+            weight * scipy.stats.multivariate_normal(A @ mu, C).pdf(Y)[:, None],
+            S @ A.T @ np.linalg.inv(C),
+        )
         own = mu + (Y - A @ mu) @ gain.T
         mean, total = mean + evidence * own, total + evidence
         second = second + evidence * (own**2 + np.diag(S - gain @ A @ S))
@@ -48,7 +59,9 @@ def test_mixture_posterior(dtype, rng):
 def test_singular_noise_and_prior_mean():
     white = pi.IsotropicCov(std=1)
     assert_close(pi.reconstruct(np.eye(2), [1, 0], white, np.ones((2, 2))).x, [2 / 3, -1 / 3])
-    assert_close(pi.reconstruct(np.eye(2), [4, 0], pi.GaussianPrior([2, 2], white), white).x, [3, 1])
+    assert_close(
+        pi.reconstruct(np.eye(2), [4, 0], pi.GaussianPrior([2, 2], white), white).x, [3, 1]
+    )
 
 
 @pytest.mark.parametrize("family", ["isotropic", "diagonal"])
@@ -99,8 +112,12 @@ def test_a_rich_family_does_not_collapse(rng, method, family):
 @pytest.mark.parametrize("family", NOISES)
 def test_agem_agrees_with_exact_em(rng, family):
     Y, denoiser = observe(NOISES[family], 400, rng), pi.DenoiserPrior(SMOOTH.denoise, 0.07)
-    exact, sampled = (f(BLUR, Y, p, family, "all") for f, p in [(pi.reconstruct, SMOOTH), (pi.agem, denoiser)])
-    assert_close(sampled.noise.to_dense(14), exact.noise.to_dense(14), 0.25 if family == "full" else 0.1)
+    exact, sampled = (
+        f(BLUR, Y, p, family, "all") for f, p in [(pi.reconstruct, SMOOTH), (pi.agem, denoiser)]
+    )
+    assert_close(
+        sampled.noise.to_dense(14), exact.noise.to_dense(14), 0.25 if family == "full" else 0.1
+    )
     exact = pi.reconstruct(BLUR, Y, SMOOTH, sampled.noise)
     assert np.sqrt(np.mean(((sampled.x - exact.x) / exact.std) ** 2)) < 0.3
     assert np.mean(sampled.std / exact.std) == pytest.approx(1, abs=0.07)
@@ -118,21 +135,28 @@ def test_baselines_find_the_gaussian_estimate(rng):
     S = SMOOTH.cov.to_dense(12)
     residual = np.eye(12) - S @ np.linalg.inv(S + sigma**2 * np.eye(12))
     implied = pi.GaussianPrior(1, np.linalg.inv(13.75 / sigma**2 * residual @ residual))
-    gap = pi.daep(BLUR, Y, denoiser, noise, steps=2000).x - pi.reconstruct(BLUR, Y, implied, noise).x
+    gap = (
+        pi.daep(BLUR, Y, denoiser, noise, steps=2000).x - pi.reconstruct(BLUR, Y, implied, noise).x
+    )
     assert np.sqrt(np.mean(gap**2)) < 1.5 * sigma
 
 
 def test_time_series_near_the_bayes_floor():
     X, test = datasets.timeseries(4500, 0).X, datasets.timeseries(1000, 1)
     truth, cases = datasets.timeseries_noise().std, np.arange(1000) // 25
-    floor = bayes.rmse(bayes.bayes_estimate(test.A, test.Y, bayes.latent_grid(10, 1), truth), test.X)
+    floor = bayes.rmse(
+        bayes.bayes_estimate(test.A, test.Y, bayes.latent_grid(10, 1), truth), test.X
+    )
     network, Y = pi.DAE.fit(X), test.Y.astype(np.float32)
 
     def run(method, prior):
         result = method(test.A, Y, prior, "diagonal", cases)
         return bayes.rmse(result.x, test.X).mean() / floor.mean(), result.noise.std.mean(axis=0)
 
-    for method, prior, limit in [(pi.reconstruct, pi.MixturePrior.fit(X), 1.08), (pi.agem, network, 1.15)]:
+    for method, prior, limit in [
+        (pi.reconstruct, pi.MixturePrior.fit(X), 1.08),
+        (pi.agem, network, 1.15),
+    ]:
         ratio, std = run(method, prior)
         assert ratio < limit
         assert std == pytest.approx(truth, rel=0.15)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import scipy.stats
-from oracles import assert_close
 
 import pyinverse as pi
+
+from oracles import assert_close
 
 
 def two_clusters(rng):
@@ -85,7 +86,9 @@ def test_patchwise_sees_whole_patches(rng):
     x = rng.normal(size=(8, 12))
     flatten = pi.DenoiserPrior(lambda v, s: 0 * v + v.mean((1, 2), keepdims=True), 1, batched=True)
     blocks = x.reshape(2, 4, 3, 4).mean(axis=(1, 3))
-    assert_close(pi.Patchwise(flatten, (4, 4), shifts=1).denoise(x), np.kron(blocks, np.ones((4, 4))))
+    assert_close(
+        pi.Patchwise(flatten, (4, 4), shifts=1).denoise(x), np.kron(blocks, np.ones((4, 4)))
+    )
 
 
 @pytest.mark.parametrize(

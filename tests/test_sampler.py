@@ -1,15 +1,17 @@
+import itertools
 import pickle
 
 import numpy as np
 import pytest
 import scipy.signal
 import scipy.stats
-from oracles import assert_close
 
 import pyinverse as pi
 from pyinverse.backends import backend_for
 from pyinverse.backends.numba.philox import philox
 from pyinverse.backends.random import philox_normals
+
+from oracles import assert_close
 
 FLAT = pi.Matrix([[0.0]]), [0.0]  # No information, so that the posterior is the prior.
 WHITE = pi.IsotropicCov(std=1)
@@ -18,7 +20,7 @@ GRID = np.linspace(-25, 25, 20001)
 
 def random_network(rng, n=5, activations=("relu", "tanh", "silu")):
     widths = [n, 13, 7, 9, n]
-    weights = [rng.normal(size=shape) / shape[0] for shape in zip(widths, widths[1:], strict=False)]
+    weights = [rng.normal(size=shape) / shape[0] for shape in itertools.pairwise(widths)]
     return pi.DAE(weights, [rng.normal(size=width) for width in widths[1:]], activations, 0.5)
 
 
@@ -131,12 +133,16 @@ def test_the_fused_kernel_takes_the_same_steps(kernels, rng, rule):
 @pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
 @pytest.mark.parametrize("prior", ["gaussian", "network", "laplace"])
 def test_seeds_workers_and_resuming(backend, dtype, rng, prior):
-    prior = {"gaussian": WHITE, "network": random_network(rng), "laplace": pi.LaplacePrior(1)}[prior]
+    prior = {"gaussian": WHITE, "network": random_network(rng), "laplace": pi.LaplacePrior(1)}[
+        prior
+    ]
     problem = rng.normal(size=(7, 5)), rng.normal(size=(30, 7)).astype(dtype), prior, WHITE
     with pi.configure(workers=1):
         whole = pi.mala(*problem, 100, rng=3, keep_draws=True, warmup=100)
     with pi.configure(workers=3):
-        first = pickle.loads(pickle.dumps(pi.mala(*problem, 50, rng=3, keep_draws=True, warmup=100)))
+        first = pickle.loads(
+            pickle.dumps(pi.mala(*problem, 50, rng=3, keep_draws=True, warmup=100))
+        )
         both = pi.mala(*problem, 50, resume=first, keep_draws=True)
     assert np.array_equal(both.draws, whole.draws)
     assert_close(both.x, whole.x)
@@ -172,7 +178,10 @@ def test_diagnostics_agree_with_arviz():
 @pytest.mark.parametrize("shape", [(1500,), (40, 40)])
 def test_without_matrices(shape, rng):
     kernel = np.ones((3,) * len(shape))
-    A, prior = pi.Convolution(kernel, shape, "same", "reflect"), pi.GaussianPrior(2, pi.AutoregressiveCov([0.7]))
+    A, prior = (
+        pi.Convolution(kernel, shape, "same", "reflect"),
+        pi.GaussianPrior(2, pi.AutoregressiveCov([0.7])),
+    )
     y = A(prior.sample(shape, rng=rng)) + rng.normal(size=shape)
     exact, result = pi.reconstruct(A, y, prior, WHITE), pi.mala(A, y, prior, WHITE, 2500, start=2.0)
     assert np.mean(((result.x - exact.x) / exact.std) ** 2 * result.diagnostics["ess"]) < 1.5

@@ -22,27 +22,13 @@ struct BoundCorrelator {
   }
 };
 
-void check(const Correlation& shape) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const Index step = shape.step[axis], taps = shape.taps[axis];
-    require(std::min({shape.in[axis], shape.out[axis], taps, step}) > 0,
-            "a correlation's lengths must be positive");
-    require(shape.tile[axis] >= (shape.by_fft ? std::max(step, taps) : step + taps - 1),
-            "a correlation's tile is too short for its step");
-  }
-}
-
 template <class T>
-BoundCorrelator<T> make_correlator(const KernelTable<T>& table, const py::array& taps, Extent in,
-                                   Extent out, Extent offset, int boundary, bool by_fft,
-                                   Extent tile, Extent step) {
-  require(taps.ndim() == 4 && taps.shape(0) > 0, "taps must be (filters, k0, k1, k2)");
-  require(boundary >= 0 && boundary <= int(Boundary::nearest), "no such boundary");
-  const Extent lengths{taps.shape(1), taps.shape(2), taps.shape(3)};
-  const Correlation shape{in, out, lengths, offset, tile, step, Boundary(boundary), by_fft};
-  check(shape);
+BoundCorrelator<T> make_correlator(const KernelTable<T>& table, const CorrelationFields& fields,
+                                   const py::array& taps) {
+  const Correlation shape = correlation_of(fields);
   const Index filters = taps.shape(0);
-  const T* data = const_view<T>(taps, taps.size());
+  require(filters > 0, "there must be a filter");
+  const T* data = const_view<T>(taps, filters * volume(shape.taps));
   return {shape, taps, filters, without_gil(1, [&](const Threads&) {
             return table.kernels.correlator(shape, data, filters);
           })};

@@ -1,22 +1,12 @@
-// What every binding does: check the arrays it was given, and run a kernel without the GIL.
+// What every CPU binding does: check the arrays it was given, and run a kernel without the GIL.
 #pragma once
 
 #include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
 
-#include <algorithm>
-#include <optional>
-
+#include "bindings/arguments.hpp"
 #include "cpu/kernels.hpp"
 
 namespace pyinverse::bindings {
-
-namespace py = pybind11;
-
-inline void require(bool condition, const char* message) {
-  if (!condition) throw py::value_error(message);
-}
 
 // The data of an aligned C-contiguous array of `count` numbers of type T.
 template <class T>
@@ -34,6 +24,13 @@ T* mutable_view(const py::array& array, Index count) {
   require(array.writeable(), "a kernel cannot write to a read-only array");
   return const_cast<T*>(const_view<T>(array, count));
 }
+
+struct HostViews {
+  template <class T>
+  static constexpr auto read = const_view<T>;
+  template <class T>
+  static constexpr auto write = mutable_view<T>;
+};
 
 // Each row's choice among `count` things, or null for the first.
 inline const std::int64_t* choice_view(const std::optional<py::array>& which, Index rows,

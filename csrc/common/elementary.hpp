@@ -50,8 +50,14 @@ PYINVERSE_INLINE typename Ops::Float logarithm(typename Ops::Float x) {
 template <class Float>
 PYINVERSE_INLINE void sine_and_cosine(Float x, Float& sine, Float& cosine) {
   const Float y = x * x;
-  sine = x * (1.0f + y * (-1.0f / 6 + y * (1.0f / 120 + y * (-1.0f / 5040 + y * (1.0f / 362880 + y * (-1.0f / 39916800))))));
-  cosine = 1.0f + y * (-0.5f + y * (1.0f / 24 + y * (-1.0f / 720 + y * (1.0f / 40320 + y * (-1.0f / 3628800 + y * (1.0f / 479001600))))));
+  sine = x * (1.0f + y * (-1.0f / 6 +
+                          y * (1.0f / 120 +
+                               y * (-1.0f / 5040 + y * (1.0f / 362880 + y * (-1.0f / 39916800))))));
+  cosine =
+      1.0f +
+      y * (-0.5f + y * (1.0f / 24 +
+                        y * (-1.0f / 720 +
+                             y * (1.0f / 40320 + y * (-1.0f / 3628800 + y * (1.0f / 479001600))))));
 }
 
 // exp of x clamped to ±60. V is T or a vector of it, and Bits the unsigned type of V's layout.

@@ -32,9 +32,9 @@ struct Step {
 template <class T>
 struct Sweep {
   Index chains, n;
-  T* position;                                    // (chains, n), as are the next four
+  T* position;  // (chains, n), as are the next four
   const T *centre, *slope, *curvature, *scale;
-  const std::int64_t* numbers;                    // (chains): each chain's number in the stream
+  const std::int64_t* numbers;  // (chains): each chain's number in the stream
   Layer<T> layers[kMostLayers];
   int depth;
   Rule rule;
@@ -44,7 +44,7 @@ struct Sweep {
   Layer<T> readout;   // What is summed and drawn is this times the position; null for nothing.
   T *sums, *squares;  // (chains, n)
   T* draws;           // (chains, steps / thin, n), or null
-  Index thin;
+  Index thin;         // Only every such step is summed and drawn.
   T* tallies;  // (chains, 2): sums of the acceptance probability, and of capped_square(correction)
 };
 
@@ -57,7 +57,8 @@ PYINVERSE_INLINE V langevin_proposal(V position, V gradient, V scale, V noise) {
 // acceptance ratio is the sum of this over the elements, plus a correction to that rule.
 template <class T, class V>
 PYINVERSE_INLINE V log_ratio_term(V gradient, V proposed_gradient, V scale) {
-  return T(0.125) * (scale * (gradient - proposed_gradient)) * (scale * (gradient + proposed_gradient));
+  return T(0.125) * (scale * (gradient - proposed_gradient)) *
+         (scale * (gradient + proposed_gradient));
 }
 
 template <class T, class V>

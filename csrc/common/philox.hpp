@@ -40,7 +40,8 @@ PYINVERSE_INLINE void four_normals(std::uint64_t key, Word block, std::uint32_t 
   PYINVERSE_UNROLL
   for (int i = 0; i < 4; i += 2) {
     const Float radius = Ops::root(-2.0f * logarithm<Ops>(to_uniform<Ops>(words[i])));
-    const Float signed_radius = reinterpreted<Float>(reinterpreted<Word>(radius) ^ words[i + 1] << 31);
+    const Float signed_radius =
+        reinterpreted<Float>(reinterpreted<Word>(radius) ^ words[i + 1] << 31);
     Float sine, cosine;
     sine_and_cosine((to_uniform<Ops>(words[i + 1]) - 0.5f) * 3.14159265359f, sine, cosine);
     normals[i] = signed_radius * cosine;

@@ -10,7 +10,13 @@
 #endif
 
 // Loops over registers must unroll, or their arrays live in memory.
+#if defined(__CUDA_ARCH__)
+#define PYINVERSE_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define PYINVERSE_UNROLL
+#else
 #define PYINVERSE_UNROLL _Pragma("GCC unroll 64")
+#endif
 
 namespace pyinverse {
 

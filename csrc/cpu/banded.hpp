@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "common/band.hpp"
-#include "cpu/buffer.hpp"
+#include "common/buffer.hpp"
 #include "cpu/lanes.hpp"
 #include "cpu/pool.hpp"
 

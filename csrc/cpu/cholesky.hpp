@@ -3,8 +3,8 @@
 
 #include <atomic>
 
+#include "common/buffer.hpp"
 #include "common/factor_layout.hpp"
-#include "cpu/buffer.hpp"
 #include "cpu/lanes.hpp"
 #include "cpu/pool.hpp"
 

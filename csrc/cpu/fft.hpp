@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/butterflies.hpp"
-#include "cpu/fft_tables.hpp"
+#include "common/fft_tables.hpp"
 #include "cpu/prefetch.hpp"
 #include "cpu/simd.hpp"
 

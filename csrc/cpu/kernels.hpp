@@ -2,29 +2,16 @@
 // input. pyinverse/backends/contract.py describes the same kernels from Python's side.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "common/boundary.hpp"
+#include "common/correlation.hpp"
 #include "common/langevin.hpp"
 #include "cpu/pool.hpp"
 
 namespace pyinverse {
-
-using Extent = std::array<Index, 3>;
-
-PYINVERSE_INLINE Index volume(const Extent& e) { return e[0] * e[1] * e[2]; }
-
-// out[i] = Σ_k taps[k] x[i + offset + k] on three axes, with x continued by `boundary`.
-// Each block of `step` outputs is computed from a block of `tile` inputs.
-struct Correlation {
-  Extent in, out, taps, offset, tile, step;
-  Boundary boundary;
-  bool by_fft;
-};
 
 template <class T>
 class Correlator {

@@ -19,8 +19,8 @@ PYINVERSE_INLINE void apply_panel(const Layer<T>& layer, Index row, Index first_
   for (int r = 0; r < rows; ++r) {
     sums[r][0] = sums[r][1] = broadcast(layer.bias ? layer.bias[row + r] : T(0));
   }
-  _Pragma("GCC unroll 2")
-  for (Index k = first_input; k < inputs; ++k) {
+  _Pragma("GCC unroll 2") for (Index k = first_input; k < inputs; ++k) {
+    __builtin_prefetch(weights + rows * (inputs + k));  // A wide layer's next panel is far away.
     const Vector<T> x0 = in[2 * k], x1 = in[2 * k + 1];
     PYINVERSE_UNROLL
     for (int r = 0; r < rows; ++r) {
@@ -48,7 +48,8 @@ void apply_layer(const Layer<T>& layer, const Vector<T>* in, Vector<T>* out, boo
   for (; row + kPanelRows <= layer.outputs; row += kPanelRows) {
     apply_panel<T, kPanelRows>(layer, row, upper ? row : 0, in, out);
   }
-  for (; row + 4 <= layer.outputs; row += 4) apply_panel<T, 4>(layer, row, upper ? row : 0, in, out);
+  for (; row + 4 <= layer.outputs; row += 4)
+    apply_panel<T, 4>(layer, row, upper ? row : 0, in, out);
   for (; row < layer.outputs; ++row) apply_panel<T, 1>(layer, row, upper ? row : 0, in, out);
   const Index count = kTileVectors * layer.outputs;
   if (layer.activation == kRelu) activate_all<T, kRelu>(out, count);

@@ -1,7 +1,7 @@
 // Spreads the memory traffic of the next tile over the arithmetic of this one.
 #pragma once
 
-#include "cpu/buffer.hpp"
+#include "common/buffer.hpp"
 
 namespace pyinverse::PYINVERSE_ISA {
 

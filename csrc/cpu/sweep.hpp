@@ -1,7 +1,7 @@
 // Many MALA steps for a tile of chains, which stays in cache throughout.
 #pragma once
 
-#include "cpu/buffer.hpp"
+#include "common/buffer.hpp"
 #include "cpu/layers.hpp"
 #include "cpu/pool.hpp"
 
@@ -23,9 +23,9 @@ class ChainTile {
         upper_readout_(upper_readout),
         memory_(kArrays * padded_size() + 2 * kTileVectors * widest) {
     V* next = memory_.data();
-    for (V** array : {&position_, &centre_, &slope_, &curvature_, &scale_, &gradient_, &score_,
-                      &proposal_, &new_gradient_, &new_score_, &middle_score_, &input_, &sums_,
-                      &squares_, &plane_}) {
+    for (V** array :
+         {&position_, &centre_, &slope_, &curvature_, &scale_, &gradient_, &score_, &proposal_,
+          &new_gradient_, &new_score_, &middle_score_, &input_, &sums_, &squares_, &plane_}) {
       *array = std::exchange(next, next + padded_size());
     }
     hidden_[0] = next;
@@ -38,7 +38,7 @@ class ChainTile {
     for (Index step = 0; step < s_.steps; ++step) {
       propose(s_.first_step + step);
       decide(s_.first_step + step, tallies);
-      if (s_.readout.weights) record(step);
+      if (s_.readout.weights && (step + 1) % s_.thin == 0) record(step);
     }
     unload(position_, s_.n, s_.position, s_.n);
     unload(tallies, 2, s_.tallies, 2);
@@ -111,7 +111,9 @@ class ChainTile {
   }
 
   static constexpr int kDrawVectors = kChains / kLanes<float>;
-  PYINVERSE_INLINE Word chain_numbers(int part) const { return load(numbers_ + part * kLanes<float>); }
+  PYINVERSE_INLINE Word chain_numbers(int part) const {
+    return load(numbers_ + part * kLanes<float>);
+  }
 
   void propose(std::uint32_t step) {
     for (std::uint32_t block = 0; 4 * Index{block} < s_.n; ++block) {
@@ -146,7 +148,8 @@ class ChainTile {
         const V move = proposal_[i] - position_[i];
         V seen = new_gradient_[i] = gradient_at(proposal_, new_score_, i);
         if (paper) seen = gradient_[i] - (curvature_[i] - s_.prior_curvature) * move;
-        if (simpson) correction += simpson_term<T>(score_[i], middle_score_[i], new_score_[i], move);
+        if (simpson)
+          correction += simpson_term<T>(score_[i], middle_score_[i], new_score_[i], move);
         ratio += log_ratio_term<T>(gradient_[i], seen, scale_[i]);
       }
       const V probability = acceptance_probability<T, Bits<T>>(ratio + correction);
@@ -169,7 +172,7 @@ class ChainTile {
       sums_[i] += input_[i];
       squares_[i] += input_[i] * input_[i];
     }
-    if (s_.draws && (step + 1) % s_.thin == 0) {
+    if (s_.draws) {
       unload(input_, s_.n, s_.draws + step / s_.thin * s_.n, s_.steps / s_.thin * s_.n);
     }
   }
@@ -193,7 +196,8 @@ void sweep_chains(const Sweep<T>& sweep, const Threads& threads) {
   }
   const bool upper = sweep.readout.weights && is_upper(sweep.readout);
   const JobSize size{ceil_div(sweep.chains, ChainTile<T>::kChains),
-                     0.3 * products * (sweep.steps + 1), (32 * sweep.n + 4 * widest) * VECTOR_BYTES};
+                     0.3 * products * (sweep.steps + 1),
+                     (32 * sweep.n + 4 * widest) * VECTOR_BYTES};
   parallel_for(threads, size, [&](Ranges& ranges) {
     ChainTile<T> tile(sweep, widest, upper);
     for (Index item, end; ranges.next(item, end);) {

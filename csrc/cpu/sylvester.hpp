@@ -1,8 +1,8 @@
 // The stages of a symmetric Sylvester solve that BLAS does not cover.
 #pragma once
 
+#include "common/buffer.hpp"
 #include "common/factor_layout.hpp"
-#include "cpu/buffer.hpp"
 #include "cpu/lanes.hpp"
 #include "cpu/pool.hpp"
 

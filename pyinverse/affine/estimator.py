@@ -21,7 +21,7 @@ from ..arrays import (
 )
 from ..covariances import FAMILIES, as_covariance
 from ..linalg.errors import warn_unconverged
-from ..operators import Operator, as_operator
+from ..operators import Operator, single_operator
 from ..operators.simple import multiply_rows
 from ..priors import as_gaussian_prior
 from .gradient import Trained, train_affine
@@ -47,12 +47,6 @@ class Solution:
     @cached_property
     def constants(self) -> tuple[Constant, Constant]:
         return Constant(np.ascontiguousarray(self.W.T)), Constant(self.b)
-
-
-def single_operator(A: Any) -> Operator:
-    operator = as_operator(A)
-    operator.require_single("An affine estimator")
-    return operator
 
 
 class AffineEstimator:
@@ -121,7 +115,7 @@ class AffineEstimator:
         operator = self._checked_operator()
         summary = PairSummary.of(operator, Y, X)
         self._solution = self._solve(operator, summary)
-        self._operator, self._summary = operator, summary.without_pairs()
+        self._operator, self._summary = operator, PairSummary.of_moments(summary.moments)
         return self
 
     def partial_fit(self, Y: ArrayLike, X: ArrayLike) -> Self:

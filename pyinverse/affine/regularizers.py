@@ -11,8 +11,8 @@ from ..arrays import Array, as_parameter
 from ..linalg import LinAlgError
 from ..linalg.errors import warn_unconverged
 from ..linalg.semidefinite import EPS, symmetrized, whitener
-from ..operators import Operator
-from .estimator import AffineEstimator, Solution, single_operator
+from ..operators import Operator, single_operator
+from .estimator import AffineEstimator, Solution
 from .gradient import train_regularizer
 from .sample import Sample
 from .selection import Candidate, select

@@ -1,6 +1,6 @@
 """What a fit keeps of its example pairs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from ..arrays import (
     to_device_of,
     to_host,
 )
+from ..arrays.convert import is_distributed
 from ..covariances import oas_weight
 from ..linalg.semidefinite import symmetrized
 from ..operators import Operator
@@ -47,6 +48,8 @@ class PairSummary:
         cls, A: Operator, Y: Any, X: Any, first: int = 0, names: tuple[str, str] = ("Y", "X")
     ) -> Self:
         """`first` is the number of the first pair."""
+        if is_distributed(Y) or is_distributed(X):
+            return cls._of_distributed(A, Y, X, first, names)
         observed, signals = as_array(Y, names[0]), as_array(X, names[1])
         batch = paired_batch(A, observed, signals, names)
         arrays = dict(zip(names, (observed, signals), strict=True))
@@ -61,14 +64,31 @@ class PairSummary:
         ]
         return cls(moments, keys[chosen], np.hstack(parts, dtype=np.float64))
 
+    @classmethod
+    def _of_distributed(
+        cls, A: Operator, Y: Any, X: Any, first: int, names: tuple[str, str]
+    ) -> Self:
+        import dask.array
+
+        from ..arrays.distributed import DaskBatch
+
+        Y, X = dask.array.asarray(Y), dask.array.asarray(X)
+        paired_batch(A, Y, X, names)
+        observed = DaskBatch(Y, names[0], A.out_shape)
+        signals = DaskBatch(X, names[1], A.in_shape, observed.row_chunks)
+        summary: Self = observed.total_with(signals, lambda y, at, x: cls.of(A, y, x, first + at))
+        return summary
+
+    @classmethod
+    def of_moments(cls, moments: Moments) -> Self:
+        """With no pair kept."""
+        return cls(moments, np.empty(0, np.uint64), np.empty((0, len(moments.mean))))
+
     def __add__(self, other: Self) -> Self:
         keys = np.append(self.keys, other.keys)
         chosen = _lowest(keys)
         pairs = np.vstack([self.pairs, other.pairs])[chosen]
         return type(self)(self.moments + other.moments, keys[chosen], pairs)
-
-    def without_pairs(self) -> Self:
-        return replace(self, keys=self.keys[:0].copy(), pairs=self.pairs[:0].copy())
 
 
 def paired_batch(A: Operator, Y: Array, X: Array, names: tuple[str, str] = ("Y", "X")) -> Shape:

@@ -36,9 +36,7 @@ class UnweightedProblem:
     @cached_property
     def _eigenpairs(self) -> tuple[Array, Array]:
         """By the SVD of a root of B, since forming B would square its condition number."""
-        factor = self.s[:, None] * root(self._Cy)
-        padded = np.pad(factor, [(0, 0), (0, len(factor) - factor.shape[1])])
-        basis, roots, _ = np.linalg.svd(padded)
+        basis, roots, _ = np.linalg.svd(self.s[:, None] * root(self._Cy))
         return np.where(roots > _RESOLVED * roots[0], roots, 0) ** 2, basis
 
     @property

@@ -37,6 +37,7 @@ from .moments import Moments
 __all__ = [
     "CHUNK_BYTES",
     "Array",
+    "Batch",
     "Cache",
     "Constant",
     "Moments",
@@ -45,6 +46,7 @@ __all__ = [
     "Shape",
     "all_finite",
     "as_array",
+    "as_batch",
     "as_examples",
     "as_generator",
     "as_parameter",

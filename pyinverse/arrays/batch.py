@@ -10,14 +10,22 @@ import numpy as np
 
 from .checks import leading_blocks, require_finite, split_batch
 from .chunks import output_array, rows_per_chunk
-from .convert import Array, Shape, as_array, contiguous, is_instance, returned_like, working_dtype
+from .convert import (
+    Array,
+    Shape,
+    as_array,
+    contiguous,
+    is_distributed,
+    returned_like,
+    working_dtype,
+)
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
 BlockFunction: TypeAlias = Callable[[Array, int], Any]
 
 
 def as_batch(value: Any, name: str, shape: Shape) -> "Batch":
-    if is_instance(value, "dask.array", "Array"):
+    if is_distributed(value):
         from .distributed import DaskBatch
 
         return DaskBatch(value, name, shape)
@@ -53,7 +61,9 @@ class Batch:
     def head(self, count: int) -> Array:
         """Up to `count` of the first signals."""
         index = next(leading_blocks(self.batch_shape, count))
-        return contiguous(as_array(self.array[index], self.name), self.dtype).reshape(-1, *self.shape)
+        return contiguous(as_array(self.array[index], self.name), self.dtype).reshape(
+            -1, *self.shape
+        )
 
     def total(self, function: BlockFunction) -> Any:
         """The sum of `function` over the blocks."""

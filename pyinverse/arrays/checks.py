@@ -9,6 +9,7 @@ import numpy as np
 from .convert import Array, Shape, to_host
 
 _SCAN_ELEMENTS = 1 << 18
+_MISSING_ADVICE = "Replace it, or describe missing samples with Mask."
 _Choice = TypeVar("_Choice")
 
 
@@ -47,15 +48,19 @@ def all_finite(array: Array) -> bool:
     return _first_non_finite(array) is None
 
 
-def require_finite(array: Array, name: str) -> None:
+def not_finite_error(
+    name: str, shape: Shape, flat: int, value: float, advice: str = _MISSING_ADVICE
+) -> NotFiniteError:
+    place = ", ".join(str(int(i)) for i in np.unravel_index(flat, shape))
+    where = f"{name}[{place}]" if shape else name
+    return NotFiniteError(f"{name} must be finite, but {where} is {value}. {advice}")
+
+
+def require_finite(array: Array, name: str, advice: str = _MISSING_ADVICE) -> None:
     flat = _first_non_finite(array)
     if flat is not None:
-        place = tuple(int(i) for i in np.unravel_index(flat, array.shape))
-        where = f"{name}[{', '.join(map(str, place))}]" if place else name
-        raise NotFiniteError(
-            f"{name} must be finite, but {where} is {float(to_host(array[place]))}. "
-            "Replace it, or describe missing samples with Mask."
-        )
+        value = array[tuple(map(int, np.unravel_index(flat, array.shape)))]
+        raise not_finite_error(name, array.shape, flat, float(to_host(value)), advice)
 
 
 def require_integer(value: Any, name: str, minimum: int = 1) -> int:

@@ -13,6 +13,7 @@ from .convert import (
     as_array,
     contiguous,
     is_contiguous,
+    is_distributed,
     on_host,
     require_same_device,
     returned_like,
@@ -62,6 +63,13 @@ def map_rows(
 ) -> Array:
     """Apply `function` to each signal of `value`, with all that a public call promises."""
     plain = type(value) is np.ndarray and value.dtype.kind == "f"
+    if not plain and not bank and is_distributed(value):
+        from .distributed import DaskBatch
+
+        def by_block(rows: Array, first: int) -> Array:
+            return map_rows(function, rows, name, in_shape, out_shape)
+
+        return DaskBatch(value, name, in_shape).signals(by_block, out_shape, out)
     x = value if plain else as_array(value, name)
     batch, dtype = split_batch(x, in_shape, name), working_dtype(x)
     if plain and out is None and not bank and is_contiguous(x, dtype):
@@ -78,7 +86,7 @@ def map_rows(
         require_finite(x, name)
         raise OverflowError(f"The result overflows {dtype}. Scale {name} down, or use float64.")
     if out is not None:
-        return out  # type: ignore[no-any-return]
+        return out
     return result if plain else returned_like(result, value)
 
 

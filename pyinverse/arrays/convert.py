@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ..extras import require_extra
+
 # A NumPy array, or its counterpart from a library that has no type information here.
 Array: TypeAlias = NDArray[Any] | Any
 Shape: TypeAlias = tuple[int, ...]
@@ -19,11 +21,17 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def is_distributed(value: object) -> bool:
+    return is_instance(value, "dask.array", "Array")
+
+
 def as_array(value: Any, name: str) -> Array:
     """View `value` as an array of real numbers, without copying where it is one."""
     array: Array
     if is_instance(value, "torch", "Tensor"):
         array = _view_tensor(value, name)
+    elif is_instance(value, "cupy", "ndarray"):
+        array = _on_current_device(value, name)
     elif is_instance(value, "numpy.ma", "MaskedArray") and value.mask.any():
         raise ValueError(f"{name} has masked entries. Describe missing samples with Mask.")
     else:
@@ -43,9 +51,22 @@ def _view_tensor(tensor: Any, name: str) -> Array:
     if tensor.dtype == sys.modules["torch"].bfloat16:
         tensor = tensor.double()
     tensor = tensor.detach().resolve_conj().resolve_neg()
-    if tensor.device.type != "cpu":
-        raise TypeError(f"{name} is on the device {tensor.device}. Move it to the CPU.")
-    return np.asarray(tensor.numpy())
+    if tensor.device.type == "cpu":
+        return np.asarray(tensor.numpy())
+    if tensor.device.type != "cuda":
+        raise TypeError(f"{name} is on the device {tensor.device}. Move it to the CPU or to CUDA.")
+    # DLPack makes CuPy's stream wait for torch's, and the reverse on the way back.
+    return _on_current_device(require_extra("cupy", "cuda").from_dlpack(tensor), name)
+
+
+def _on_current_device(array: Any, name: str) -> Array:
+    current = sys.modules["cupy"].cuda.Device().id
+    if array.device.id != current:
+        raise ValueError(
+            f"{name} is on GPU {array.device.id}, but GPU {current} is current. "
+            f"Call within `with cupy.cuda.Device({array.device.id}):`."
+        )
+    return array
 
 
 def returned_like(result: Array, original: object) -> Array:

@@ -1,13 +1,14 @@
 """Which back end runs, on which instruction set and with how many threads."""
 
 import functools
+import importlib.util
 import os
 import warnings
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..arrays import Array, require_choice, require_integer
+from ..arrays import Array, on_host, require_choice, require_integer
 from .contract import Backend
 
 _BACKENDS = ("native", "numba")
@@ -116,7 +117,29 @@ def _settings() -> _Settings:
 
 def backend_for(array: Array) -> Backend:
     """The kernels that process `array` under the current settings."""
-    return _settings().kernels
+    return _settings().kernels if on_host(array) else _load_cuda()
+
+
+@functools.cache
+def _load_cuda() -> Backend:
+    if importlib.util.find_spec("_pyinverse_cuda") is None:
+        raise RuntimeError(
+            "pyinverse was built without its CUDA kernels. Reinstall it with nvcc on the PATH and "
+            "PYINVERSE_CUDA=ON, or move the arrays to the host."
+        )
+    from .cuda import CudaBackend
+
+    return CudaBackend()
+
+
+@functools.cache
+def _cuda_is_ready() -> bool:
+    if not all(map(importlib.util.find_spec, ("_pyinverse_cuda", "cupy"))):
+        return False
+    try:
+        return bool(importlib.import_module("cupy").cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError):  # No driver, or none that fits.
+        return False
 
 
 def workers() -> int:
@@ -128,7 +151,7 @@ def workers() -> int:
 
 def backend_info() -> BackendInfo:
     """What a call made now, in this thread, would run on."""
-    return BackendInfo(*_settings().info, workers(), cuda=False)
+    return BackendInfo(*_settings().info, workers(), _cuda_is_ready())
 
 
 class configure:

@@ -4,6 +4,7 @@ Arrays are C-contiguous, all float32 or all float64, and outputs alias no input.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -95,11 +96,14 @@ class Sweep(NamedTuple):
     chains: Chains
     layers: tuple[Layer, ...]
     rule: int  # An index into RULES.
-    prior_curvature: float  # The prior's share of the curvature, which the paper's rule holds still.
+    prior_curvature: (
+        float  # The prior's share of the curvature, which the paper's rule holds still.
+    )
     key: int
     first_step: int
     steps: int
-    # (readout, sums, squares): sums over the steps of readout @ position, and of its squares.
+    # (readout, sums, squares): sums, over every thin-th step, of readout @ position, and of its
+    # squares.
     record: tuple[Array, Array, Array] | None
     draws: Array | None  # (chains, steps // thin, n), of readout @ position.
     thin: int
@@ -146,15 +150,31 @@ class Backend(Protocol):
         ...
 
     def propose(
-        self, position: Array, gradient: Array, scale: Array, numbers: Array, key: int, step: int,
-        proposal: Array, /,
+        self,
+        position: Array,
+        gradient: Array,
+        scale: Array,
+        numbers: Array,
+        key: int,
+        step: int,
+        proposal: Array,
+        /,
     ) -> None:
         """``position + scale² gradient / 2 + scale × normals``; see csrc/common/philox.hpp."""
         ...
 
     def accept(
-        self, gradient: Array, proposed_gradient: Array, scale: Array, correction: Array,
-        numbers: Array, key: int, step: int, probability: Array, accepted: Array, /,
+        self,
+        gradient: Array,
+        proposed_gradient: Array,
+        scale: Array,
+        correction: Array,
+        numbers: Array,
+        key: int,
+        step: int,
+        probability: Array,
+        accepted: Array,
+        /,
     ) -> None:
         """The Metropolis test. `correction` is the log ratio of densities less its estimate by the
         trapezoid rule; a ratio that is not finite is rejected."""
@@ -162,6 +182,10 @@ class Backend(Protocol):
 
     def sweep(self, sweep: Sweep) -> None: ...
 
-    def fuses(self, weights: int) -> bool:
-        """Whether `sweep` beats matrix products for a network and readout of this size."""
+    def fuses(self, widths: list[int], chains: int) -> bool:
+        """Whether `sweep` beats matrix products, for a network of these widths from n to n."""
         ...
+
+
+def weight_count(widths: list[int]) -> int:
+    return sum(inputs * outputs for inputs, outputs in pairwise(widths))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, RowFunction
 from .config import workers
-from .contract import Correlation, Sweep
+from .contract import Correlation, Sweep, weight_count
 from .tiling import Costs, choose_tiling
 
 # Below this, even asking for the CPU affinity would show in the time.
@@ -29,16 +29,7 @@ class NativeBackend:
     def correlator(self, problem: Correlation, taps: Array, method: str) -> RowFunction:
         table = self._tables[taps.dtype]
         tiling = choose_tiling(problem, _costs(taps.itemsize, table.lanes), method)
-        apply = table.correlator(
-            taps,
-            problem.in_shape,
-            problem.out_shape,
-            problem.offset,
-            problem.boundary,
-            tiling.by_fft,
-            tiling.tile,
-            tiling.step,
-        ).apply
+        apply = table.correlator(tiling.fields(problem), taps).apply
         serial_rows = _SERIAL_NANOSECONDS / tiling.nanoseconds
 
         def correlate(x: Array, out: Array, members: Array | None) -> bool:
@@ -75,7 +66,8 @@ class NativeBackend:
         self._tables[gradient.dtype].accept(gradient, *arguments, workers())
 
     def sweep(self, sweep: Sweep) -> None:
-        self._tables[sweep.tallies.dtype].sweep(*sweep, workers())
+        self._tables[sweep.tallies.dtype].sweep(sweep, workers())
 
-    def fuses(self, weights: int) -> bool:
-        return True
+    def fuses(self, widths: list[int], chains: int) -> bool:
+        """Each tile of chains reads all the weights, so many tiles need them to stay in cache."""
+        return weight_count(widths) < 2e6 or chains <= 32

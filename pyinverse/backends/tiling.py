@@ -26,7 +26,8 @@ class Costs:
     row: float  # Starting a row of a tile, of any length.
     butterfly: float  # One of log2(size) levels, forward and back.
     spill: tuple[tuple[int, float], ...]  # (bytes, extra time for each doubling beyond them)
-    folds: bool  # Whether tiles must fold into whole leaves; see csrc/cpu/fft_tables.hpp.
+    folds: bool  # Whether tiles must fold into whole leaves; see csrc/common/fft_tables.hpp.
+    largest_tile: float = math.inf  # In bytes.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,12 @@ class Tiling:
     by_fft: bool
     tile: Extent
     step: Extent
-    nanoseconds: float  # For one signal.
+    nanoseconds: float  # For one signal; infinite if no tile fits.
+
+    def fields(self, problem: Correlation) -> tuple[tuple[Extent, ...], int, bool]:
+        """As the compiled modules take a correlation."""
+        shapes = problem.in_shape, problem.out_shape, problem.taps_shape, problem.offset
+        return (*shapes, self.tile, self.step), problem.boundary, self.by_fft
 
 
 @functools.lru_cache(maxsize=1024)
@@ -44,14 +50,16 @@ def choose_tiling(problem: Correlation, costs: Costs, method: str) -> Tiling:
     if method == "fft":
         return _fft_tiling(problem, costs)
     direct = _direct_tiling(problem, costs)
-    if method == "direct" or problem.used_taps <= 8:
+    if method == "direct" or (problem.used_taps <= 8 and direct.nanoseconds < math.inf):
         return direct
     return min(direct, _fft_tiling(problem, costs), key=lambda tiling: tiling.nanoseconds)
 
 
 def _direct_tiling(problem: Correlation, costs: Costs) -> Tiling:
     halo = [taps - 1 for taps in problem.taps_shape]
-    budget = _DIRECT_TILE_BYTES[1 + sum(map(bool, halo[:2]))] // costs.itemsize
+    # A device keeps a tile's sums beside it, and pads its rows.
+    room = costs.largest_tile / 3 / costs.itemsize
+    budget = min(_DIRECT_TILE_BYTES[1 + sum(map(bool, halo[:2]))] // costs.itemsize, room)
     step = list(problem.out_shape)
     # Long rows cost less than their halo suggests, so the last axis is cut last.
     least = [max(1, halo[0]), max(1, halo[1]), max(4 * halo[2], 32 * costs.lanes)]
@@ -70,7 +78,8 @@ def _direct_tiling(problem: Correlation, costs: Costs) -> Tiling:
         + (tile[0] * tile[1] + step[0] * step[1]) * costs.row
     )
     tiles = math.prod(problem.out_shape) / math.prod(step)
-    return Tiling(False, tile, (step[0], step[1], step[2]), tiles * tile_time)
+    fits = tile[0] * tile[1] * (tile[2] + 5) + math.prod(step) <= 3 * room
+    return Tiling(False, tile, (step[0], step[1], step[2]), tiles * tile_time if fits else math.inf)
 
 
 @functools.cache
@@ -90,7 +99,7 @@ def _axis_choices(problem: Correlation, axis: int, costs: Costs) -> tuple[Array,
         whole = max(whole - shared, outputs, taps)
     lengths = _smooth_lengths()
     unit = costs.lanes if axis == 2 else 1
-    longest = 2 * max(min(whole, 64 * taps + 4096), unit * unit)
+    longest = 2 * max(min(whole, 64 * taps + 4096), 2 * unit * unit)
     lengths = lengths[(lengths >= taps) & (lengths <= longest) & (lengths % unit == 0)]
     if axis < 2 and taps == 1:
         lengths = lengths[:1]
@@ -110,6 +119,7 @@ def _fft_tiling(problem: Correlation, costs: Costs) -> Tiling:
         vector_time += extra * np.maximum(0, doublings - math.log2(limit / costs.itemsize))
     tile_time = size / costs.lanes * vector_time + (rows + step[0] * step[1]) * costs.row
     time = counts[0] * counts[1] * counts[2] * tile_time
+    time[size * costs.itemsize > costs.largest_tile] = np.inf
     if costs.folds:
         folded = np.where(tile[0] > 1, tile[0], np.where(tile[1] > 1, tile[1], tile[2]))
         time[(folded % 2 != 0) | (size % (2 * costs.lanes**2) != 0)] = np.inf

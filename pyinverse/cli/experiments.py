@@ -1,20 +1,16 @@
 """The commands demo, reproduce and info."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from .. import __version__
 from ..backends import backend_info
 from ..experiments import denoiser_priors, noise_model
 from ..experiments.demo import demo
 from ..experiments.report import Report
-from .support import Options, add_command, count
-
-_track = partial(tqdm, disable=None, leave=False)
+from ..files import replacing
+from .support import Options, add_command, count, track
 
 
 def add_commands(commands: Any) -> None:
@@ -41,8 +37,13 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--steps", type=count, default=80, help=steps)
 
-    for name, summary in [("timeseries", "AGEM's Tables S1 and S2"), ("manifold", "AGEM's denoising")]:
-        parser = _add_shared(add_command(names, name, _denoisers, summary, f"reproduce {name} --quick"))
+    for name, summary in [
+        ("timeseries", "AGEM's Tables S1 and S2"),
+        ("manifold", "AGEM's denoising"),
+    ]:
+        parser = _add_shared(
+            add_command(names, name, _denoisers, summary, f"reproduce {name} --quick")
+        )
         parser.set_defaults(experiment=getattr(denoiser_priors, name))
         parser.add_argument(
             "--quick", action="store_true", help="a narrower network and shorter chains: seconds"
@@ -67,7 +68,8 @@ def _show(report: Report, options: Options) -> None:
     options.figures.mkdir(parents=True, exist_ok=True)
     for name, draw in report.figures.items():
         path = options.figures / f"pyinverse-{name}.png"
-        draw().savefig(path, dpi=110)
+        with replacing(path) as draft:
+            draw().savefig(draft, dpi=110)
         print(f"Saved {path}")
 
 
@@ -85,9 +87,9 @@ def _plateau(options: Options) -> None:
 
 
 def _speech(options: Options) -> None:
-    report = noise_model.speech(options.data, options.levels, options.steps, options.seed, _track)
+    report = noise_model.speech(options.data, options.levels, options.steps, options.seed, track)
     _show(report, options)
 
 
 def _denoisers(options: Options) -> None:
-    _show(options.experiment(options.quick, options.seed, _track), options)
+    _show(options.experiment(options.quick, options.seed, track), options)

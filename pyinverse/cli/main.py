@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import experiments
+from . import bench, deconvolve, estimators, experiments
 from .support import Parser
 
 _USER_ERRORS = (
@@ -23,9 +23,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="pyinverse", description="Recover signals from y = A x + noise.")
     parser.add_argument("--version", action="version", version=f"pyinverse {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    experiments.add_commands(commands)
+    for module in (deconvolve, estimators, experiments, bench):
+        module.add_commands(commands)
     options = parser.parse_args(arguments)
     with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.simplefilter("default", RuntimeWarning)
         warnings.showwarning = lambda message, *_: _complain("warning", message)
         try:
             options.run(options)

@@ -1,8 +1,11 @@
 """What the commands share."""
 
 import argparse
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
+
+from tqdm import tqdm
 
 Options = argparse.Namespace
 
@@ -30,3 +33,11 @@ def count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def shows_progress() -> bool:
+    return sys.stderr.isatty()
+
+
+def track(items: Iterable[Any]) -> Iterable[Any]:
+    return tqdm(items, disable=not shows_progress(), leave=False)

@@ -5,8 +5,8 @@ from .base import Covariance
 from .dense import FullCov, oas_weight, shrunk
 from .families import FAMILIES, as_covariance
 from .grouped import GroupedCov, group_rows
-from .masked import MaskedCov
 from .independent import DiagonalCov, IsotropicCov
+from .masked import MaskedCov
 from .stationary import StationaryCov
 
 __all__ = [
@@ -15,9 +15,12 @@ __all__ = [
     "Covariance",
     "DiagonalCov",
     "FullCov",
+    "GroupedCov",
     "IsotropicCov",
+    "MaskedCov",
     "StationaryCov",
     "as_covariance",
+    "group_rows",
     "oas_weight",
     "shrunk",
 ]

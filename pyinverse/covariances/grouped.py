@@ -46,7 +46,11 @@ class GroupedCov:
     def std(self) -> Array:
         """Row g broadcasts against an observation of group g."""
         levels = self.levels
-        stds = np.sqrt(levels) if levels is not None else np.stack(np.broadcast_arrays(*(c.std for c in self.covs)))
+        stds = (
+            np.sqrt(levels)
+            if levels is not None
+            else np.stack(np.broadcast_arrays(*(c.std for c in self.covs)))
+        )
         return stds.reshape(len(stds), *[1] * (self.ndim + 1 - stds.ndim), *stds.shape[1:])
 
     def for_rows(self, first: int, count: int) -> "GroupedCov":

@@ -6,8 +6,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Array, Constant, Shape, row_chunks, scipy_for
-from ..arrays import on_host
+from ..arrays import Array, Constant, Shape, on_host, row_chunks, scipy_for
 from ..backends.config import workers
 from .base import RowMap
 

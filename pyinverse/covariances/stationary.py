@@ -13,7 +13,15 @@ from ..operators.toeplitz_columns import durbin
 from .autoregressive import AutoregressiveCov
 from .base import Covariance, RowMap
 from .independent import overall_mean
-from .spectra import bohman_taper, circulant, cropped, fast_shape, outer_product, spectrum_on, welch_lags
+from .spectra import (
+    bohman_taper,
+    circulant,
+    cropped,
+    fast_shape,
+    outer_product,
+    spectrum_on,
+    welch_lags,
+)
 
 _FITTED_LAGS = 1 << 16
 
@@ -136,7 +144,7 @@ class StationaryCov(Covariance):
         return lambda x: cg(operator, x, circulant(gains, own, own)).x
 
     def _dense(self, shape: Shape) -> Array:
-        return self._operator(shape).to_dense()  # type: ignore[no-any-return]
+        return self._operator(shape).to_dense()
 
     def _logdet(self, shape: Shape) -> float:
         self._require_valid(shape)

@@ -108,5 +108,6 @@ def timeseries(count: int, rng: Any = None) -> Pairs:
 def manifold(count: int, noise_std: float, rng: Any = None) -> Pairs:
     """Signals of 50 samples on a surface, under white noise."""
     generator = as_generator(rng)
-    X = manifold_signals(*generator.uniform(2, 5, (2, count)), 50)
+    alpha, beta = generator.uniform(2, 5, (2, count))
+    X = manifold_signals(alpha, beta, 50)
     return Pairs(Identity(50), X + noise_std * generator.standard_normal(X.shape), X)

@@ -44,7 +44,9 @@ class _Methods:
 
     def __init__(self, X: Array, width: int, seed: int, **recipe: Any) -> None:
         self._seed, self._recipe = seed, recipe
-        self._theirs = DAE.fit(X, seed, sigma=0.01, hidden=width, activations=("relu", "tanh", "relu"))
+        self._theirs = DAE.fit(
+            X, seed, sigma=0.01, hidden=width, activations=("relu", "tanh", "relu")
+        )
         self._ours, self._mixture = DAE.fit(X, seed), MixturePrior.fit(X, seed)
         self._gaussian = GaussianPrior.fit(X)
 
@@ -106,7 +108,8 @@ def timeseries(quick: bool = False, seed: int = 0, track: Track = iter) -> Repor
         if name in _TABLE_S2:
             second.append(["  paper", *map(_spread, *_TABLE_S2[name])])
     text = [
-        f"The paper's methods use width {width}, and AGEM {iterations} iterations of {steps} steps.",
+        f"The paper's methods use width {width}, and AGEM {iterations} iterations of {steps} "
+        "steps.",
         "Table S1. RMSE of a signal × 100: mean (standard deviation), and paired t-tests.",
         format_table(["", "ours", "paper", "× floor", "p, AGEM", "p, default"], first),
         "Table S2. Estimated noise standard deviations × 100, over the 10 cases.",
@@ -149,5 +152,7 @@ def manifold(quick: bool = False, seed: int = 0, track: Track = iter) -> Report:
         f"iterations of {steps} steps. The supplement gives no figures for this experiment."
     ]
     text += [f"{title}\n\n{format_table(header, rows)}" for title, rows in tables.items()]
-    values = {(name, level): float(errors[level][name].mean()) for level in levels for name in names}
+    values = {
+        (name, level): float(errors[level][name].mean()) for level in levels for name in names
+    }
     return Report("\n\n".join(text), values, {"figure-s1": partial(plot.projections, X)})

@@ -9,3 +9,17 @@ from .mala import mala
 from .reconstruct import reconstruct
 from .result import Result
 from .sampling import SamplerState
+
+__all__ = [
+    "Posterior",
+    "Result",
+    "SamplerState",
+    "admm",
+    "agem",
+    "agem_admm",
+    "daep",
+    "deconvolve",
+    "dmsp",
+    "mala",
+    "reconstruct",
+]

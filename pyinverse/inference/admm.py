@@ -1,6 +1,5 @@
 """Point estimates by ADMM: plug-and-play denoisers, total variation, and bounds."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,16 +18,26 @@ from .exact import Posterior
 from .noise import estimate_noise, fit_blind
 from .problem import Problem
 from .result import Result
-from .starts import first_estimate, linear_pilot, mean_gain
 from .splitting import Split, alternate
+from .starts import first_estimate, linear_pilot, mean_gain
 
 _TV_PENALTY = 3.0  # Times the squared weight. It sets only the pace.
 
 
 def admm(
-    A: Any, Y: ArrayLike, prior: Any = None, noise: Any = "auto", groups: Any = None, rng: Any = 0, *,
-    bounds: tuple[Any, Any] | None = None, iterations: int = 500, tol: float | None = None,
-    start: ArrayLike | None = None, out: Any = None, progress: bool = False,
+    A: Any,
+    Y: ArrayLike,
+    prior: Any = None,
+    noise: Any = "auto",
+    groups: Any = None,
+    rng: Any = 0,
+    *,
+    bounds: tuple[Any, Any] | None = None,
+    iterations: int = 500,
+    tol: float | None = None,
+    start: ArrayLike | None = None,
+    out: Any = None,
+    progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
     """A point estimate under a denoiser, `TotalVariation` or a Gaussian prior.
@@ -48,9 +57,8 @@ def admm(
     limits, tol = _checked_bounds(bounds, problem), require_positive(tol, "tol")
     known, pilot = _noise_and_pilot(problem, model, problem.noise(noise), groups, rng)
     given_start = None if start is None else problem.start(start)
-    outcomes: list[tuple[int, float]] = []
 
-    def solve(report: Progress, y: Array, first: int) -> Array:
+    def solve(y: Array, first: int, earlier: None) -> tuple[Array, int, float]:
         own = known.for_rows(first, len(y))
         if given_start is not None:
             x = given_start[first : first + len(y)]
@@ -59,20 +67,30 @@ def admm(
         splits = [_prior_split(problem, model, pilot, own, x)]
         if limits is not None:
             low, high = (to_device_of(limit, x, x.dtype) for limit in limits)
-            splits.append(Split(splits[0].penalty, lambda v: np.clip(v, low, high), False, splits[0].relaxation))
-        x, *outcome = alternate(problem.A, y, own, splits, x, tol, iterations, report)
-        outcomes.append((int(outcome[0]), outcome[1]))
-        return x if limits is None else splits[1].proximal(x)
+            splits.append(
+                Split(
+                    splits[0].penalty, lambda v: np.clip(v, low, high), False, splits[0].relaxation
+                )
+            )
+        x, taken, change = alternate(problem.A, y, own, splits, x, tol, iterations, report)
+        return x if limits is None else splits[1].proximal(x), taken, change
 
     with Progress("admm", require_integer(iterations, "iterations"), progress, callback) as report:
-        x = problem.Y.signals(partial(solve, report), problem.A.in_shape, out)
-    taken, change = np.max(outcomes, axis=0) if outcomes else (0, 0.0)
+        blocks = problem.Y.advance(solve)
+    taken, change = np.max(problem.Y.total_of(blocks, lambda block: [block[1:]]), axis=0)
+    x = problem.Y.signals_of(blocks, lambda block: block[0], problem.A.in_shape, out)
     if not change <= tol:
         warn_unconverged(
             f"ADMM still moved the signals by {change:.1e} of their spread after {iterations} "
             "iterations. Raise iterations or tol."
         )
-    return Result(x, known.public(), "admm", bool(change <= tol), {"iterations": int(taken), "change": change})
+    return Result(
+        x,
+        known.public(),
+        "admm",
+        bool(change <= tol),
+        {"iterations": int(taken), "change": float(change)},
+    )
 
 
 def _checked_bounds(bounds: Any, problem: Problem) -> tuple[Array, Array] | None:
@@ -83,7 +101,7 @@ def _checked_bounds(bounds: Any, problem: Problem) -> tuple[Array, Array] | None
             to_host(as_array(default if given is None else given, "bounds"))
             for given, default in zip(bounds, (-np.inf, np.inf), strict=True)
         )
-        ordered = np.broadcast_to(low <= high, problem.A.in_shape).all()
+        ordered = bool(np.broadcast_to(low <= high, problem.A.in_shape).all())
     except (TypeError, ValueError):
         ordered = False
     if not ordered:
@@ -100,7 +118,9 @@ def _noise_and_pilot(
         known = fit.noise if fit else noise
         if isinstance(known, GroupedCov):
             return known, Posterior(problem.A, prior, known)
-    needs_fit = prior is None or (isinstance(prior, TotalVariation) and (prior.weight is None or isinstance(noise, str)))
+    needs_fit = prior is None or (
+        isinstance(prior, TotalVariation) and (prior.weight is None or isinstance(noise, str))
+    )
     if needs_fit or (not problem.is_small and blur_of(problem.A) is not None):
         blind = fit_blind(problem, noise, groups)
         return blind.noise, blind.posterior(problem)
@@ -117,14 +137,19 @@ def _prior_split(
         rows = np.array(values)[noise.labels] if len(values) > 1 else np.array(values)
         return to_device_of(rows.reshape(-1, *[1] * (x.ndim - 1)), x, x.dtype)
 
-    gaussians, shape = [] if pilot is None else pilot.priors, problem.A.in_shape
+    gaussians = [p for p in (pilot.priors if pilot else []) if isinstance(p, GaussianPrior)]
+    shape = problem.A.in_shape
     if isinstance(prior, TotalVariation):
-        weights = by_row([prior.weight] if prior.weight else [1 / rms_difference(g, shape) for g in gaussians])
+        weights = by_row(
+            [prior.weight] if prior.weight else [1 / rms_difference(g, shape) for g in gaussians]
+        )
         penalty = _TV_PENALTY * weights**2
         return Split(penalty, partial(shrink_differences, threshold=weights / penalty), True, 1.7)
     if prior is not None and not isinstance(prior, GaussianPrior):
         if not hasattr(prior, "sigma"):
-            raise TypeError(f"A {type(prior).__name__} has no denoiser, which admm needs. Use mala.")
+            raise TypeError(
+                f"A {type(prior).__name__} has no denoiser, which admm needs. Use mala."
+            )
         return Split(by_row([prior.sigma**-2]), partial(prior.denoise_rows, sigma=prior.sigma))
 
     # A Gaussian's denoiser is its exact proximal map at any level, so the level only sets the pace.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, require_choice, require_integer, require_positive, to_device_of, to_host
+from ..arrays import Array, require_choice, require_integer, require_positive, to_device_of
 from ..backends.random import philox_normals
 from ..covariances import GroupedCov
 from ..linalg.errors import warn_unconverged
@@ -21,14 +21,15 @@ from .noise import estimate_noise, fit_blind, fitted_noise, residual_sums
 from .noise.families import family_of, parameter_count
 from .problem import DENSE_SIZE, Problem, random_key
 from .result import Result
-from .starts import guide_for, mean_gain, mean_power, signal_spread, starting_posterior
 from .sampling import (
     Sampler,
     Settings,
     targets_for,
     warm_up,
 )
+from .starts import guide_for, mean_gain, mean_power, signal_spread, starting_posterior
 
+_NO_SUMS: Array = 0.0
 _DRAW_ELEMENTS = 1 << 22  # Held at once.
 
 
@@ -36,7 +37,6 @@ _DRAW_ELEMENTS = 1 << 22  # Held at once.
 class _Recipe:
     iterations: int
     steps: int
-    chains: int
     burn_in: float
     thin: int
     step_size: float | None
@@ -74,9 +74,13 @@ class _EStep:
 
     def __call__(self, y: Array, first: int, before: _Block | None) -> _Block:
         recipe, n = self.recipe, self.A.shape[1]
-        numbers = np.arange(first * recipe.chains, (first + len(y)) * recipe.chains).reshape(len(y), -1)
+        numbers = np.arange(
+            first * recipe.settings.chains, (first + len(y)) * recipe.settings.chains
+        ).reshape(len(y), -1)
         if self.starts is not None:
-            x = self.starts.draw_rows(y.astype(np.float64), first, recipe.chains, self.key + 2 + self.iteration)
+            x = self.starts.draw_rows(
+                y.astype(np.float64), first, recipe.settings.chains, self.key + 2 + self.iteration
+            )
             if not self.prior.has_density and max(self.A.shape) > DENSE_SIZE:
                 # Chains in so many dimensions move too slowly to leave a Gaussian draw behind.
                 mode = admm(self.A, y, self.prior, self.noise.for_rows(first, len(y))).x
@@ -84,9 +88,11 @@ class _EStep:
         else:
             x = before.signals.copy() if before else np.zeros((*numbers.shape, n), like=y)
         noise, step_sizes = self.noise.for_rows(first, len(y)), np.empty(len(y))
-        (mean, variance), residuals, acceptance = np.empty((2, len(y), n), like=y), 0.0, 0.0
+        (mean, variance), residuals, acceptance = np.empty((2, len(y), n), like=y), _NO_SUMS, 0.0
         for rows, target in targets_for(self.A, y, self.prior, noise, recipe.settings):
-            sampler = Sampler(target, x[rows], numbers[rows], self.key, self.iteration * recipe.steps)
+            sampler = Sampler(
+                target, x[rows], numbers[rows], self.key, self.iteration * recipe.steps
+            )
             if recipe.step_size is not None:
                 sampler.step_sizes[:] = recipe.step_size / target.unit[:, 0]
             elif before is not None:
@@ -97,7 +103,10 @@ class _EStep:
                 sampler, recipe.steps - burn_in, numbers[rows], noise.labels[rows]
             )
             residuals, acceptance = residuals + own_residuals, acceptance + accepted
-            x[rows], step_sizes[rows] = sampler.signals().reshape(-1, recipe.chains, n), sampler.step_sizes
+            x[rows], step_sizes[rows] = (
+                sampler.signals().reshape(-1, recipe.settings.chains, n),
+                sampler.step_sizes,
+            )
         weight = 1.0
         if before is not None and self.average:
             weight, gap = before.weight + 1, mean - before.mean
@@ -111,18 +120,30 @@ class _EStep:
         y, A, thin = sampler.target.y, self.A, min(self.recipe.thin, steps)
         total, at_once = steps // thin, max(1, _DRAW_ELEMENTS // sampler.anchor.size)
         origin = sampler.anchor.reshape(*numbers.shape, -1).mean(axis=1, keepdims=True)
-        moments, residuals, acceptance = np.zeros((3, len(y), A.shape[1]), like=y), 0.0, 0.0
+        moments, residuals, acceptance = np.zeros((3, len(y), A.shape[1]), like=y), _NO_SUMS, 0.0
         for done in range(0, total, at_once):
             count = min(at_once, total - done)
-            stretch = sampler.advance(count * thin, record=True, thin=thin)
+            stretch = sampler.advance(count * thin, thin, keep=True)
             acceptance += sampler.by_observation(stretch)[:, 0].sum() / (total * thin)
             x = (stretch.draws + sampler.anchor[:, None]).astype(y.dtype)
-            estimates, draws = (v.reshape(len(y), -1, A.shape[1]) for v in self._unsmoothed(x, numbers, sampler.step))
+            estimates, draws = (
+                v.reshape(len(y), -1, A.shape[1])
+                for v in self._unsmoothed(x, numbers, sampler.step)
+            )
             centred = draws - origin
-            moments += np.stack([estimates - origin, centred, centred**2]).mean(axis=2) * (count / total)
+            moments += np.stack([estimates - origin, centred, centred**2]).mean(axis=2) * (
+                count / total
+            )
             misfit = y[:, None] - A(draws.reshape(len(y), -1, *A.in_shape))
-            residuals = residuals + residual_sums(self.family, misfit, labels, len(self.noise)) * (count / total)
-        return origin[:, 0] + moments[0], np.maximum(moments[2] - moments[1] ** 2, 0), residuals, acceptance
+            residuals = residuals + residual_sums(self.family, misfit, labels, len(self.noise)) * (
+                count / total
+            )
+        return (
+            origin[:, 0] + moments[0],
+            np.maximum(moments[2] - moments[1] ** 2, 0),
+            residuals,
+            acceptance,
+        )
 
     def _unsmoothed(self, x: Array, numbers: Array, step: int) -> tuple[Array, Array]:
         """The clean signal's mean given each smoothed draw, and a draw of it.
@@ -132,17 +153,21 @@ class _EStep:
         prior = self.prior
         if prior.has_density or not self.recipe.settings.absorb:
             return x, x
-        (chains, count, n), shape = x.shape, (-1, *self.A.in_shape)
+        count, shape = x.shape[1], (-1, *self.A.in_shape)
         fresh = np.empty_like(x)
         for draw in range(count):
             place = step - (count - 1 - draw) * self.recipe.thin
-            fresh[:, draw] = philox_normals(x[:, 0], self.key + 1, place, to_device_of(numbers.ravel(), x))
+            fresh[:, draw] = philox_normals(
+                x[:, 0], self.key + 1, place, to_device_of(numbers.ravel(), x)
+            )
         estimates = prior.denoise_rows(x.reshape(shape), prior.sigma)
         nudged = prior.denoise_rows((x + prior.sigma / 4 * fresh).reshape(shape), prior.sigma)
         return estimates, estimates + 4 * (nudged - estimates)
 
 
-def _first_noise(problem: Problem, prior: Prior, guide: Any, family: str, groups: Any) -> tuple[GroupedCov, str]:
+def _first_noise(
+    problem: Problem, prior: Prior, guide: Any, family: str, groups: Any
+) -> tuple[GroupedCov, str]:
     """A noise to start from, and the family to go on with."""
     fit = None if guide is None else estimate_noise(problem, guide, family, groups)
     if fit is not None:
@@ -151,10 +176,14 @@ def _first_noise(problem: Problem, prior: Prior, guide: Any, family: str, groups
     groupings = problem.groupings(groups)
     shared = groupings[0] if family in ("diagonal", "full") or len(groupings) == 1 else None
     if blur_of(problem.A) is None and max(problem.A.shape) > 4096:
-        return problem.grouped(np.full(groupings[0].max() + 1, mean_power(problem) / 10), groupings[0]), family
+        return problem.grouped(
+            np.full(groupings[0].max() + 1, mean_power(problem) / 10), groupings[0]
+        ), family
     blind = fit_blind(problem, "isotropic", shared).noise
     # EM cannot climb away from a noise that is much too low.
-    least = 1e-4 * mean_power(problem) + (0 if prior.has_density else prior.sigma**2 * mean_gain(problem.A))
+    least = 1e-4 * mean_power(problem) + (
+        0 if prior.has_density else prior.sigma**2 * mean_gain(problem.A)
+    )
     return problem.grouped(np.maximum(blind.std.ravel() ** 2, least), blind.labels), family
 
 
@@ -194,12 +223,16 @@ def agem(
     model, given, key = problem.prior(prior), problem.noise(noise), random_key(rng)
     paper = require_choice(recipe, "recipe", ("default", "paper")) == "paper"
     if paper:
-        plan = _Recipe(30, 1000, 1, 0.2, 1, 0.008, Settings("paper", precondition=False))
+        plan = _Recipe(30, 1000, 0.2, 1, 0.008, Settings(1, "paper", precondition=False))
     else:
-        plan = _Recipe(40, 100, 16 if problem.is_small else 1, 0.3, 7, None, Settings(absorb=True))
-    counts = {"iterations": iterations, "steps": steps, "chains": chains}
+        plan = _Recipe(40, 100, 0.3, 7, None, Settings(16 if problem.is_small else 1, absorb=True))
+    counts = {"iterations": iterations, "steps": steps}
     chosen: dict[str, Any] = {k: require_integer(v, k) for k, v in counts.items() if v is not None}
     plan = replace(plan, **chosen)
+    if chains is not None:
+        plan = replace(
+            plan, settings=replace(plan.settings, chains=require_integer(chains, "chains"))
+        )
     if step_size is not None:
         fixed = replace(plan.settings, precondition=False)
         plan = replace(plan, step_size=require_positive(step_size, "step_size"), settings=fixed)
@@ -231,7 +264,9 @@ def agem(
             history.append(current.std)
             report.step(noise=current.public(), change=change)
             residuals = problem.Y.count * problem.A.shape[0] / len(current)
-            sampling_error = (parameter_count(family_of(current), problem.A.shape[0]) / (2 * residuals)) ** 0.5
+            sampling_error = (
+                parameter_count(family_of(current), problem.A.shape[0]) / (2 * residuals)
+            ) ** 0.5
             settled = change < 0.005 + 0.1 * min(sampling_error, 0.3) and iteration >= 2
             if settled and not paper:
                 break
@@ -240,7 +275,8 @@ def agem(
     if not converged:
         warn_unconverged(
             f"AGEM had not settled after {len(history) - 1} iterations: the noise still moved by "
-            f"{change:.1%}, and {acceptance:.0%} of proposals were accepted. Raise iterations or steps."
+            f"{change:.1%}, and {acceptance:.0%} of proposals were accepted. Raise iterations or "
+            "steps."
         )
     shape = problem.A.in_shape
     diagnostics = {"iterations": len(history) - 1, "acceptance": acceptance, "noise_trace": history}
@@ -255,10 +291,16 @@ def agem(
 
 
 def agem_admm(
-    A: Any, Y: ArrayLike, prior: Any, noise: Any = "auto", groups: Any = None, rng: Any = 0,
+    A: Any,
+    Y: ArrayLike,
+    prior: Any,
+    noise: Any = "auto",
+    groups: Any = None,
+    rng: Any = 0,
     **options: Any,
 ) -> Result:
-    """`agem`, which takes `options`, then plug-and-play ADMM from its estimate and with its noise."""
+    """`agem`, which takes `options`, then plug-and-play ADMM from its estimate and with its
+    noise."""
     out = options.pop("out", None)
     first = agem(A, Y, prior, noise, groups, rng, **options)
     second = admm(A, Y, prior, first.noise, start=first.x, out=out)

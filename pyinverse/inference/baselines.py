@@ -40,11 +40,15 @@ class Curvature:
         return size
 
 
-def _blind_noise(problem: Problem, prior: Prior, family: str, groups: Any) -> Callable[[Array], GroupedCov]:
+def _blind_noise(
+    problem: Problem, prior: Prior, family: str, groups: Any
+) -> Callable[[Array], GroupedCov]:
     """From residuals to the noise of equations (S7) and (S8)."""
     A, n = problem.A, problem.A.shape[1]
     family, labels = "isotropic" if family == "auto" else family, problem.groupings(groups)[0]
-    probes = np.eye(n) * n**0.5 if n <= DENSE_SIZE else np.random.default_rng(0).standard_normal((16, n))
+    probes = (
+        np.eye(n) * n**0.5 if n <= DENSE_SIZE else np.random.default_rng(0).standard_normal((16, n))
+    )
     images = math.sqrt(2) * prior.sigma * A(probes.reshape(-1, *A.in_shape))
     counts = np.bincount(labels)
     smoothing = np.multiply.outer(counts, residual_sums(family, images[None], labels[:1] * 0, 1)[0])
@@ -57,8 +61,14 @@ def _blind_noise(problem: Problem, prior: Prior, family: str, groups: Any) -> Ca
 
 
 def _descend(
-    method: str, problem: Problem, prior: Prior, noise: GroupedCov | Callable[[Array], GroupedCov],
-    steps: int, rng: Any, start: Any, report: Progress,
+    method: str,
+    problem: Problem,
+    prior: Prior,
+    noise: GroupedCov | Callable[[Array], GroupedCov],
+    steps: int,
+    rng: Any,
+    start: Any,
+    report: Progress,
 ) -> Result:
     A, y, key, sigma = problem.A, problem.Y.rows(), random_key(rng), prior.sigma
     if start is None:
@@ -75,11 +85,15 @@ def _descend(
         shift = x - prior.denoise_rows(noisy, sigma)
         if method == "daep":
             shift -= prior.vjp_rows(noisy, shift)
-        velocity = _MOMENTUM * velocity - rate * (A.adjoint(current.solve_rows(residual)) + weight * shift)
+        velocity = _MOMENTUM * velocity - rate * (
+            A.adjoint(current.solve_rows(residual)) + weight * shift
+        )
         checkpoint = x if step == steps * 9 // 10 else checkpoint
         x = x + velocity
         if not np.isfinite(x).all():
-            raise LinAlgError(f"{method} diverged at step {step}. Check that the denoiser suits the data.")
+            raise LinAlgError(
+                f"{method} diverged at step {step}. Check that the denoiser suits the data."
+            )
         report.step()
     drift = float(np.sqrt(np.mean(((x - checkpoint) / sigma) ** 2)))
     if drift > _LARGEST_DRIFT:
@@ -96,8 +110,16 @@ def _denoiser(problem: Problem, prior: Any) -> Prior:
 
 
 def dmsp(
-    A: Any, Y: ArrayLike, prior: Any, noise: Any = "auto", groups: Any = None, rng: Any = 0, *,
-    steps: int = 300, start: ArrayLike | None = None, progress: bool = False,
+    A: Any,
+    Y: ArrayLike,
+    prior: Any,
+    noise: Any = "auto",
+    groups: Any = None,
+    rng: Any = 0,
+    *,
+    steps: int = 300,
+    start: ArrayLike | None = None,
+    progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
     """Deep mean-shift priors (Bigdeli and others, 2017): a point estimate.
@@ -113,8 +135,16 @@ def dmsp(
 
 
 def daep(
-    A: Any, Y: ArrayLike, prior: Any, noise: Any = "auto", groups: Any = None, rng: Any = 0, *,
-    steps: int = 300, start: ArrayLike | None = None, progress: bool = False,
+    A: Any,
+    Y: ArrayLike,
+    prior: Any,
+    noise: Any = "auto",
+    groups: Any = None,
+    rng: Any = 0,
+    *,
+    steps: int = 300,
+    start: ArrayLike | None = None,
+    progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
     """Denoising autoencoder priors (Bigdeli and Zwicker, 2018): a point estimate.

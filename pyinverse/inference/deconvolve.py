@@ -12,11 +12,11 @@ from ..arrays import (
     Array,
     as_array,
     as_parameter,
+    contiguous,
     require_choice,
     require_finite,
     returned_like,
     to_device_of,
-    to_host,
 )
 from ..covariances import Covariance, DiagonalCov, GroupedCov, IsotropicCov, MaskedCov
 from ..operators import Convolution, Mask, Operator
@@ -39,15 +39,23 @@ class _Layout:
     def restore(self, values: Array) -> Array:
         cropped = values[(slice(None),) * (values.ndim - len(self.axes)) + self.window]
         moved = np.moveaxis(cropped, range(-len(self.axes), 0), self.axes)
-        return returned_like(np.ascontiguousarray(moved), self.kind)
+        return returned_like(contiguous(moved), self.kind)
 
     def std_of(self, results: list[Result], batch: tuple[int, ...]) -> Array:
         return self.restore(_joined([result.std for result in results], batch))
 
 
 def deconvolve(
-    Y: ArrayLike, kernel: ArrayLike, prior: Any = None, noise: Any = "auto", origin: Any = "auto",
-    axes: Any = None, *, mode: str = "same", mask: ArrayLike | None = None, **options: Any,
+    Y: ArrayLike,
+    kernel: ArrayLike,
+    prior: Any = None,
+    noise: Any = "auto",
+    origin: Any = "auto",
+    axes: Any = None,
+    *,
+    mode: str = "same",
+    mask: ArrayLike | None = None,
+    **options: Any,
 ) -> Result:
     """Undo the blur `kernel` in `Y`. With no prior and no noise given, both are fitted to Y.
 
@@ -68,7 +76,9 @@ def deconvolve(
         raise TypeError("deconvolve takes no out=. Use reconstruct.")
     signal_axes, last = _signal_axes(observed.shape, taps.ndim, axes), range(-taps.ndim, 0)
     keep = None if mask is None else _checked_mask(mask, observed.shape, signal_axes)
-    require_finite(observed if keep is None else np.where(to_device_of(keep, observed), observed, 0), "Y")
+    require_finite(
+        observed if keep is None else np.where(to_device_of(keep, observed), observed, 0), "Y"
+    )
     data = np.moveaxis(observed, signal_axes, last)
     batch, grid = data.shape[: -taps.ndim], data.shape[-taps.ndim :]
     if isinstance(origin, str) and origin == "auto":
@@ -84,17 +94,21 @@ def deconvolve(
             results = [_with_gaps(A, data, masks[0], prior, noise, options)]
         else:
             options = options | {"groups": None}
-            results = [_with_gaps(A, data[i], keep[i], prior, noise, options) for i in np.ndindex(batch)]
+            results = [
+                _with_gaps(A, data[i], keep[i], prior, noise, options) for i in np.ndindex(batch)
+            ]
 
     layout = _Layout(window, signal_axes, returned_like(observed[:0].copy(), Y))
     result = replace(results[0], x=layout.restore(_joined([r.x for r in results], batch)))
-    result.diagnostics["origin"] = "causal" if isinstance(origin, str) and origin == "causal" else origin
+    result.diagnostics["origin"] = origin
     if result.std_source is not None:
         result.std_source = partial(layout.std_of, results, batch)
     noises = [_unmasked(r.noise) for r in results]
     if len(results) > 1:
         result.converged, result.posterior = all(r.converged for r in results), None
-    result.noise = noises[0] if len(results) == 1 else GroupedCov(noises, np.arange(len(results)), taps.ndim)
+    result.noise = (
+        noises[0] if len(results) == 1 else GroupedCov(noises, np.arange(len(results)), taps.ndim)
+    )
     return result
 
 
@@ -126,27 +140,41 @@ def _checked_mask(mask: ArrayLike, shape: tuple[int, ...], axes: tuple[int, ...]
         keep = keep.reshape((1,) * (len(shape) - len(axes)) + keep.shape)
         keep = np.moveaxis(keep, range(-len(axes), 0), axes)
     elif keep.shape != shape:
-        raise ValueError(f"mask must have the shape of one signal or of Y, {shape}, not {keep.shape}.")
+        raise ValueError(
+            f"mask must have the shape of one signal or of Y, {shape}, not {keep.shape}."
+        )
     return np.broadcast_to(keep, shape)
 
 
 def _is_causal(taps: Array) -> bool:
     energy = (taps / abs(taps).max()) ** 2
-    return taps.ndim == 1 and np.average(np.arange(len(taps)), weights=energy) < _CAUSAL_CENTROID * (len(taps) - 1)
+    return taps.ndim == 1 and np.average(
+        np.arange(len(taps)), weights=energy
+    ) < _CAUSAL_CENTROID * (len(taps) - 1)
 
 
-def _model(taps: Array, grid: tuple[int, ...], mode: str, origin: Any) -> tuple[Convolution, tuple[slice, ...]]:
+def _model(
+    taps: Array, grid: tuple[int, ...], mode: str, origin: Any
+) -> tuple[Convolution, tuple[slice, ...]]:
     """The operator, and the part of its input to return."""
     spare, at = np.subtract(taps.shape, 1), resolve_origin(origin, taps.shape)
     if mode == "full" and (spare >= grid).any():
         raise ValueError(f"A full convolution is at least as long as its kernel, but Y is {grid}.")
-    A = Convolution(taps, grid - spare, "full") if mode == "full" else Convolution(taps, grid + spare, "valid")
+    A = (
+        Convolution(taps, grid - spare, "full")
+        if mode == "full"
+        else Convolution(taps, grid + spare, "valid")
+    )
     if mode != "same":
         return A, (slice(None),) * len(grid)
-    return A, tuple(slice(start, start + n) for start, n in zip((spare - at).tolist(), grid, strict=True))
+    return A, tuple(
+        slice(start, start + n) for start, n in zip((spare - at).tolist(), grid, strict=True)
+    )
 
 
-def _with_gaps(A: Operator, data: Array, keep: Array, prior: Any, noise: Any, options: Any) -> Result:
+def _with_gaps(
+    A: Operator, data: Array, keep: Array, prior: Any, noise: Any, options: Any
+) -> Result:
     if keep.all():
         return reconstruct(A, data, prior, noise, **options)
     mask = Mask(keep)

@@ -19,7 +19,7 @@ from ..arrays import (
     to_host,
 )
 from ..covariances import GroupedCov, as_covariance
-from ..operators import Operator, as_operator
+from ..operators import Operator, single_operator
 from ..priors import Prior, as_prior
 
 NOISE_FAMILIES = ("auto", "isotropic", "diagonal", "full", "autoregressive")
@@ -28,27 +28,23 @@ NOISE_FAMILIES = ("auto", "isotropic", "diagonal", "full", "autoregressive")
 DENSE_SIZE = 1024
 
 
-def single_operator(A: Any) -> Operator:
-    operator = as_operator(A)
-    operator.require_single("Inference")
-    return operator
-
-
 def random_key(rng: Any) -> int:
     return int(as_generator(rng).integers(1 << 62))
 
 
 def known_noise(noise: Any, shape: Shape, count: int | None) -> GroupedCov:
     """For `count` observations of `shape`; with None, for any number."""
-    if not isinstance(noise, GroupedCov):
-        if isinstance(noise, str):
-            raise ValueError("This needs a known noise covariance. To estimate one, use agem.")
-        noise = GroupedCov([as_covariance(noise, "noise")], np.zeros(count or 0, int), len(shape))
-    elif count not in (None, len(noise.labels)):
-        raise ValueError(f"noise describes {len(noise.labels)} observations, but Y has {count}.")
-    for group in range(len(noise) if noise.levels is None else 0):
-        noise[group].signal_ndim(shape)
-    return noise
+    if isinstance(noise, str):
+        raise ValueError("This needs a known noise covariance. To estimate one, use agem.")
+    if isinstance(noise, GroupedCov):
+        grouped = noise
+    else:
+        grouped = GroupedCov([as_covariance(noise, "noise")], np.zeros(count or 0, int), len(shape))
+    if count not in (None, len(grouped.labels)):
+        raise ValueError(f"noise describes {len(grouped.labels)} observations, but Y has {count}.")
+    for group in range(len(grouped) if grouped.levels is None else 0):
+        grouped[group].signal_ndim(shape)
+    return grouped
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,11 @@ class Problem:
             return [shared, each][: self.Y.count]
         if isinstance(groups, str):
             return [shared if require_choice(groups, "groups", ("all", "each")) == "all" else each]
-        labels = to_host(groups) if hasattr(groups, "get") and hasattr(groups, "device") else np.asarray(groups)
+        labels = (
+            to_host(groups)
+            if hasattr(groups, "get") and hasattr(groups, "device")
+            else np.asarray(groups)
+        )
         if labels.shape not in (self.Y.batch_shape, each.shape):
             raise ValueError(
                 f"groups must have a label for each observation, {self.Y.batch_shape}, not shape "

@@ -19,9 +19,18 @@ from .result import Result
 
 
 def reconstruct(
-    A: Any, Y: ArrayLike, prior: Any = None, noise: Any = "auto", groups: Any = None, rng: Any = 0, *,
-    bounds: tuple[Any, Any] | None = None, criterion: str = "likelihood", out: Any = None,
-    progress: bool = False, callback: Callback | None = None,
+    A: Any,
+    Y: ArrayLike,
+    prior: Any = None,
+    noise: Any = "auto",
+    groups: Any = None,
+    rng: Any = 0,
+    *,
+    bounds: tuple[Any, Any] | None = None,
+    criterion: str = "likelihood",
+    out: Any = None,
+    progress: bool = False,
+    callback: Callback | None = None,
 ) -> Result:
     """Estimate the signal behind each observation, by the best method for this prior.
 
@@ -36,11 +45,17 @@ def reconstruct(
     problem = Problem.of(A, Y)
     model, given = None if prior is None else problem.prior(prior), problem.noise(noise)
     if require_choice(criterion, "criterion", CRITERIA) != "likelihood" and (model or bounds):
-        raise ValueError("criterion sets the strength of the fitted prior. Give no prior or bounds.")
+        raise ValueError(
+            "criterion sets the strength of the fitted prior. Give no prior or bounds."
+        )
     options: dict[str, Any] = {"out": out, "progress": progress, "callback": callback}
     exact = model is None or isinstance(model, GaussianPrior | MixturePrior)
     large_denoiser = model is not None and not model.has_density and not problem.is_small
-    if bounds is not None or isinstance(model, TotalVariation) or (large_denoiser and (noise in ("auto", "isotropic") if isinstance(given, str) else True)):
+    if (
+        bounds is not None
+        or isinstance(model, TotalVariation)
+        or (large_denoiser and (noise in ("auto", "isotropic") if isinstance(given, str) else True))
+    ):
         return admm(problem.A, Y, model, given, groups, rng, bounds=bounds, **options)
     if not exact:
         return agem(problem.A, Y, model, given, groups, rng, **options)
@@ -58,10 +73,24 @@ def reconstruct(
             return agem(problem.A, Y, model, given, groups, rng, **options)
         report.step(noise=posterior.noise.public())
         if not settled:
-            warn_unconverged("The noise estimate had not settled. Try a family with fewer parameters.")
+            warn_unconverged(
+                "The noise estimate had not settled. Try a family with fewer parameters."
+            )
         # A mixture's depends on Y, which the caller may go on to change.
-        std = posterior.std(problem.Y) if isinstance(model, MixturePrior) else partial(posterior.std, problem.Y)
+        std = (
+            posterior.std(problem.Y)
+            if isinstance(model, MixturePrior)
+            else partial(posterior.std, problem.Y)
+        )
         x = posterior.mean(problem.Y, out)
         report.step()
     converged = settled and posterior.converged
-    return Result(x, posterior.noise.public(), posterior.method, converged, diagnostics, posterior=posterior, std_source=std)
+    return Result(
+        x,
+        posterior.noise.public(),
+        posterior.method,
+        converged,
+        diagnostics,
+        posterior=posterior,
+        std_source=std,
+    )

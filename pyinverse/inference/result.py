@@ -49,7 +49,10 @@ class Result:
         """The draws as ArviZ's container, under the name "x"."""
         if self.draws is None:
             raise ValueError("No draws were kept. Pass keep_draws=True.")
-        arviz, posterior = require_extra("arviz", "arviz"), {"x": to_host(as_array(self.draws, "draws"))}
+        arviz, posterior = (
+            require_extra("arviz", "arviz"),
+            {"x": to_host(as_array(self.draws, "draws"))},
+        )
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})

@@ -51,7 +51,11 @@ class _DataStep:
             lags = stationary_lags(noise[int(noise.labels[0])], blur.grid)[0]
             power = cosine_spectrum(lags, A.in_shape)
             seen = 1 if blur.mask is None else blur.mask.keep.mean()
-            total = seen * cosine_spectrum(blur.autocorrelation, A.in_shape).clip(0) / np.maximum(power, 1e-13 * power.max())
+            total = (
+                seen
+                * cosine_spectrum(blur.autocorrelation, A.in_shape).clip(0)
+                / np.maximum(power, 1e-13 * power.max())
+            )
             for split, penalty in zip(splits, penalties, strict=True):
                 total += penalty * (differences_spectrum(A.in_shape) if split.on_differences else 1)
             self._precondition = cosine_filter(1 / np.maximum(total, 1e-8 * min(penalties)))
@@ -69,11 +73,14 @@ class _DataStep:
         # Only the correction is solved for, roughly: what is left over is taken up next time.
         limit = 30 if self._precondition is None else 4
         miss = right - self._apply(x)
-        return x + conjugate_gradients(self._apply, miss, self._precondition, x.ndim - 1, 0.1, limit).x
+        return (
+            x + conjugate_gradients(self._apply, miss, self._precondition, x.ndim - 1, 0.1, limit).x
+        )
 
 
 def _coverage(A: Operator) -> Array:
-    """How fully each sample is observed. Those beyond a window's edge settle late, and matter not."""
+    """How fully each sample is observed. Those beyond a window's edge settle late, and matter
+    not."""
     blur = blur_of(A)
     if blur is None or blur.convolution.mode != "valid":
         return np.ones(())
@@ -83,11 +90,17 @@ def _coverage(A: Operator) -> Array:
 
 
 def alternate(
-    A: Operator, y: Array, noise: GroupedCov, splits: list[Split], x: Array, tol: float,
-    iterations: int, report: Progress,
+    A: Operator,
+    y: Array,
+    noise: GroupedCov,
+    splits: list[Split],
+    x: Array,
+    tol: float,
+    iterations: int,
+    report: Progress,
 ) -> tuple[Array, int, float]:
     """The solution, the iterations taken, and the last change relative to the signals' spread."""
-    solve, data, ndim = _DataStep(A, noise, splits, x), A.adjoint(noise.solve_rows(y)), x.ndim - 1
+    solve, data = _DataStep(A, noise, splits, x), A.adjoint(noise.solve_rows(y))
     copies = [split.proximal(split.forward(x)) for split in splits]
     duals = [np.zeros_like(copy) for copy in copies]
     axes, change, seen = tuple(range(1, x.ndim)), np.inf, to_device_of(_coverage(A), x, x.dtype)

@@ -63,7 +63,9 @@ def guide_for(
     found = to_host(x).reshape(len(x), -1)
     if not np.isfinite(found).all():
         raise ValueError("The denoiser returns NaN or infinity for signals of the data's size.")
-    weights, means, covs = fit_mixture(found, None, np.random.default_rng(0), Progress("", None), 32)
+    weights, means, covs = fit_mixture(
+        found, None, np.random.default_rng(0), Progress("", None), 32
+    )
     smoothed = covs + prior.sigma**2 / 4 * np.eye(A.shape[1])
     return MixturePrior(weights, means.reshape(-1, *A.in_shape), smoothed)
 
@@ -80,7 +82,10 @@ def starting_posterior(
 
 def linear_pilot(problem: Problem, prior: Prior, noise: GroupedCov | str) -> Posterior | None:
     """The LMMSE estimate under the guide's moments, or a fitted prior's for a large blur."""
-    guide, noise = guide_for(problem, prior, noise), "isotropic" if isinstance(noise, str) else noise
+    guide, noise = (
+        guide_for(problem, prior, noise),
+        "isotropic" if isinstance(noise, str) else noise,
+    )
     if guide is None:
         large_blur = not problem.is_small and blur_of(problem.A) is not None
         return fit_blind(problem, noise, None).posterior(problem) if large_blur else None

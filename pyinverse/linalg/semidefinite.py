@@ -18,6 +18,13 @@ def significant_eigenpairs(matrix: Array) -> tuple[Array, Array]:
     return values[keep], vectors[:, keep]
 
 
+def stable_axes(matrix: Array) -> Array:
+    """Eigenvectors whose signs, and order within a tie, do not hang on rounding errors."""
+    ramp = np.sqrt(np.arange(1, len(matrix) + 1) / len(matrix))
+    axes = np.linalg.eigh(matrix + np.diag(1e-9 * abs(np.diagonal(matrix)) * ramp))[1]
+    return axes * np.where(ramp @ axes < 0, -1, 1)
+
+
 def _equilibrated(matrix: Array) -> tuple[Array, Array]:
     """To a unit diagonal, so that no sample counts as noise-free for being in smaller units."""
     variances = np.diagonal(matrix)
@@ -26,10 +33,10 @@ def _equilibrated(matrix: Array) -> tuple[Array, Array]:
 
 
 def root(matrix: Array) -> Array:
-    """F of shape (n, rank) with ``F Fᵀ = matrix``."""
+    """A square F with ``F Fᵀ = matrix``. It is continuous in `matrix`, so seeded draws are."""
     correlation, scale = _equilibrated(matrix)
     values, vectors = significant_eigenpairs(correlation)
-    return np.where(np.isfinite(scale), scale, 0)[:, None] * vectors * np.sqrt(values)
+    return np.where(np.isfinite(scale), scale, 0)[:, None] * (vectors * np.sqrt(values)) @ vectors.T
 
 
 def whitener(matrix: Array) -> Array:

@@ -1,6 +1,6 @@
 """Linear operators on batches of signals."""
 
-from .adapters import as_operator
+from .adapters import as_operator, single_operator
 from .base import Operator
 from .convolution import Convolution
 from .simple import Diagonal, Identity, Mask, Matrix
@@ -15,4 +15,5 @@ __all__ = [
     "Operator",
     "Toeplitz",
     "as_operator",
+    "single_operator",
 ]

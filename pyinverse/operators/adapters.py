@@ -16,11 +16,7 @@ def as_operator(obj: Any) -> Operator:
     if isinstance(obj, Operator):
         return obj
     if any(is_instance(obj, "scipy.sparse", kind) for kind in ("sparray", "spmatrix")):
-        from scipy.sparse.linalg import aslinearoperator
-
-        matrix = obj.tocsr(copy=True)
-        require_finite(as_array(matrix.data, "A"), "A.data")
-        return ForeignOperator(aslinearoperator(matrix.astype(np.float64, copy=False)))
+        return SparseMatrix(obj)
     if hasattr(obj, "matmat") and hasattr(obj, "rmatmat"):
         return ForeignOperator(obj)
     array = as_array(obj, "A")
@@ -31,6 +27,13 @@ def as_operator(obj: Any) -> Operator:
         )
     require_finite(array, "A")
     return Matrix(array)
+
+
+def single_operator(obj: Any) -> Operator:
+    """As `as_operator`, for work that cannot take a kernel for each signal."""
+    operator = as_operator(obj)
+    operator.require_single("Estimation")
+    return operator
 
 
 class ForeignOperator(Operator):
@@ -59,3 +62,13 @@ class ForeignOperator(Operator):
             columns = x[part].reshape(len(x[part]), -1).T.copy()
             out[part] = as_array(multiply(columns), "The result of A").T.reshape(out[part].shape)
         return all_finite(out)
+
+
+class SparseMatrix(ForeignOperator):
+    def __init__(self, matrix: Any) -> None:
+        from scipy.sparse.linalg import aslinearoperator
+
+        copy = matrix.tocsr(copy=True)
+        require_finite(as_array(copy.data, "A"), "A.data")
+        self.matrix = copy.astype(np.float64, copy=False)
+        super().__init__(aslinearoperator(self.matrix))

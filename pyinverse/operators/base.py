@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -45,11 +45,17 @@ class Operator(ABC):
 
     def __call__(self, x: ArrayLike, out: Any = None) -> Array:
         """``A x`` for each signal in `x`."""
+        if getattr(x, "requires_grad", False):
+            from .autograd import apply_with_gradient
+
+            return apply_with_gradient(self, x, out)
         rows = self.forward_rows
         return map_rows(rows, x, "x", self.in_shape, self.out_shape, out, self.bank_shape)
 
     def adjoint(self, y: ArrayLike, out: Any = None) -> Array:
         """``Aᵀ y`` for each signal in `y`."""
+        if getattr(y, "requires_grad", False):
+            return self.T(y, out)
         rows = self.adjoint_rows
         return map_rows(rows, y, "y", self.out_shape, self.in_shape, out, self.bank_shape)
 
@@ -68,6 +74,12 @@ class Operator(ABC):
 
     def rmatvec(self, y: ArrayLike) -> Array:
         return self.adjoint(np.reshape(y, self.out_shape)).reshape(-1)
+
+    @overload
+    def __matmul__(self, other: "Operator") -> "Operator": ...
+
+    @overload
+    def __matmul__(self, other: ArrayLike) -> Array: ...
 
     def __matmul__(self, other: Any) -> Any:
         """The composition with an operator, or the matrix product with a vector or columns."""

@@ -47,7 +47,11 @@ def blur_of(A: Operator) -> Blur | None:
     mask = None
     if isinstance(A, Mask):
         mask, A = A, Identity(A.in_shape)
-    elif isinstance(A, Product) and isinstance(A.outer, Mask) and A.outer.in_shape == A.inner.out_shape:
+    elif (
+        isinstance(A, Product)
+        and isinstance(A.outer, Mask)
+        and A.outer.in_shape == A.inner.out_shape
+    ):
         mask, A = A.outer, A.inner
     if isinstance(A, Identity) and len(A.in_shape) <= 3:
         A = Convolution(np.ones((1,) * len(A.in_shape)), A.in_shape)

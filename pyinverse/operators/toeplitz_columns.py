@@ -35,6 +35,7 @@ def by_recursion(matrix: "Toeplitz") -> tuple[Array, Array]:
     first, last = solve_toeplitz((column, row), _end_units(matrix).T).T
     return first, last
 
+
 def by_leading_block(matrix: "Toeplitz") -> tuple[Array, Array]:
     """A definite band's inverse decays, and a short block then has the same first column."""
     column = matrix.column
@@ -48,10 +49,12 @@ def by_leading_block(matrix: "Toeplitz") -> tuple[Array, Array]:
         size *= 3
     raise LinAlgError
 
+
 def _end_units(matrix: "Toeplitz") -> Array:
     units = np.zeros((2, len(matrix.column)))
     units[0, 0] = units[1, -1] = 1
     return units
+
 
 def by_iteration(matrix: "Toeplitz") -> tuple[Array, Array]:
     import scipy.fft
@@ -80,4 +83,3 @@ def by_iteration(matrix: "Toeplitz") -> tuple[Array, Array]:
         for unit in units
     )
     return first, last
-

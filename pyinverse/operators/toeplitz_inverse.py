@@ -19,12 +19,11 @@ from ..arrays import (
     to_device_of,
     to_host,
 )
-from ..backends import backend_for
-from ..linalg.cg import LinearMap, conjugate_gradients
+from ..linalg.cg import LinearMap
 from ..linalg.errors import LinAlgError
 from .convolution import SlidingOperator
-from .window import SlidingSum
 from .toeplitz_columns import RECURSION_FIRST, by_iteration, by_leading_block, by_recursion
+from .window import SlidingSum
 
 if TYPE_CHECKING:
     from .toeplitz import Toeplitz

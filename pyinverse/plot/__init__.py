@@ -4,4 +4,4 @@ from .affine import regularizers, risks
 from .inference import estimate, noise, traces
 from .signals import projections, signals
 
-__all__ = ["regularizers", "risks", "signals"]
+__all__ = ["estimate", "noise", "projections", "regularizers", "risks", "signals", "traces"]

@@ -26,13 +26,19 @@ def estimate(result: Result, index: Any = (), truth: Any = None, observed: Any =
     `truth` and `observed` are single signals.
     """
     x, std = _host(result.x, index), None if result.std is None else _host(result.std, index)
-    others = {name: _host(v) for name, v in (("observed", observed), ("true", truth)) if v is not None}
+    others = {
+        name: _host(v) for name, v in (("observed", observed), ("true", truth)) if v is not None
+    }
     if x.ndim == 2:
         return _images(others | {"estimate": x}, std)
     if x.ndim != 1:
         raise ValueError(f"index must pick one 1-D or 2-D signal, but leaves shape {x.shape}.")
     figure, ((panel,),) = new_figure(1, 1, (9, 3.2))
-    for (name, values), colour in zip(others.items(), ("0.72", "black")[-len(others) :] if truth is not None else ("0.72",), strict=False):
+    for (name, values), colour in zip(
+        others.items(),
+        ("0.72", "black")[-len(others) :] if truth is not None else ("0.72",),
+        strict=False,
+    ):
         panel.plot(values, color=colour, linewidth=0.9, label=name)
     if std is not None:
         band = x - 1.96 * std, x + 1.96 * std
@@ -61,7 +67,11 @@ def noise(cov: Covariance | GroupedCov, shape: Any = None) -> "Figure":
     `shape` is needed for a stationary covariance of images.
     """
     grouped = isinstance(cov, GroupedCov)
-    members = [cov[g] for g in range(min(len(cov), _MOST_LINES))] if isinstance(cov, GroupedCov) else [cov]
+    members = (
+        [cov[g] for g in range(min(len(cov), _MOST_LINES))]
+        if isinstance(cov, GroupedCov)
+        else [cov]
+    )
     figure, ((panel,),) = new_figure(1, 1, (6, 3.8))
     for group, member in enumerate(members):
         if isinstance(member, FullCov):
@@ -70,7 +80,9 @@ def noise(cov: Covariance | GroupedCov, shape: Any = None) -> "Figure":
             panel.set_title("covariance" + " of group 0" * grouped)
             return figure
         if isinstance(member, DiagonalCov):
-            panel.plot(member.std.ravel(), marker="." * (member.std.size < 60), label=f"group {group}")
+            panel.plot(
+                member.std.ravel(), marker="." * (member.std.size < 60), label=f"group {group}"
+            )
             panel.set(xlabel="sample", ylabel="standard deviation")
             continue
         lags = member.lags(as_shape(shape or 4096))
@@ -90,7 +102,8 @@ def noise(cov: Covariance | GroupedCov, shape: Any = None) -> "Figure":
 
 
 def traces(result: Result, index: Any = ()) -> "Figure":
-    """The noise level through EM or, from kept draws, each chain's first samples of signal `index`."""
+    """The noise level through EM or, from kept draws, each chain's first samples of signal
+    `index`."""
     if "noise_trace" in result.diagnostics:
         figure, ((panel,),) = new_figure(1, 1, (6, 3.8))
         trace = np.array(np.broadcast_arrays(*result.diagnostics["noise_trace"]))

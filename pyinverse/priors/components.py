@@ -42,7 +42,8 @@ class Evidence:
 class Components:
     """K Gaussians in n dimensions, with covariances ``C = covariance + noise × I``.
 
-    ``bases[k]ᵀ covariance bases[k] = diag(values[k])``. With `any_noise` the bases are eigenvectors.
+    ``bases[k]ᵀ covariance bases[k] = diag(values[k])``. With `any_noise` the bases are
+    eigenvectors.
     Otherwise `noise` must be 0, and they are inverse Cholesky factors, which cost far less.
     """
 

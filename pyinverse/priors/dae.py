@@ -1,5 +1,6 @@
 """The denoising autoencoder."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -45,10 +46,12 @@ def _activation_codes(activations: Any, hidden_layers: int) -> list[int]:
         names.pop()
     if len(names) != hidden_layers or hidden_layers >= MOST_LAYERS:
         raise ValueError(
-            f"Give one activation for each of the {hidden_layers} hidden layers, of which there may "
-            f"be {MOST_LAYERS - 1}. The last layer is linear."
+            f"Give one activation for each of the {hidden_layers} hidden layers, of which there "
+            f"may be {MOST_LAYERS - 1}. The last layer is linear."
         )
-    return [ACTIVATIONS.index(require_choice(a, "activations", ACTIVATIONS)) for a in names] + [LINEAR]
+    return [ACTIVATIONS.index(require_choice(a, "activations", ACTIVATIONS)) for a in names] + [
+        LINEAR
+    ]
 
 
 class DAE(Prior):
@@ -75,7 +78,10 @@ class DAE(Prior):
         self.weights = [as_parameter(w, f"weights[{i}]", ndim=2) for i, w in enumerate(weights)]
         self.biases = [as_parameter(b, f"biases[{i}]", ndim=1) for i, b in enumerate(biases)]
         widths = [len(bias) for bias in self.biases[-1:] + self.biases]
-        shapes, wanted = [w.shape for w in self.weights], list(zip(widths, widths[1:], strict=False))
+        shapes, wanted = (
+            [w.shape for w in self.weights],
+            list(itertools.pairwise(widths)),
+        )
         if shapes and shapes != wanted and shapes == [pair[::-1] for pair in wanted]:
             self.weights, shapes = [w.T for w in self.weights], wanted  # As torch stores them.
         if not shapes or shapes != wanted:
@@ -108,7 +114,8 @@ class DAE(Prior):
         Args:
             sigma: By default a tenth of the examples' standard deviation.
             hidden: The widths of the hidden layers, or one width for three layers. By default
-                twice the signal's size, and at least 64.
+                twice the signal's size, and at least 64. With ReLU or SiLU activations each layer
+                gets a signal's size more, which carries the best linear denoiser.
         """
         table = as_table(as_examples(X, "X", require_integer(ndim, "ndim")), "DAE.fit", minimum=10)
         generator, shape = as_generator(rng), table.shape[1:]
@@ -117,7 +124,7 @@ class DAE(Prior):
         depth = 3 if isinstance(activations, str) else len(activations)
         widths = [n, *(as_shape(hidden, "hidden") * (1 if np.iterable(hidden) else depth)), n]
         codes = _activation_codes(activations, len(widths) - 2)
-        size = sum(a * b for a, b in zip(widths, widths[1:], strict=False))
+        size = sum(a * b for a, b in itertools.pairwise(widths))
         require_memory(8 * size, "This network", "Train on patches, and use Patchwise.")
 
         centre = flat.mean(axis=0, dtype=np.float64)
@@ -139,19 +146,23 @@ class DAE(Prior):
             weights, means, covs = fit_mixture(flat, None, generator, Progress("guide", None), 64)
             guide = MixturePrior(weights, means.reshape(-1, *shape), covs)
         matrices, biases = [layer.weights.T for layer in layers], [layer.bias for layer in layers]
-        trained = cls(matrices, biases, [ACTIVATIONS[c] for c in codes], sigma, shape=shape, guide=guide)
+        trained = cls(
+            matrices, biases, [ACTIVATIONS[c] for c in codes], sigma, shape=shape, guide=guide
+        )
         trained.losses = losses
         return trained
 
     def layers(self) -> list[Layer]:
         codes = _activation_codes(self.activations, len(self.activations))
-        return [Layer(w.T, b, code) for w, b, code in zip(self.weights, self.biases, codes, strict=True)]
+        return [
+            Layer(w.T, b, code) for w, b, code in zip(self.weights, self.biases, codes, strict=True)
+        ]
 
-    def _layers_like(self, x: Array) -> list[Layer]:
+    def layers_like(self, x: Array) -> list[Layer]:
         return self._cache.get_or_make(
             (x.dtype, str(x.device)),
             lambda: [
-                Layer(to_device_of(w, x, x.dtype), to_device_of(b, x, x.dtype), code)
+                Layer(contiguous(to_device_of(w, x), x.dtype), to_device_of(b, x, x.dtype), code)
                 for w, b, code in self.layers()
             ],
         )
@@ -159,14 +170,14 @@ class DAE(Prior):
     def denoise_rows(self, x: Array, sigma: float) -> Array:
         if not math.isclose(sigma, self.sigma):
             raise ValueError(f"This DAE was trained for sigma = {self.sigma:g}, not {sigma:g}.")
-        flat, layers = x.reshape(len(x), -1), self._layers_like(x)
+        flat, layers = x.reshape(len(x), -1), self.layers_like(x)
         result = np.empty_like(flat)
         for part in row_slices(flat, min(1024, 4 * max(map(len, self.biases)))):
             result[part] = forward(layers, flat[part])
         return result.reshape(x.shape)
 
     def vjp_rows(self, x: Array, v: Array) -> Array:
-        flat, layers = x.reshape(len(x), -1), self._layers_like(x)
+        flat, layers = x.reshape(len(x), -1), self.layers_like(x)
         result = np.empty_like(flat)
         for part in row_slices(flat, sum(map(len, self.biases))):
             tape: list[tuple[Array, Array]] = []

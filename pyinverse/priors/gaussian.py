@@ -11,9 +11,9 @@ from ..arrays import (
     Array,
     Cache,
     Constant,
-    as_array,
     Moments,
     Shape,
+    as_array,
     as_examples,
     as_parameter,
     as_shape,
@@ -21,7 +21,15 @@ from ..arrays import (
     require_choice,
     require_integer,
 )
-from ..covariances import FAMILIES, DiagonalCov, IsotropicCov, FullCov, as_covariance, oas_weight, shrunk
+from ..covariances import (
+    FAMILIES,
+    DiagonalCov,
+    FullCov,
+    IsotropicCov,
+    as_covariance,
+    oas_weight,
+    shrunk,
+)
 from ..covariances.independent import overall_mean
 from ..covariances.spectra import cosine_filter, cosine_spectrum
 from ..linalg.cg import signal_dots

@@ -25,7 +25,8 @@ from .mixture_fit import fit_mixture
 
 
 class MixturePrior(Prior):
-    """K Gaussians, with `weights` (K), `means` (K, *shape) and `covs`: K covariances or matrices."""
+    """K Gaussians, with `weights` (K), `means` (K, *shape) and `covs`: K covariances or
+    matrices."""
 
     has_density = True
 
@@ -80,7 +81,9 @@ class MixturePrior(Prior):
 
     def density_rows(self, x: Array) -> tuple[Array, Array]:
         if self._components.singular:
-            raise LinAlgError("A component is singular, so the prior has no density. Use reconstruct.")
+            raise LinAlgError(
+                "A component is singular, so the prior has no density. Use reconstruct."
+            )
         values, gradient = self._components.density(x.reshape(len(x), -1), 0.0)
         return values, gradient.reshape(x.shape)
 
@@ -104,10 +107,14 @@ class MixturePrior(Prior):
 
     def sample(self, size: int, rng: Any = None) -> Array:
         generator, shape = as_generator(rng), self.means.shape[1:]
-        chosen = generator.choice(len(self.weights), require_integer(size, "size", 0), p=self.weights)
+        chosen = generator.choice(
+            len(self.weights), require_integer(size, "size", 0), p=self.weights
+        )
         draws = self.means[chosen]
         for k in np.unique(chosen):
-            draws[chosen == k] += FullCov(self.covs[k]).sample(shape, np.sum(chosen == k), generator)
+            draws[chosen == k] += FullCov(self.covs[k]).sample(
+                shape, np.sum(chosen == k), generator
+            )
         return draws
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, require_memory, row_slices
+from ..arrays import Array, require_memory
 from ..covariances import oas_weight, shrunk
 from ..progress import Progress
 from .components import Components
@@ -25,7 +25,9 @@ class Mixture(NamedTuple):
 
 def _weigh(mixture: Mixture, X: Array) -> tuple[Array, Array]:
     """Each example's shares of the components, and its log density."""
-    parts = [(e.weights, e.log_density) for e in Components(*mixture, any_noise=False).weigh(X, 0.0)]
+    parts = [
+        (e.weights, e.log_density) for e in Components(*mixture, any_noise=False).weigh(X, 0.0)
+    ]
     shares, log_density = map(np.concatenate, zip(*parts, strict=True))
     return shares, log_density
 
@@ -86,7 +88,8 @@ def _grown(mixture: Mixture, limit: int) -> Mixture:
 
 
 def _judged(mixture: Mixture, examples: int, held_out: Array) -> tuple[float, float]:
-    """The best held-out likelihood over how much of the OAS shrinkage is applied, and that share."""
+    """The best held-out likelihood over how much of the OAS shrinkage is applied, and that
+    share."""
     return max(
         (float(_weigh(_regularized(mixture, examples, caution), held_out)[1].mean()), caution)
         for caution in (0.0, 0.03, 0.2, 1.0)

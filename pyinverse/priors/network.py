@@ -15,7 +15,9 @@ def _sigmoid(x: Array) -> Array:
     return result
 
 
-def forward(layers: Sequence[Layer], x: Array, tape: list[tuple[Array, Array]] | None = None) -> Array:
+def forward(
+    layers: Sequence[Layer], x: Array, tape: list[tuple[Array, Array]] | None = None
+) -> Array:
     """With `tape`, notes each layer's input and its activation's slope."""
     for weights, bias, activation in layers:
         given, slope = x, None
@@ -53,7 +55,9 @@ def backward(
     return v
 
 
-def between(layers: Sequence[Layer], into: Array, origin: Array, out_of: Array, shift: Array) -> list[Layer]:
+def between(
+    layers: Sequence[Layer], into: Array, origin: Array, out_of: Array, shift: Array
+) -> list[Layer]:
     """The layers of ``z ↦ out_of @ network(origin + into @ z) + shift``; the last is linear."""
     result = list(layers)
     weights, bias, activation = result[0]
@@ -61,3 +65,26 @@ def between(layers: Sequence[Layer], into: Array, origin: Array, out_of: Array, 
     weights, bias, activation = result[-1]
     result[-1] = Layer(out_of @ weights, out_of @ bias + shift, activation)
     return result
+
+
+def with_shortcut(layers: Sequence[Layer], matrix: Array, lift: float) -> list[Layer]:
+    """The layers of ``x ↦ network(x) + matrix @ x``, for ReLU or SiLU activations.
+
+    Extra units carry x, raised by `lift` to where those are linear.
+    """
+    from scipy.linalg import block_diag
+
+    n, (first, *middle, last) = len(matrix), layers
+    return [
+        Layer(
+            np.vstack([first.weights, np.eye(n)]),
+            np.append(first.bias, np.full(n, lift)),
+            first.activation,
+        ),
+        *(Layer(block_diag(w, np.eye(n)), np.pad(b, (0, n)), code) for w, b, code in middle),
+        Layer(
+            np.hstack([last.weights, matrix]),
+            last.bias - lift * matrix.sum(axis=1),
+            last.activation,
+        ),
+    ]

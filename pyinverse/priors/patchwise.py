@@ -57,9 +57,17 @@ class Patchwise(Prior):
             leads = [turn * p // self.shifts for p in patch]
             counts = [-(-(n + lead) // p) for n, lead, p in zip(shape, leads, patch, strict=True)]
             cuts = list(zip(counts, patch, leads, shape, strict=True))
-            region = padded[(slice(None), *(slice(p - lead, p - lead + c * p) for c, p, lead, _ in cuts))]
-            tiles = region.reshape(len(x), *(size for cut in cuts for size in cut[:2])).transpose(order)
-            clean = self.prior.denoise_rows(np.ascontiguousarray(tiles).reshape(-1, *patch), sigma)
-            joined = clean.reshape(tiles.shape).transpose(np.argsort(order).tolist()).reshape(region.shape)
+            region = padded[
+                (slice(None), *(slice(p - lead, p - lead + c * p) for c, p, lead, _ in cuts))
+            ]
+            tiles = region.reshape(len(x), *(size for cut in cuts for size in cut[:2])).transpose(
+                order
+            )
+            clean = self.prior.denoise_rows(tiles.reshape(-1, *patch), sigma)
+            joined = (
+                clean.reshape(tiles.shape)
+                .transpose(np.argsort(order).tolist())
+                .reshape(region.shape)
+            )
             total += joined[(slice(None), *(slice(lead, lead + n) for _, _, lead, n in cuts))]
         return total / self.shifts

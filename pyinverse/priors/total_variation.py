@@ -45,7 +45,9 @@ def differences_adjoint(planes: Array) -> Array:
 
 def differences_spectrum(shape: Shape) -> Array:
     """The eigenvalues of ``∇ᵀ∇``, whose eigenvectors are the cosine transform's."""
-    return sum(np.ix_(*(4 * np.sin(np.pi / 2 * np.arange(n) / n) ** 2 for n in shape)), np.zeros(()))
+    return sum(
+        np.ix_(*(4 * np.sin(np.pi / 2 * np.arange(n) / n) ** 2 for n in shape)), np.zeros(())
+    )
 
 
 def shrink_differences(planes: Array, threshold: Array) -> Array:

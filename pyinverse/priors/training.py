@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Array, to_device_of, to_host
-from ..backends.contract import Layer
+from ..arrays import Array, Moments, to_device_of, to_host
+from ..backends.contract import RELU, SILU, Layer
 from ..backends.random import philox_normals
 from ..progress import Progress
-from .network import backward, forward
+from .network import backward, forward, with_shortcut
 
 _BATCH = 128
 _STEPS_A_ROUND = 200
@@ -24,7 +24,9 @@ def _views(flat: Array, widths: Sequence[int], activations: Sequence[int]) -> li
     layers, start = [], 0
     for (inputs, outputs), activation in zip(pairwise(widths), activations, strict=True):
         middle, end = start + inputs * outputs, start + (inputs + 1) * outputs
-        layers.append(Layer(flat[start:middle].reshape(outputs, inputs), flat[middle:end], activation))
+        layers.append(
+            Layer(flat[start:middle].reshape(outputs, inputs), flat[middle:end], activation)
+        )
         start = end
     return layers
 
@@ -32,7 +34,11 @@ def _views(flat: Array, widths: Sequence[int], activations: Sequence[int]) -> li
 class _Adam:
     def __init__(self, parameters: Array) -> None:
         self.parameters, self.gradient = parameters, np.zeros_like(parameters)
-        self._mean, self._square, self._steps = np.zeros_like(parameters), np.zeros_like(parameters), 0
+        self._mean, self._square, self._steps = (
+            np.zeros_like(parameters),
+            np.zeros_like(parameters),
+            0,
+        )
 
     def step(self, rate: float) -> None:
         """The running means are kept unscaled, and the gradient is used up as scratch."""
@@ -69,13 +75,32 @@ def train_denoiser(
     clean, training = np.tile(X[:held], (max(1, 2048 // held), 1)), X[held:]
     noisy = clean + sigma * philox_normals(clean, key, step=0)
 
+    # The score is the small difference r(x) − x, which a network that must also carry x itself gets
+    # badly wrong. So where it can, it learns only what the best linear denoiser leaves over.
+    has_shortcut = set(activations[:-1]) <= {RELU, SILU}
+    S = Moments.of(X.shape[:1], X=X).covariance
+    linear = has_shortcut * np.linalg.solve(S + sigma**2 * np.eye(n), S)
+    shortcut = to_device_of(linear, X, np.float32)
+    clean -= noisy @ shortcut
+
     start = np.zeros(sum((i + 1) * o for i, o in pairwise(widths)), np.float32)
-    for layer in _views(start, widths, activations):
-        layer.weights[...] = rng.standard_normal(layer.weights.shape) / layer.weights.shape[1] ** 0.5
+    for layer in _views(start, widths, activations)[: len(activations) - has_shortcut]:
+        layer.weights[...] = (
+            rng.standard_normal(layer.weights.shape) / layer.weights.shape[1] ** 0.5
+        )
     adam = _Adam(to_device_of(start, X))
-    layers, gradients = (_views(flat, widths, activations) for flat in (adam.parameters, adam.gradient))
-    top_rate, rounds = 0.01 * min(1, (64 / max(widths)) ** 0.75), math.ceil(max_steps / _STEPS_A_ROUND)
-    best, losses, stalled, decays = adam.parameters.copy(), list[float](), 0, 0
+    layers, gradients = (
+        _views(flat, widths, activations) for flat in (adam.parameters, adam.gradient)
+    )
+    top_rate, rounds = (
+        0.01 * min(1, (64 / max(widths)) ** 0.75),
+        math.ceil(max_steps / _STEPS_A_ROUND),
+    )
+
+    def held_out_loss() -> float:
+        return float(np.mean((forward(layers, noisy) - clean) ** 2)) / sigma**2
+
+    best, losses, stalled, decays = adam.parameters.copy(), [held_out_loss()], 0, 0
     for done in range(rounds):
         picks = to_device_of(rng.integers(len(training), size=(_STEPS_A_ROUND, _BATCH // 2)), X)
         for step, rows in enumerate(picks, done * _STEPS_A_ROUND):
@@ -83,12 +108,13 @@ def train_denoiser(
             targets = training[rows]
             noise = sigma * philox_normals(targets, key, step + 1)
             tape: list[tuple[Array, Array]] = []
-            errors = forward(layers, np.concatenate([targets + noise, targets - noise]), tape)
+            inputs = np.concatenate([targets + noise, targets - noise])
+            errors = forward(layers, inputs, tape) + inputs @ shortcut
             errors.reshape(2, -1, n)[...] -= targets
             backward(layers, tape, errors, gradients)
             remaining = 1 - step / (rounds * _STEPS_A_ROUND)
             adam.step(top_rate * min(remaining, _DECAY**decays))
-        losses.append(float(np.mean((forward(layers, noisy) - clean) ** 2)) / sigma**2)
+        losses.append(held_out_loss())
         report.step(_STEPS_A_ROUND, loss=losses[-1])
         if losses[-1] <= min(losses):
             best[...], stalled = adam.parameters, 0
@@ -96,4 +122,7 @@ def train_denoiser(
             decays, stalled = decays + 1, 0
             if decays > _DECAYS:
                 break
-    return _views(to_host(best).astype(np.float64), widths, activations), losses
+    trained = _views(to_host(best).astype(np.float64), widths, activations)
+    return with_shortcut(
+        trained, linear.T, 20 + 2 * float(abs(X).max())
+    ) if has_shortcut else trained, losses

@@ -1,5 +1,6 @@
 """The kernels in Numba: serial, without the GIL, under a thread pool."""
 
+from ..contract import weight_count
 from . import banded, cholesky, langevin, spectral
 from .correlate import Correlator
 
@@ -17,5 +18,5 @@ class NumbaBackend:
     accept = staticmethod(langevin.accept)
     sweep = staticmethod(langevin.sweep)
 
-    def fuses(self, weights: int) -> bool:
-        return weights < 20_000
+    def fuses(self, widths: list[int], chains: int) -> bool:
+        return weight_count(widths) < 10_000 and widths[0] <= 512

@@ -46,8 +46,15 @@ def propose(
 
 @kernel
 def accept(
-    gradient: Array, proposed: Array, scale: Array, correction: Array, numbers: Array, key: int,
-    step: int, probability: Array, accepted: Array,
+    gradient: Array,
+    proposed: Array,
+    scale: Array,
+    correction: Array,
+    numbers: Array,
+    key: int,
+    step: int,
+    probability: Array,
+    accepted: Array,
 ) -> None:
     for c in range(len(gradient)):
         probability[c] = _probability(gradient[c], proposed[c], scale[c], correction[c])
@@ -124,17 +131,19 @@ def _sweep_chain(c: int, chains: Any, network: Any, settings: Any, outputs: Any)
             seen[i] = gradient[i] - (curvature[i] - prior_curvature) * (proposal[i] - position[i])
         probability = _probability(gradient, seen, scale, correction)
         tallies[c, 0] += probability
-        tallies[c, 1] += correction**2 if correction**2 < LARGEST_SQUARED_GAP else LARGEST_SQUARED_GAP
+        tallies[c, 1] += (
+            correction**2 if correction**2 < LARGEST_SQUARED_GAP else LARGEST_SQUARED_GAP
+        )
         if acceptance_uniform(key, first_step + step, number) <= probability:
             for i in range(n):
                 position[i], gradient[i], score[i] = proposal[i], new_gradient[i], new_score[i]
-        if readout.size:
+        if readout.size and (step + 1) % thin == 0:
             signal[:] = 0
             _add_product(position, readout, signal)
             for i in range(n):
                 sums[c, i] += signal[i]
                 squares[c, i] += signal[i] * signal[i]
-            if draws.size and (step + 1) % thin == 0:
+            if draws.size:
                 draws[c, step // thin] = signal
 
 

@@ -2,3 +2,5 @@
 
 from .dense import DenseModel
 from .posterior import Posterior
+
+__all__ = ["DenseModel", "Posterior"]

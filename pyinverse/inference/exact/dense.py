@@ -61,14 +61,18 @@ class DenseSolver:
     @cached_property
     def _affine(self) -> tuple[Constant, Constant]:
         matrix = self._components.bases[0] / self._components.values[0] @ self._gains.host[0]
-        return Constant(matrix), Constant(self._model.means[0] - self._model.blurred_means[0] @ matrix)
+        return Constant(matrix), Constant(
+            self._model.means[0] - self._model.blurred_means[0] @ matrix
+        )
 
     def mean(self, y: Array, levels: Array | None = None) -> Array:
         x = self._empty(y)
         if self._components.count == 1 and levels is None:
             matrix, offset = self._affine
             if not multiply_rows(y, matrix.like(y), x, offset.like(y)):
-                raise OverflowError(f"The result overflows {y.dtype}. Scale Y down, or use float64.")
+                raise OverflowError(
+                    f"The result overflows {y.dtype}. Scale Y down, or use float64."
+                )
             return x
         for seen in self._weighed(y, levels):
             pulls = (seen.solved * seen.weights[:, :, None]).reshape(len(seen.solved), -1)
@@ -78,7 +82,9 @@ class DenseSolver:
 
     @cached_property
     def _variance_terms(self) -> tuple[Constant, Constant]:
-        return Constant(np.diagonal(self._model.covs, 0, 1, 2)[:, None]), Constant(self._gains.host**2)
+        return Constant(np.diagonal(self._model.covs, 0, 1, 2)[:, None]), Constant(
+            self._gains.host**2
+        )
 
     def variance(self, y: Array, levels: Array | None = None) -> Array:
         if self._components.count == 1 and levels is None and len(y) > 1:
@@ -109,14 +115,21 @@ class DenseSolver:
             uniforms = scipy_for(y, "special").ndtr(normals[:, :1]).reshape(-1, count, 1)
             chosen = (uniforms > np.cumsum(seen.weights, axis=1)[:, None, :-1]).sum(axis=2)
             owners = np.repeat(np.arange(len(solved), like=y), count)
-            noise = normals[:, 1 + n :][:, : self._noise_root.shape[1]] @ to_device_of(self._noise_root.T, y)
+            noise = normals[:, 1 + n :] @ to_device_of(self._noise_root.T, y)
             if levels is not None:
                 noise *= np.sqrt(to_device_of(levels[seen.rows], y))[owners, None]
-            draws, precisions = np.empty((len(places), n), like=y), np.broadcast_to(seen.precisions, solved.shape)
+            draws, precisions = (
+                np.empty((len(places), n), like=y),
+                np.broadcast_to(seen.precisions, solved.shape),
+            )
             for k, rows in group_rows(to_host(chosen).ravel()):
-                prior = normals[rows, 1 : 1 + model.roots[k].shape[1]] @ to_device_of(model.roots[k].T, y)
-                own = (prior @ to_device_of(model.A.T, y) + noise[rows]) @ to_device_of(self._components.bases[k], y)
+                prior = normals[rows, 1 : 1 + n] @ to_device_of(model.roots[k].T, y)
+                own = (prior @ to_device_of(model.A.T, y) + noise[rows]) @ to_device_of(
+                    self._components.bases[k], y
+                )
                 missed = solved[owners[rows], k] - own * precisions[owners[rows], k]
-                draws[rows] = self._means.like(solved)[k] + prior + missed @ self._gains.like(solved)[k]
+                draws[rows] = (
+                    self._means.like(solved)[k] + prior + missed @ self._gains.like(solved)[k]
+                )
             result[seen.rows] = draws.reshape(-1, count, n)
         return result

@@ -1,17 +1,25 @@
 """The exact posterior as an object that keeps its set-up."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...arrays import Array, Batch, Cache, Constant, as_batch, require_integer, require_positive, returned_like
-from ...covariances import FullCov, GroupedCov, group_rows
-from ...priors import GaussianPrior, MixturePrior, Prior, as_prior
-from ..problem import DENSE_SIZE, known_noise, random_key, single_operator
+from ...arrays import (
+    Array,
+    Batch,
+    Cache,
+    Constant,
+    as_batch,
+    require_integer,
+    require_positive,
+)
+from ...covariances import FullCov, group_rows
+from ...operators import single_operator
+from ...priors import GaussianPrior, MixturePrior, as_prior
+from ..problem import DENSE_SIZE, known_noise, random_key
 from .dense import DenseModel, DenseSolver
 from .structured import StructuredSolver, structured_solver
 
@@ -32,7 +40,9 @@ class Posterior:
         self.noise = known_noise(noise, self.A.out_shape, None)
         self.priors = [_exact_prior(p) for p in (prior if isinstance(prior, list) else [prior])]
         if len(self.priors) not in (1, len(self.noise)):
-            raise ValueError(f"prior must be one prior, or one for each of {len(self.noise)} groups.")
+            raise ValueError(
+                f"prior must be one prior, or one for each of {len(self.noise)} groups."
+            )
         for member in self.priors:
             member.require_fit(self.A.in_shape)
         self._cache = Cache()
@@ -60,7 +70,9 @@ class Posterior:
         return self._cache.get_or_make(key, make) if key[1] < _KEPT_SOLVERS else make()
 
     def solver(self, group: int) -> DenseSolver | StructuredSolver:
-        solver: DenseSolver | StructuredSolver = self._kept(("solver", group), partial(self._solver, group))
+        solver: DenseSolver | StructuredSolver = self._kept(
+            ("solver", group), partial(self._solver, group)
+        )
         return solver
 
     def _solver(self, group: int) -> DenseSolver | StructuredSolver:

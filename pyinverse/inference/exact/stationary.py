@@ -9,9 +9,9 @@ import numpy as np
 
 from ...arrays import Array, Shape
 from ...covariances import Covariance, MaskedCov
-from ...operators.gaps import GapFiller
 from ...covariances.spectra import bohman_taper, fast_shape, outer_product, spectrum_on
 from ...operators import Convolution, Operator
+from ...operators.gaps import GapFiller
 from ...operators.structure import Blur, blur_of, convolved
 
 

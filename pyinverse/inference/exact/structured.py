@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array, Cache, contiguous, row_slices, to_device_of
-from ...covariances import AutoregressiveCov, Covariance, DiagonalCov, IsotropicCov, MaskedCov
+from ...covariances import AutoregressiveCov, Covariance, DiagonalCov, IsotropicCov
 from ...covariances.base import RowMap
 from ...covariances.spectra import cropped
 from ...linalg import BandedCholesky, cholesky_banded
@@ -133,7 +133,9 @@ class IterativeSolver(_ObservationSolver):
         # The residual passes through the Wiener filter, so it need only be small beside the noise.
         noise = float(np.sqrt(np.mean(self.noise.std**2)))
         size = float(np.sqrt((y * y).reshape(len(y), -1).mean(axis=1).max()))
-        rtol = min(max((0.03 if rough else 3e-3) * noise / (size or 1), 1e-10), 1e-3 if rough else 1e-4)
+        rtol = min(
+            max((0.03 if rough else 3e-3) * noise / (size or 1), 1e-10), 1e-3 if rough else 1e-4
+        )
         return self._iterate(self._multiply, y, self._precondition, rtol)
 
 

@@ -49,7 +49,9 @@ def _margins(model: StationaryModel, shape: Shape) -> list[int]:
     from scipy.fft import irfftn
 
     kernel, longest = model.blur.convolution.kernel.shape, (1 << 18, 512, 96)[len(shape) - 1]
-    grid = fast_shape(tuple(min(2 * n, max(longest, 8 * k)) for n, k in zip(shape, kernel, strict=True)))
+    grid = fast_shape(
+        tuple(min(2 * n, max(longest, 8 * k)) for n, k in zip(shape, kernel, strict=True))
+    )
     signal, gain, noise = model.spectra(grid)
     # The error's autocorrelation: where it has died out, one sample no longer informs another.
     energy = irfftn(signal * noise / (signal * gain + noise), grid) ** 2

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,8 @@ def smooth_covariance(shape: Shape, level: float, slope: float, corner: float) -
     grid = fast_shape(tuple(4 * r + 1 for r in reach))
     root = irfftn(math.sqrt(level) * (corner + laplacian_symbol(grid)) ** (-slope / 2), grid)
     root = root[np.ix_(*(np.arange(-r, r + 1) for r in reach))]
-    # Flat in the middle and smooth at its ends, so that the taper leaks nothing to high frequencies.
+    # Flat in the middle and smooth at its ends, so that the taper leaks nothing to high
+    # frequencies.
     root *= outer_product([np.exp(-12 * (np.arange(-r, r + 1) / max(r, 1)) ** 4) for r in reach])
     lags = convolved(root, root)
     return StationaryCov(lags[len(lags) // 2 :] if len(shape) == 1 else lags)
@@ -80,11 +82,22 @@ class _Bins:
     noise_shape: Array  # The noise's power, for a level of one.
     fixed: tuple[float, float] | None = None  # The slope and corner, where the gain includes them.
 
+    def block_summary(self, y: Array, first: int) -> list[Array]:
+        return [self.summary(y)]
+
     def model(self, parameters: Array) -> tuple[Array, Array]:
         level, slope, corner, noise = parameters.T[..., None]
         shifted = np.exp(corner) + self.symbol
-        signal, noise = self.gain * np.exp(level) * shifted**-slope, np.exp(noise) * self.noise_shape
-        parts = [signal, -signal * np.log(shifted), -signal * slope * np.exp(corner) / shifted, noise]
+        signal, noise = (
+            self.gain * np.exp(level) * shifted**-slope,
+            np.exp(noise) * self.noise_shape,
+        )
+        parts = [
+            signal,
+            -signal * np.log(shifted),
+            -signal * slope * np.exp(corner) / shifted,
+            noise,
+        ]
         return signal + noise, np.stack(parts, axis=2) / (signal + noise)[..., None]
 
 
@@ -115,7 +128,11 @@ def _dense_bins(problem: Problem, known: GroupedCov | None, slope: float) -> _Bi
     prior = smooth_covariance(shape[-3:], 1, slope, corner).to_dense(shape)
     # Each signal's constant level is unknown, so its direction says nothing.
     level = dense.sum(axis=1)[None]
-    rest = null_space(level) if len(dense) > 1 and np.sum(level**2) > 1e-3 * np.sum(dense**2) else np.eye(len(dense))
+    rest = (
+        null_space(level)
+        if len(dense) > 1 and np.sum(level**2) > 1e-3 * np.sum(dense**2)
+        else np.eye(len(dense))
+    )
     gain, axes = eigh(rest.T @ dense @ prior @ dense.T @ rest, rest.T @ noise @ rest)
     axes, ones = rest @ axes, np.ones_like(gain)
 
@@ -125,7 +142,9 @@ def _dense_bins(problem: Problem, known: GroupedCov | None, slope: float) -> _Bi
     return _Bins(summary, gain.clip(0), ones, ones / 2, ones, (slope, corner))
 
 
-def _fit_groups(bins: _Bins, powers: Array, counts: Array, levels: Array | None) -> tuple[Array, Array]:
+def _fit_groups(
+    bins: _Bins, powers: Array, counts: Array, levels: Array | None
+) -> tuple[Array, Array]:
     """Each row's parameters and log likelihood. Fits are in units of the row's own power."""
     size = np.maximum(powers @ bins.weights / bins.weights.sum(), 1e-280)
     units, gain = np.log(size), float(np.log(bins.gain.max() or 1))
@@ -136,14 +155,28 @@ def _fit_groups(bins: _Bins, powers: Array, counts: Array, levels: Array | None)
     for slope in [0.0] if bins.fixed else [0.5, 2.0]:
         shape = bins.gain * (np.exp(lowest + 3) + bins.symbol) ** -slope
         quiet = np.quantile(relative / bins.noise_shape, 0.25, axis=1) + _QUIETEST
-        start = np.stack(np.broadcast_arrays(-np.log(np.average(shape, weights=bins.weights) or 1), slope, lowest + 3, np.log(quiet)), axis=1)
+        start = np.stack(
+            np.broadcast_arrays(
+                -np.log(np.average(shape, weights=bins.weights) or 1),
+                slope,
+                lowest + 3,
+                np.log(quiet),
+            ),
+            axis=1,
+        )
         if levels is None:
-            fits.append(fit_powers(bins.model, start, relative, bins.weights, low, high, counts, _LEAN))
+            fits.append(
+                fit_powers(bins.model, start, relative, bins.weights, low, high, counts, _LEAN)
+            )
             continue
         fixed, rows = np.log(np.maximum(levels / size, _QUIETEST)), []
         for row, noise in enumerate(fixed):
             bounds = np.append(low[:_NOISE], noise), np.append(high[:_NOISE], noise)
-            rows.append(fit_powers(bins.model, start[[row]], relative[[row]], bins.weights, *bounds, counts[[row]]))
+            rows.append(
+                fit_powers(
+                    bins.model, start[[row]], relative[[row]], bins.weights, *bounds, counts[[row]]
+                )
+            )
         parameters, values = map(np.concatenate, zip(*rows, strict=True))
         fits.append((parameters, values))
     all_parameters, all_values = map(np.array, zip(*fits, strict=True))
@@ -162,8 +195,36 @@ def _retuned(bins: _Bins, parameters: Array, power: Array, criterion: str, known
     if criterion == "discrepancy":
         return trials[np.argmin(abs(np.log(residual + 1e-300) - parameters[_NOISE]))]
     best = np.argmin(residual / (left @ shares) ** 2)
-    change = 0 if known else np.log(residual[best] / (left[best] @ shares) + 1e-300) - parameters[_NOISE]
+    change = (
+        0 if known else np.log(residual[best] / (left[best] @ shares) + 1e-300) - parameters[_NOISE]
+    )
     return trials[best] + change * np.array([1, 0, 0, 1])
+
+
+class _Candidate:
+    """The fit for one way of grouping the observations."""
+
+    def __init__(self, bins: _Bins, powers: Array, labels: Array, known: GroupedCov | None) -> None:
+        self._bins, self._labels, self._means = bins, labels, pooled(powers, labels)
+        firsts, counts = np.unique(labels, return_index=True)[1], np.bincount(labels)
+        self._covs = [known[group] for group in known.labels[firsts]] if known else None
+        levels = np.array([np.mean(cov.std**2) for cov in self._covs]) if self._covs else None
+        self._parameters, values = _fit_groups(bins, self._means, counts, levels)
+        data = np.maximum(counts * bins.weights.sum(), 8)
+        self.score = values.sum() - (1 if bins.fixed else 2) * np.log(data).sum()
+
+    def finished(self, problem: Problem, criterion: str) -> BlindFit:
+        bins, parameters = self._bins, self._parameters
+        if criterion != "likelihood":
+            retune = partial(_retuned, bins, criterion=criterion, known=bool(self._covs))
+            parameters = np.array(list(map(retune, parameters, self._means)))
+        shapes = [bins.fixed or (row[_SLOPE], math.exp(row[_CORNER])) for row in parameters]
+        priors = [
+            GaussianPrior(0, smooth_covariance(problem.A.in_shape[-3:], math.exp(level), *shape))
+            for level, shape in zip(parameters[:, _LEVEL], shapes, strict=True)
+        ]
+        noise = problem.grouped(self._covs or np.exp(parameters[:, _NOISE]), self._labels)
+        return BlindFit(priors, noise, np.array(shapes)[:, 0])
 
 
 def fit_blind(
@@ -171,42 +232,34 @@ def fit_blind(
 ) -> BlindFit:
     if noise not in ("auto", "isotropic") and isinstance(noise, str):
         raise ValueError(
-            f"Without a prior, {noise} noise cannot be told from the signal: only their sum is seen. "
-            "Give a noise covariance fitted on a stretch of pure noise, or a prior fitted on examples."
+            f"Without a prior, {noise} noise cannot be told from the signal: only their sum is "
+            "seen. "
+            "Give a noise covariance fitted on a stretch of pure noise, or a prior fitted on "
+            "examples."
         )
     known = noise if isinstance(noise, GroupedCov) else None
     groupings = [known.labels] if known and len(known) > 1 else problem.groupings(groups)
     blur = blur_of(problem.A)
-    if blur is not None and (problem.A.shape[0] < _SHORTEST_PERIODOGRAM or (blur.mask and problem.is_small)):
+    if blur is not None and (
+        problem.A.shape[0] < _SHORTEST_PERIODOGRAM or (blur.mask and problem.is_small)
+    ):
         blur = None
     if blur is None and max(problem.A.shape) > 4096:
-        raise ValueError("Without a prior, an operator this large must be a Convolution, perhaps masked.")
-    choices = [_spectral_bins(blur, known)] if blur else [_dense_bins(problem, known, s) for s in (0, 1, 2)]
+        raise ValueError(
+            "Without a prior, an operator this large must be a Convolution, perhaps masked."
+        )
+    choices = (
+        [_spectral_bins(blur, known)]
+        if blur
+        else [_dense_bins(problem, known, s) for s in (0, 1, 2)]
+    )
 
     def fit(batch: Batch) -> BlindFit:
         candidates = []
         for bins in choices:
-            powers = np.concatenate(batch.total(lambda y, first, bins=bins: [bins.summary(y)]))
-            for labels in groupings:
-                counts, means = np.bincount(labels), pooled(powers, labels)
-                owners = known.labels[np.unique(labels, return_index=True)[1]] if known else []
-                levels = np.array([np.mean(known[g].std ** 2) for g in owners]) if known else None
-                parameters, values = _fit_groups(bins, means, counts, levels)
-                size = 2 if bins.fixed else 4
-                score = values.sum() - size / 2 * np.log(np.maximum(counts * bins.weights.sum(), 8)).sum()
-                covs = [known[g] for g in owners] if known else None
-                candidates.append((score, bins, labels, means, parameters, covs))
-        _, bins, labels, means, parameters, covs = max(candidates, key=lambda candidate: candidate[0])
-        if criterion != "likelihood":
-            retune = partial(_retuned, bins, criterion=criterion, known=known is not None)
-            parameters = np.array(list(map(retune, parameters, means)))
-        shapes = [bins.fixed or (row[_SLOPE], math.exp(row[_CORNER])) for row in parameters]
-        priors = [
-            GaussianPrior(0, smooth_covariance(problem.A.in_shape[-3:], math.exp(level), *shape))
-            for level, shape in zip(parameters[:, _LEVEL], shapes, strict=True)
-        ]
-        found = problem.grouped(covs or np.exp(parameters[:, _NOISE]), labels)
-        return BlindFit(priors, found, np.array(shapes)[:, 0])
+            powers = np.concatenate(batch.total(bins.block_summary))
+            candidates += [_Candidate(bins, powers, labels, known) for labels in groupings]
+        return max(candidates, key=attrgetter("score")).finished(problem, criterion)
 
     if blur is None:
         return fit(problem.Y)

@@ -22,9 +22,17 @@ def estimate_noise(
     groupings = problem.groupings(groups)
     if family in ("diagonal", "full"):
         groupings = groupings[:1]  # One observation cannot fix these.
-    if isinstance(prior, GaussianPrior) and not problem.is_small and not isinstance(prior.cov, FullCov):
+    if (
+        isinstance(prior, GaussianPrior)
+        and not problem.is_small
+        and not isinstance(prior.cov, FullCov)
+    ):
         blur = blur_of(problem.A)
-        if blur and prior.cov.lags(problem.A.in_shape) is not None and family not in ("diagonal", "full"):
+        if (
+            blur
+            and prior.cov.lags(problem.A.in_shape) is not None
+            and family not in ("diagonal", "full")
+        ):
             return fit_spectral_noise(problem, blur, prior, family, groupings)
         if family != "full" and max(problem.A.shape) > 4096:
             return None

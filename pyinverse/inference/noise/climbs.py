@@ -35,7 +35,9 @@ class StretchedEM(Climb):
     """EM. A step is stretched in the logarithm for as long as that keeps gaining."""
 
     def __init__(self, family: str, shape: Shape, count: int, level: float) -> None:
-        super().__init__(nearest(family, level * np.eye(math.prod(shape)), shape, count), shape, count)
+        super().__init__(
+            nearest(family, level * np.eye(math.prod(shape)), shape, count), shape, count
+        )
         self.family, self.level, self.matrix = family, level, self.trial_matrix
         self.extra, self.target = pseudo_observations(family, self.m, count), self.matrix
         self.objective, self.stretch, self.stalls = -math.inf, 1.0, 0
@@ -48,7 +50,12 @@ class StretchedEM(Climb):
             objective -= self.extra / 2 * (misfit - self.m)
         if objective > self.objective:
             self.gain = objective - self.objective
-            self.best, self.matrix, self.objective, self.score = self.trial, self.trial_matrix, objective, score
+            self.best, self.matrix, self.objective, self.score = (
+                self.trial,
+                self.trial_matrix,
+                objective,
+                score,
+            )
             expected = self.count * self.matrix + self.matrix @ slope @ self.matrix
             prior = self.extra * self.level * np.eye(self.m)
             self.target = symmetrized(expected + prior) / (self.count + self.extra)
@@ -70,7 +77,9 @@ class StretchedEM(Climb):
             matrix = np.diag(now * power(np.diagonal(self.target) / now))
         else:
             lower = np.linalg.cholesky(self.matrix + 1e-12 * self.level * np.eye(self.m))
-            ratios, axes = np.linalg.eigh(np.linalg.solve(lower, np.linalg.solve(lower, self.target).T))
+            ratios, axes = np.linalg.eigh(
+                np.linalg.solve(lower, np.linalg.solve(lower, self.target).T)
+            )
             factor = lower @ axes * np.sqrt(power(ratios))
             matrix = factor @ factor.T
         return nearest(self.family, matrix, self.shape, self.count)
@@ -105,17 +114,28 @@ class AutoregressiveScoring(Climb):
     def _aim(self, slope: Array, precision: Array) -> None:
         size = len(self.point)
         wider = np.pad(self.point, (0, min(_LOOK_AHEAD, min(self.shape[-1], 33) - size)))
-        changes = np.stack([_process(wider + step).to_dense(self.shape) for step in 1e-6 * np.eye(len(wider))])
+        changes = np.stack(
+            [_process(wider + step).to_dense(self.shape) for step in 1e-6 * np.eye(len(wider))]
+        )
         changes = (changes - self.trial_matrix) / 1e-6
         gradient, products = np.tensordot(changes, slope, 2) / 2, precision @ changes
-        fisher = self.count / 2 * np.tensordot(products, products, ([1, 2], [2, 1])) + 0.1 * np.eye(len(wider))
+        fisher = self.count / 2 * np.tensordot(products, products, ([1, 2], [2, 1])) + 0.1 * np.eye(
+            len(wider)
+        )
         moves = [np.linalg.solve(fisher[:k, :k], gradient[:k]) for k in range(size, len(wider) + 1)]
         gains = np.array([move @ gradient[: len(move)] / 2 for move in moves])
         net = gains - np.arange(len(gains)) * math.log(max(self.count * self.m, 8)) / 2
         added = 1 + int(np.argmax(net[1:] > 0)) if gains[0] < 0.3 and (net[1:] > 0).any() else 0
         self.point, self.gain = wider[: size + added], max(float(net.max()), 0.0)
         self.move = moves[added] / max(1, abs(moves[added]).max())
-        self.move = np.clip(self.move + self.point, [-np.inf] + [-5] * (len(self.point) - 1), [np.inf] + [5] * (len(self.point) - 1)) - self.point
+        self.move = (
+            np.clip(
+                self.move + self.point,
+                [-np.inf] + [-5] * (len(self.point) - 1),
+                [np.inf] + [5] * (len(self.point) - 1),
+            )
+            - self.point
+        )
         self.done = gains[added] < 10 * TOLERANCE
 
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array, to_device_of, to_host
-from ...covariances import Covariance, GroupedCov, IsotropicCov, group_rows
-from ...linalg.semidefinite import symmetrized
+from ...covariances import GroupedCov, group_rows
 from ...priors.components import Components
 from ..exact import DenseModel
 from ..problem import Problem
@@ -32,7 +31,9 @@ class _Sums(dict[int, tuple[Any, ...]]):
     """The arguments of each group's `Climb.update`."""
 
     def __add__(self, other: "_Sums") -> "_Sums":
-        shared = {g: tuple(map(operator.add, self[g], other[g])) for g in self.keys() & other.keys()}
+        shared = {
+            g: tuple(map(operator.add, self[g], other[g])) for g in self.keys() & other.keys()
+        }
         return _Sums(self | other | shared)
 
 
@@ -66,7 +67,8 @@ def _coloured_sums(
                 value, shares = value + seen.log_density.sum(), shares + seen.weights.sum(axis=0)
             weighted = parts.bases * (to_host(shares)[:, None] / parts.values)[:, None]
             found, expected = (
-                (left @ parts.bases.mT).sum(axis=0) for left in (parts.bases @ to_host(outer), weighted)
+                (left @ parts.bases.mT).sum(axis=0)
+                for left in (parts.bases @ to_host(outer), weighted)
             )
             sums[group] = float(value), found - expected, expected
     return sums
@@ -92,11 +94,15 @@ class NoiseLikelihood:
         """Under one Gaussian these hold all that matters of the data, so it is read only once."""
         if len(self.model.weights) > 1 or len(self.counts) * self.m > self.counts.sum():
             return None
-        return to_host(self.problem.Y.total(partial(_scatters, self.model.blurred_means[0], self.labels)))
+        return to_host(
+            self.problem.Y.total(partial(_scatters, self.model.blurred_means[0], self.labels))
+        )
 
     def _sums(self, noises: dict[int, Array]) -> _Sums:
         if self._scatters is None:
-            return _Sums(self.problem.Y.total(partial(_coloured_sums, self.model, noises, self.labels)))
+            return _Sums(
+                self.problem.Y.total(partial(_coloured_sums, self.model, noises, self.labels))
+            )
         sums = _Sums()
         for group, noise in noises.items():
             parts, count = self.model.components(noise), self.counts[group]
@@ -110,12 +116,18 @@ class NoiseLikelihood:
     def _white_sums(self) -> Callable[[Array], Array]:
         parts = self.model.components(None)
         if self._scatters is None:
-            return lambda v: to_host(self.problem.Y.total(partial(_white_sums, parts, v, self.labels)))
+            return lambda v: to_host(
+                self.problem.Y.total(partial(_white_sums, parts, v, self.labels))
+            )
         power = np.sum(parts.bases[0] * (self._scatters @ parts.bases[0]), axis=1)
 
         def sums(levels: Array) -> Array:
             total, counts = parts.values + levels[:, None], self.counts[:, None]
-            terms = -(power / total + counts * np.log(2 * np.pi * total)) / 2, power / total**2, counts / total
+            terms = (
+                -(power / total + counts * np.log(2 * np.pi * total)) / 2,
+                power / total**2,
+                counts / total,
+            )
             return np.sum(terms, axis=2)
 
         return sums
@@ -143,7 +155,9 @@ class NoiseLikelihood:
         if family == "isotropic" or levels is None:
             return self.isotropic
         shape = self.problem.A.out_shape
-        climbs = [start_climb(family, shape, *group) for group in zip(self.counts, levels, strict=True)]
+        climbs = [
+            start_climb(family, shape, *group) for group in zip(self.counts, levels, strict=True)
+        ]
         for iteration in range(_MOST_ITERATIONS):
             active = {g: climb.trial_matrix for g, climb in enumerate(climbs) if not climb.done}
             score = sum(climb.score for climb in climbs)

@@ -65,7 +65,10 @@ def fitted_noise(
         return GroupedCov(means, labels, len(shape))
 
     def fit(name: str) -> list[Covariance]:
-        return [_fit_group(name, form, *group, shape, shrink) for group in zip(means, counts, strict=True)]
+        return [
+            _fit_group(name, form, *group, shape, shrink)
+            for group in zip(means, counts, strict=True)
+        ]
 
     def cost(covs: list[Covariance]) -> float:
         total = 0.0

@@ -79,9 +79,17 @@ class _Spectrum:
         fits = [white]
         for order in _ORDERS:
             last = fits[-1]
-            starts = [(last.parameters[: last.knots], np.pad(last.noise, (0, order + 1 - len(last.noise))))]
+            starts = [
+                (
+                    last.parameters[: last.knots],
+                    np.pad(last.noise, (0, order + 1 - len(last.noise))),
+                )
+            ]
             if order == 2:  # Rumble and hiss can hide behind a wrong signal level.
-                starts += [(np.zeros(last.knots), [white.noise[0], side * 1.8, 0.82]) for side in (-1, 1)]
+                starts += [
+                    (np.zeros(last.knots), np.array([white.noise[0], side * 1.8, 0.82]))
+                    for side in (-1, 1)
+                ]
             fits.append(max((self.fit(*start) for start in starts), key=lambda fit: fit.score))
             if len(fits) > 3 and max(fit.score for fit in fits[-2:]) < fits[-3].score:
                 break
@@ -94,7 +102,9 @@ def _as_covariance(noise: Array, unit: float, family: str, blur: Blur) -> Covari
     # By way of its spectrum, which makes the filter stable.
     response = np.fft.rfft(np.append(1, noise[1:]), 1 << 18)
     error_filter, variances = durbin(np.fft.irfft(1 / (abs(response) ** 2 + 1e-14))[: len(noise)])
-    process = AutoregressiveCov.from_error_filter(error_filter, unit * np.exp(noise[0]) * variances[-1])
+    process = AutoregressiveCov.from_error_filter(
+        error_filter, unit * np.exp(noise[0]) * variances[-1]
+    )
     return MaskedCov(process, blur.mask) if blur.mask else process
 
 
@@ -110,7 +120,9 @@ def fit_spectral_noise(
     bands = np.sqrt(2 * frequency) * (_BANDS if len(blur.grid) == 1 else _KNOTS)
     cells = Cells(periodogram, bands, 4 * np.log(signal / unit + 1e-14))
     signal, frequency = cells.means(signal) / unit, cells.means(frequency)
-    centre = blur.convolution(prior.mean_of(problem.A.in_shape)) if prior.mean.any() else np.zeros(())
+    centre = (
+        blur.convolution(prior.mean_of(problem.A.in_shape)) if prior.mean.any() else np.zeros(())
+    )
 
     def fit_group(power: Array, count: int, thorough: bool) -> _Fit:
         spectrum = _Spectrum(power, signal, frequency, count * cells.weights)
@@ -132,4 +144,6 @@ def fit_spectral_noise(
             fits.append(NoiseFit(problem.grouped(covs, labels), sum(f.score for f in found), True))
         return max(fits, key=lambda fit: fit.score)
 
-    return fit_across_gaps(problem, blur, fit, lambda found: Posterior(problem.A, prior, found.noise))
+    return fit_across_gaps(
+        problem, blur, fit, lambda found: Posterior(problem.A, prior, found.noise)
+    )

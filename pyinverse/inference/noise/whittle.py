@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...arrays import Array, Batch, Shape, row_slices, scipy_for, to_device_of, to_host
+from ...arrays import Array, Batch, row_slices, scipy_for, to_device_of
 from ...covariances.spectra import cropped, outer_product, spectrum_on
 from ...operators.gaps import GapFiller
 from ...operators.structure import Blur, convolved
@@ -16,7 +16,8 @@ from ..exact import Posterior
 from ..problem import Problem
 
 _Fit = TypeVar("_Fit")
-# model(parameters (fits, p)) is the power (fits, bins), and its logarithm's gradient (fits, bins, p).
+# model(parameters (fits, p)) is the power (fits, bins), and its logarithm's gradient (fits, bins,
+# p).
 Model = Callable[[Array], tuple[Array, Array]]
 
 _FILLS = 6
@@ -38,7 +39,9 @@ class Periodogram:
         ]
         # How many independent powers a frequency stands for. The taper wastes half of each axis,
         # and overlap wins most of that back.
-        worth = math.prod(n / size - 0.49 if n > 1 else 1 for n, size in zip(grid, self.segment, strict=True))
+        worth = math.prod(
+            n / size - 0.49 if n > 1 else 1 for n, size in zip(grid, self.segment, strict=True)
+        )
         self.weights = np.full((*self.segment[:-1], self.segment[-1] // 2 + 1), worth)
         self.weights[..., 0] /= 2
         self.weights.flat[0] = 0  # The mean is removed.
@@ -52,16 +55,23 @@ class Periodogram:
         """What a process with these lags gives on average."""
         lags = cropped(lags, self.segment)
         windows = [convolved(taper, taper) / (taper @ taper) for taper in self._tapers]
-        window = outer_product([cropped(w, (k // 2 + 1,)) for w, k in zip(windows, lags.shape, strict=True)])
+        window = outer_product(
+            [cropped(w, (k // 2 + 1,)) for w, k in zip(windows, lags.shape, strict=True)]
+        )
         return spectrum_on(lags * window, self.segment).clip(0)
 
     def powers(self, y: Array) -> Array:
         """(rows, frequencies)."""
         taper, axes = outer_product(self._tapers), tuple(range(1, y.ndim))
-        share, taper = to_device_of(taper / taper.sum(), y), to_device_of(taper / np.linalg.norm(taper), y)
+        share, taper = (
+            to_device_of(taper / taper.sum(), y),
+            to_device_of(taper / np.linalg.norm(taper), y),
+        )
         total, corners = 0.0, list(product(*self._starts))
         for corner in corners:
-            window = (slice(start, start + size) for start, size in zip(corner, self.segment, strict=True))
+            window = (
+                slice(start, start + size) for start, size in zip(corner, self.segment, strict=True)
+            )
             piece = y[(slice(None), *window)]
             piece = (piece - (piece * share).sum(axis=axes, keepdims=True)) * taper
             spectrum = scipy_for(y, "fft").rfftn(piece, axes=axes)
@@ -92,8 +102,14 @@ def pooled(rows: Array, labels: Array) -> Array:
 
 
 def fit_powers(
-    model: Model, start: Array, powers: Array, weights: Array, low: Array, high: Array,
-    counts: Array | None = None, lean: Array | None = None,
+    model: Model,
+    start: Array,
+    powers: Array,
+    weights: Array,
+    low: Array,
+    high: Array,
+    counts: Array | None = None,
+    lean: Array | None = None,
 ) -> tuple[Array, Array]:
     """The parameters that fit each row of `powers`, and their log likelihoods, by Fisher scoring.
 
@@ -112,35 +128,56 @@ def fit_powers(
         values[rows] = likelihood(expected, rows)
         for _ in range(150):
             now = parameters[rows]
-            gradient = (((powers[rows] / expected - 1) * weights)[:, None] @ slopes)[:, 0] + leans[rows]
+            gradient = (((powers[rows] / expected - 1) * weights)[:, None] @ slopes)[:, 0] + leans[
+                rows
+            ]
             free = ~((now <= low) & (gradient <= 0) | (now >= high) & (gradient >= 0))
             fisher = (slopes.mT * weights) @ slopes * free[:, None] * free[:, :, None]
             scale = np.diagonal(fisher, 0, 1, 2)
-            fisher += (damping[:, None] * (scale + 1e-2 / counts[rows, None]))[:, None] * np.eye(len(low))
+            fisher += (damping[:, None] * (scale + 1e-2 / counts[rows, None]))[:, None] * np.eye(
+                len(low)
+            )
             move = np.linalg.solve(fisher, (gradient * free)[..., None])[..., 0]
-            trial = np.clip(now + move / np.maximum(1, abs(move).max(axis=1, keepdims=True) / 3), low, high)
+            trial = np.clip(
+                now + move / np.maximum(1, abs(move).max(axis=1, keepdims=True) / 3), low, high
+            )
             new_expected, new_slopes = model(trial)
             gain = likelihood(new_expected, rows) - values[rows]
             progress = counts[rows] * (gain + np.sum(leans[rows] * (trial - now), axis=1))
             better = progress > 0
-            parameters[rows[better]], values[rows[better]] = trial[better], values[rows[better]] + gain[better]
+            parameters[rows[better]], values[rows[better]] = (
+                trial[better],
+                values[rows[better]] + gain[better],
+            )
             expected[better], slopes[better] = new_expected[better], new_slopes[better]
             damping = np.where(better, np.maximum(damping / 5, 1e-9), damping * 10)
-            going = np.where(better, progress > 1e-3 + 1e-8 * weights.sum() * counts[rows], damping < 1e4)
+            going = np.where(
+                better, progress > 1e-3 + 1e-8 * weights.sum() * counts[rows], damping < 1e4
+            )
             if not going.any():
                 break
-            rows, damping, expected, slopes = rows[going], damping[going], expected[going], slopes[going]
+            rows, damping, expected, slopes = (
+                rows[going],
+                damping[going],
+                expected[going],
+                slopes[going],
+            )
     return parameters, counts * values
 
 
 def fit_across_gaps(
-    problem: Problem, blur: Blur, fit: Callable[[Batch], _Fit], posterior: Callable[[_Fit], Posterior]
+    problem: Problem,
+    blur: Blur,
+    fit: Callable[[Batch], _Fit],
+    posterior: Callable[[_Fit], Posterior],
 ) -> _Fit:
     """`fit` needs whole observations. Gaps are drawn from the last fit, in turn with refitting."""
     if blur.mask is None:
         return fit(problem.Y)
     mask, Y = blur.mask, problem.Y
-    fitted = fit(type(Y)(Y.signals(partial(_interpolated, GapFiller(mask)), blur.grid), Y.name, blur.grid))
+    fitted = fit(
+        type(Y)(Y.signals(partial(_interpolated, GapFiller(mask)), blur.grid), Y.name, blur.grid)
+    )
     for turn in range(_FILLS):
         redraw = partial(_redrawn, blur, posterior(fitted), turn)
         fitted = fit(type(Y)(Y.signals(redraw, mask.in_shape), Y.name, blur.grid))
@@ -155,7 +192,9 @@ def _interpolated(filler: GapFiller, y: Array, first: int) -> Array:
 def _redrawn(blur: Blur, posterior: Posterior, turn: int, y: Array, first: int) -> Array:
     y = y.astype(np.float64)
     x = posterior.draw_rows(y, first, 1, key=turn).reshape(-1, *posterior.A.in_shape)
-    noises = (posterior.noise[int(label)] for label in posterior.noise.labels[first : first + len(y)])
+    noises = (
+        posterior.noise[int(label)] for label in posterior.noise.labels[first : first + len(y)]
+    )
     noise = [
         getattr(cov, "whole", cov).sample(blur.grid, rng=[turn, 1, first + row])
         for row, cov in enumerate(noises)

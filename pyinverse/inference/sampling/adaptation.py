@@ -21,8 +21,14 @@ def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True)
     if not tune:
         sampler.advance(steps)
         return
-    target, windows, settled = sampler.target, -(-steps // _WINDOW), np.zeros(len(sampler.step_sizes))
-    probing = probe and target.settings.precondition and not target.prior_is_quadratic and windows >= 10
+    target, windows, settled = (
+        sampler.target,
+        -(-steps // _WINDOW),
+        np.zeros(len(sampler.step_sizes)),
+    )
+    probing = (
+        probe and target.settings.precondition and not target.prior_is_quadratic and windows >= 10
+    )
     floors = {int(share * windows): floor for share, floor in _PROBES} if probing else {}
     last_change, remembered = np.zeros_like(settled), np.zeros((2, len(settled)))
     allowed = _LARGEST_GAP**2 * (1 + target.A.shape[1] / 4)
@@ -41,7 +47,9 @@ def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True)
         change = _log_change(acceptance)
         # Kesten's rule: only crossing the target shortens the moves, so a drift is still followed.
         settled += change * last_change < 0
-        sampler.step_sizes = np.minimum(sampler.step_sizes * np.exp(change / (1 + settled)), limit ** (1 / 6))
+        sampler.step_sizes = np.minimum(
+            sampler.step_sizes * np.exp(change / (1 + settled)), limit ** (1 / 6)
+        )
         remembered *= gap < 1  # Capped gaps say nothing of smaller steps.
         last_change = change
     sampler.anchor_at(sampler.signals())
@@ -68,11 +76,21 @@ def _probed_curvature(target: DenseTarget, x: Array, floor: float) -> Array:
     chosen = np.linspace(0, len(x) - 1, min(len(x), max(4, 512 // n))).astype(int)
     with np.errstate(all="ignore"):
         for row in chosen.tolist():
-            points = np.concatenate([x[row] - moves, x[row] + moves]).reshape(-1, *target.A.in_shape)
+            points = np.concatenate([x[row] - moves, x[row] + moves]).reshape(
+                -1, *target.A.in_shape
+            )
             scores = target.prior.score_rows(points).reshape(2, n, n)
             total += np.nan_to_num(scores[0] - scores[1], posinf=0, neginf=0) / 2
     found = symmetrized(to_host(total) @ basis) / len(chosen)
-    before = basis.T @ (target.prior_curvature * np.eye(n) if np.ndim(target.prior_curvature) == 0 else target.prior_curvature) @ basis
+    before = (
+        basis.T
+        @ (
+            target.prior_curvature * np.eye(n)
+            if np.ndim(target.prior_curvature) == 0
+            else target.prior_curvature
+        )
+        @ basis
+    )
     values, axes = np.linalg.eigh(found)
     kept = floor * np.sum(axes * (before @ axes), axis=0)
     return symmetrized(inverse.T @ (axes * np.maximum(abs(values), kept)) @ axes.T @ inverse)

@@ -35,7 +35,9 @@ class _Point(NamedTuple):
 class Sampler:
     """Chains are rows, and those of one observation lie together."""
 
-    def __init__(self, target: Target, start: Array, numbers: Array, key: int, step: int = 0) -> None:
+    def __init__(
+        self, target: Target, start: Array, numbers: Array, key: int, step: int = 0
+    ) -> None:
         self.target, self.key, self.step = target, key, step
         self._numbers = to_device_of(numbers.ravel(), start, np.int64)
         self.step_sizes = np.full(len(target.y), 1.4 * target.A.shape[1] ** (-1 / 6))
@@ -51,15 +53,16 @@ class Sampler:
     def signals(self) -> Array:
         return self.anchor + self.target.to_signal(self.position)
 
-    def advance(self, steps: int, record: bool = False, thin: int = 0) -> Stretch:
-        """With `record`, sums the signals; with `thin` too, keeps every such one."""
+    def advance(self, steps: int, thin: int = 0, keep: bool = False) -> Stretch:
+        """With `thin`, sums every such signal, and with `keep` too, keeps them."""
         like, (count, n) = self.position, self.position.shape
         unit = to_device_of(self.step_sizes[:, None] * self.target.unit, like, like.dtype)
         scale = contiguous(np.broadcast_to(self.target.by_chain(unit, count), (count, n)))
         stretch = Stretch(
             np.zeros((count, 2), like=like),
-            *np.zeros((2, count, n * record), like=like),
-            np.empty((count, steps // thin if thin else 0, n), like.dtype, like=like),
+            np.zeros((count, n if thin else 0), like=like),
+            np.zeros((count, n if thin else 0), like=like),
+            np.empty((count, steps // thin if keep else 0, n), like.dtype, like=like),
         )
         if self.target.layers is None:
             with np.errstate(all="ignore"):
@@ -73,16 +76,44 @@ class Sampler:
         assert isinstance(target, DenseTarget)
         assert target.layers is not None
         chains = Chains(like, *self._terms, scale, self._numbers)
-        products = like.shape[1] ** 2 + 2 * sum(layer.weights.size for layer in target.layers) + 1000
-        most, tallies = max(1, thin) * max(1, int(_PRODUCTS_A_CALL / products / max(1, thin))), np.empty((len(like), 2), like.dtype, like=like)
-        record = (target.basis.like(like), np.empty_like(like), np.empty_like(like)) if stretch.sums.size else None
-        rule, held = RULES.index(target.settings.rule), target.prior.sigma**-2 if target.layers else 0.0
+        products = (
+            like.shape[1] ** 2 + 2 * sum(layer.weights.size for layer in target.layers) + 1000
+        )
+        most, tallies = (
+            max(1, thin) * max(1, int(_PRODUCTS_A_CALL / products / max(1, thin))),
+            np.empty((len(like), 2), like.dtype, like=like),
+        )
+        record = (
+            (target.basis.like(like), np.empty_like(like), np.empty_like(like))
+            if stretch.sums.size
+            else None
+        )
+        rule, held = (
+            RULES.index(target.settings.rule),
+            target.prior.sigma**-2 if target.layers else 0.0,
+        )
         for done in range(0, steps, most):
             count = min(most, steps - done)
-            kept = stretch.draws[:, done // thin : (done + count) // thin] if thin else None
+            kept = (
+                stretch.draws[:, done // thin : (done + count) // thin]
+                if stretch.draws.size
+                else None
+            )
             draws = None if kept is None else contiguous(kept)
             backend_for(like).sweep(
-                Sweep(chains, target.layers, rule, held, self.key, self.step, count, record, draws, thin or 1, tallies)
+                Sweep(
+                    chains,
+                    target.layers,
+                    rule,
+                    held,
+                    self.key,
+                    self.step,
+                    count,
+                    record,
+                    draws,
+                    thin or 1,
+                    tallies,
+                )
             )
             self.step += count
             stretch.tallies += tallies
@@ -114,21 +145,28 @@ class Sampler:
     def _correction(self, here: _Point, there: _Point) -> Array:
         """The log ratio of prior densities, less the trapezoid rule's estimate of it."""
         target, prior = self.target, self.target.prior
-        if isinstance(prior, GaussianPrior) or not (prior.has_density or target.settings.rule == "simpson"):
+        if isinstance(prior, GaussianPrior) or not (
+            prior.has_density or target.settings.rule == "simpson"
+        ):
             return np.zeros_like(here.log_prior)
         move, ends = there.position - here.position, (here.score + there.score) / 2
         trapezoid = (ends * move).sum(axis=1, dtype=np.float64)
         if prior.has_density:
             return there.log_prior - here.log_prior - trapezoid
         middle = prior.score_rows(self._signal_rows((here.offset + there.offset) / 2))
-        along = (middle.reshape(move.shape) * (there.offset - here.offset)).sum(axis=1, dtype=np.float64)
+        along = (middle.reshape(move.shape) * (there.offset - here.offset)).sum(
+            axis=1, dtype=np.float64
+        )
         return 2 / 3 * (along - trapezoid)
 
     def _stepwise(self, steps: int, scale: Array, stretch: Stretch, thin: int) -> None:
         kernels, approximate = backend_for(scale), not self.target.prior.has_density
         if self._point is None:
             self._point = self._evaluate(self.position)
-            if not np.isfinite(self._point.gradient).all() or not np.isfinite(self._point.log_prior).all():
+            if (
+                not np.isfinite(self._point.gradient).all()
+                or not np.isfinite(self._point.log_prior).all()
+            ):
                 raise ValueError("The prior is not finite where the chains start. Give start=.")
         here, stream = self._point, (self._numbers, self.key)
         probability, accepted = np.empty_like(scale[:, 0]), np.empty(len(scale), bool, like=scale)
@@ -136,21 +174,26 @@ class Sampler:
             proposal = np.empty_like(scale)
             kernels.propose(here.position, here.gradient, scale, *stream, self.step, proposal)
             there = self._evaluate(proposal)
-            correction, seen = contiguous(self._correction(here, there), scale.dtype), there.gradient
+            correction, seen = (
+                contiguous(self._correction(here, there), scale.dtype),
+                there.gradient,
+            )
             if approximate and self.target.settings.rule == "paper":
                 seen = seen - there.score + here.score
-            kernels.accept(here.gradient, seen, scale, correction, *stream, self.step, probability, accepted)
+            kernels.accept(
+                here.gradient, seen, scale, correction, *stream, self.step, probability, accepted
+            )
             for held, proposed in zip(here, there, strict=True):
                 np.copyto(held, proposed, where=accepted.reshape(-1, *[1] * (held.ndim - 1)))
             self.step += 1
             stretch.tallies[:, 0] += probability
             if approximate:
                 stretch.tallies[:, 1] += np.fmin(correction**2, LARGEST_SQUARED_GAP)
-            if stretch.sums.size:
+            if thin and done % thin == 0:
                 stretch.sums += here.offset
                 stretch.squares += here.offset**2
-            if thin and done % thin == 0:
-                stretch.draws[:, done // thin - 1] = here.offset
+                if stretch.draws.size:
+                    stretch.draws[:, done // thin - 1] = here.offset
 
     def by_observation(self, stretch: Stretch) -> Array:
         """The tallies, as (observations, 2) means over chains."""

@@ -10,12 +10,13 @@ from ...arrays import Array
 
 @dataclass
 class RunningMoments:
-    """Of ``x − anchor``, as (observations, chains, n), for an earlier and a later part of the run."""
+    """Of ``x − anchor``, as (observations, chains, n), for an earlier and a later part of the
+    run."""
 
     sums: Array  # (2, ...), as is the next.
     squares: Array
     batch_squares: Array  # Σ length × mean², over batches of consecutive steps.
-    steps: list[int]  # In each part.
+    steps: list[int]  # That were counted, in each part.
     batches: int
 
     @classmethod
@@ -40,12 +41,18 @@ class RunningMoments:
         between = steps * ((chain_means - mean[:, None]) ** 2).sum(axis=1)
         variance = np.maximum((squares - own).sum(axis=1) + between, 0) / (chains * steps)
         parts = [part for part in range(2) if self.steps[part]]
-        within = sum((self.squares[p] - self.sums[p] ** 2 / self.steps[p]).sum(axis=1) for p in parts)
+        within = sum(
+            (self.squares[p] - self.sums[p] ** 2 / self.steps[p]).sum(axis=1) for p in parts
+        )
         # Batch means are taken about the mean of all chains, so that chains apart count for little.
-        long_run = ((self.batch_squares - own).sum(axis=1) + between) / max(1, chains * self.batches - 1)
+        long_run = ((self.batch_squares - own).sum(axis=1) + between) / max(
+            1, chains * self.batches - 1
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             rhat = np.sqrt(variance * chains * steps / np.maximum(within, 0))
-            effective = np.nan_to_num(chains * steps * variance / np.maximum(long_run, 0), nan=1, posinf=1)
+            effective = np.nan_to_num(
+                chains * steps * variance / np.maximum(long_run, 0), nan=1, posinf=1
+            )
         return mean, variance, np.where(np.isnan(rhat), np.inf, rhat), effective
 
 
@@ -65,5 +72,6 @@ class SamplerState:
     step_sizes: Array  # (observations)
     curvatures: list[Array]  # The guess at the prior's, for each target.
     acceptance: Array  # (observations), summed over steps.
+    sampled: int  # Steps since the warm-up.
     moments: RunningMoments
     draws: Array | None

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, Constant, contiguous, to_device_of, to_host
+from ...arrays import Array, Constant, contiguous, to_device_of
 from ...backends import backend_for
 from ...backends.contract import Layer
 from ...covariances import Covariance, GroupedCov, group_rows
 from ...covariances.base import singular_error
 from ...covariances.spectra import cosine_filter, cosine_spectrum
 from ...linalg import LinAlgError
-from ...linalg.semidefinite import symmetrized, triangular_inverse, whitener
+from ...linalg.semidefinite import stable_axes, symmetrized, triangular_inverse, whitener
 from ...operators import Operator
 from ...operators.structure import blur_of
 from ...priors import DAE, GaussianPrior, Prior
@@ -29,8 +29,13 @@ from ..problem import DENSE_SIZE
 _LEAST_NOISE_KEPT = 0.25
 
 
+def _diagonal_in(basis: Array, matrix: Array) -> Array:
+    return np.sum(basis * (matrix @ basis), axis=0)
+
+
 @dataclass(frozen=True)
 class Settings:
+    chains: int
     rule: str = "simpson"
     precondition: bool = True
     # A denoiser's smoothed prior already holds σ² A Aᵀ of the noise, so take that out of it.
@@ -59,7 +64,8 @@ class Target(ABC):
     def pull_back(self, gradient: Array) -> Array: ...
 
     def anchored(self, x: Array) -> tuple[Array, Array, Array]:
-        """The centre, slope and curvature of `backends.contract.Chains`, for (chains, n) anchors."""
+        """The centre, slope and curvature of `backends.contract.Chains`, for (chains, n)
+        anchors."""
         zeros = np.zeros(x.shape, self.y.dtype, like=x)
         return zeros, zeros, zeros
 
@@ -81,15 +87,21 @@ class DenseTarget(Target):
         super().__init__(A, y, prior, settings)
         self._dense, n = Constant(A.to_dense()), A.shape[1]
         self._origin, self._precision = np.zeros(n), np.zeros((n, n))
-        size = n * n + (2 * sum(w.size for w in prior.weights) if isinstance(prior, DAE) else 0)
-        self._fuses = backend_for(y).fuses(size)
+        widths = [n, *map(len, prior.biases)] if isinstance(prior, DAE) else [n]
+        self._fuses = backend_for(y).fuses(widths, len(y) * settings.chains)
         if isinstance(prior, GaussianPrior):
             factor = whitener(prior.cov.to_dense(A.in_shape))
             if len(factor) < n:
-                raise LinAlgError("The prior is singular, so it has no density. Use Posterior.sample.")
+                raise LinAlgError(
+                    "The prior is singular, so it has no density. Use Posterior.sample."
+                )
             self._origin, self._precision = prior.mean_of(A.in_shape).ravel(), factor.T @ factor
             self.prior_curvature, self.prior_is_quadratic = self._precision, True
-        elif isinstance(prior, DAE) and self._fuses and not (settings.rule == "paper" and settings.precondition):
+        elif (
+            isinstance(prior, DAE)
+            and self._fuses
+            and not (settings.rule == "paper" and settings.precondition)
+        ):
             self._origin, self._precision = prior.biases[-1], np.eye(n) / prior.sigma**2
         else:
             self._fuses = False
@@ -118,36 +130,48 @@ class DenseTarget(Target):
         guess = prior_curvature * np.eye(n) if np.ndim(prior_curvature) == 0 else prior_curvature
         if self._levels is None:
             likelihood = symmetrized(a.T @ self._weighted)
-            basis, curvature, total = self._own_basis(likelihood + self._precision, likelihood + guess)
+            basis, curvature, total = self._own_basis(
+                likelihood + self._precision, likelihood + guess
+            )
             weighted, self._weights = self._weighted, np.ones((1, 1))
         else:
             gains, basis = np.linalg.eigh(a.T @ a)
             weighted, gains, levels = a, gains.clip(0), self._levels[:, None]
             self._weights = 1 / (levels * self._kept(gains / levels))
             curvature = self._weights * gains + np.diagonal(self._precision)
-            total = self._weights * gains + np.sum(basis * (guess @ basis), axis=0)
+            total = self._weights * gains + _diagonal_in(basis, guess)
         self._curvature, total = np.atleast_2d(curvature), np.atleast_2d(total)
         total = np.maximum(total, 1e-14 * total.max())
-        self.unit = (total if self.settings.precondition else total.max(axis=1, keepdims=True)) ** -0.5
-        self.basis, self.inverse = Constant(np.ascontiguousarray(basis)), Constant(np.linalg.inv(basis))
+        self.unit = (
+            total if self.settings.precondition else total.max(axis=1, keepdims=True)
+        ) ** -0.5
+        self.basis, self.inverse = (
+            Constant(np.ascontiguousarray(basis)),
+            Constant(np.linalg.inv(basis)),
+        )
         self._pull, self._prior_pull = Constant(weighted @ basis), Constant(self._precision @ basis)
         if self._fuses:
             self.layers = tuple(
-                Layer(*(contiguous(to_device_of(part, self.y), self.y.dtype) for part in (w, b)), code)
+                Layer(self._beside_y(w), self._beside_y(b), code)
                 for w, b, code in self._network(basis)
             )
+
+    def _beside_y(self, array: Array) -> Array:
+        return contiguous(to_device_of(array, self.y), self.y.dtype)
 
     def _network(self, basis: Array) -> list[Layer]:
         if not isinstance(self.prior, DAE):
             return []
         out_of = basis.T / self.prior.sigma**2
-        return between(self.prior.layers(), basis, self._origin, out_of, -out_of @ self._origin)
+        layers = between(self.prior.layers(), basis, self._origin, out_of, -out_of @ self._origin)
+        layers[1:-1] = self.prior.layers_like(self.y)[1:-1]
+        return layers
 
     def _own_basis(self, quadratic: Array, whole: Array) -> tuple[Array, Array, Array]:
         """T, and the diagonals in it of the quadratic terms and of the whole curvature."""
         if not self.settings.precondition:
-            curvature, basis = np.linalg.eigh(quadratic)
-            return basis, curvature, np.sum(basis * (whole @ basis), axis=0)
+            basis = stable_axes(quadratic)
+            return basis, _diagonal_in(basis, quadratic), _diagonal_in(basis, whole)
         try:
             basis = triangular_inverse(np.linalg.cholesky(whole)).T
         except np.linalg.LinAlgError:
@@ -156,8 +180,8 @@ class DenseTarget(Target):
         ones = np.ones(len(basis))
         if np.array_equal(quadratic, whole):
             return basis, ones, ones
-        curvature, axes = np.linalg.eigh(basis.T @ quadratic @ basis)
-        return basis @ axes, curvature, ones
+        basis = basis @ stable_axes(basis.T @ quadratic @ basis)
+        return basis, _diagonal_in(basis, quadratic), ones
 
     def to_signal(self, z: Array) -> Array:
         return z @ self.basis.like(z).T
@@ -166,10 +190,13 @@ class DenseTarget(Target):
         return gradient @ self.basis.like(gradient)
 
     def anchored(self, x: Array) -> tuple[Array, Array, Array]:
-        residual = self.by_chain(self.y.reshape(len(self.y), -1), len(x)) - x @ self._dense.like(x).T
+        residual = (
+            self.by_chain(self.y.reshape(len(self.y), -1), len(x)) - x @ self._dense.like(x).T
+        )
         offset = x - to_device_of(self._origin, x)
         weights, curvature = (
-            self.by_chain(to_device_of(rows, x), len(x)) for rows in (self._weights, self._curvature)
+            self.by_chain(to_device_of(rows, x), len(x))
+            for rows in (self._weights, self._curvature)
         )
         slope = weights * (residual @ self._pull.like(x)) - offset @ self._prior_pull.like(x)
         dtype, centre = self.y.dtype, offset @ self.inverse.like(x).T
@@ -192,7 +219,9 @@ class OperatorTarget(Target):
         if blur is None or not settings.precondition:
             probe = np.random.default_rng(0).standard_normal((1, *A.in_shape))
             image = to_device_of(A(probe), y)
-            curvature = float(np.vdot(image, self._solve(image))) / probe.size + float(np.mean(prior_spectrum))
+            curvature = float(np.vdot(image, self._solve(image))) / probe.size + float(
+                np.mean(prior_spectrum)
+            )
             self.unit = np.full((1, 1), curvature**-0.5)
             return
         lags, exact = stationary_lags(noise, blur.grid)
@@ -203,7 +232,10 @@ class OperatorTarget(Target):
             return gain, np.maximum(power - self._absorbed * gain, _LEAST_NOISE_KEPT * power)
 
         gain, power = spectra(A.in_shape)
-        self._filter, self.unit = cosine_filter((gain / power + prior_spectrum) ** -0.5), np.ones((1, 1))
+        self._filter, self.unit = (
+            cosine_filter((gain / power + prior_spectrum) ** -0.5),
+            np.ones((1, 1)),
+        )
         if self._absorbed and exact and blur.mask is None:
             self._solve = cosine_filter(1 / spectra(blur.grid)[1])
 
@@ -225,7 +257,13 @@ def targets_for(
 ) -> Iterator[tuple[Any, Target]]:
     """Each set of rows that can share a target, with that target."""
     dense, levels = max(A.shape) <= DENSE_SIZE, noise.levels
-    if dense and len(noise) > 1 and levels is not None and levels.all() and not isinstance(prior, GaussianPrior):
+    if (
+        dense
+        and len(noise) > 1
+        and levels is not None
+        and levels.all()
+        and not isinstance(prior, GaussianPrior)
+    ):
         yield slice(None), DenseTarget(A, y, prior, levels[noise.labels], settings)
         return
     for group, rows in group_rows(noise.labels):

@@ -1,4 +1,4 @@
-#include "cpu/fft_tables.hpp"
+#include "common/fft_tables.hpp"
 
 #include <cmath>
 #include <complex>

@@ -12,8 +12,8 @@
 
 #include <vector>
 
-#include "cpu/buffer.hpp"
-#include "cpu/kernels.hpp"
+#include "common/buffer.hpp"
+#include "common/correlation.hpp"
 
 namespace pyinverse {
 
