@@ -103,7 +103,7 @@ TABLES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Column .* is time or an index")
+@pytest.mark.filterwarnings("ignore:Column .* is time, an index")
 @pytest.mark.parametrize("name", TABLES)
 def test_tables_as_people_save_them(name, tmp_path):
     (tmp_path / "t.csv").write_bytes(TABLES[name].encode())
@@ -120,6 +120,8 @@ def test_tables_as_people_save_them(name, tmp_path):
         (b"a,b\n1.5,2\n3.5,n/a\n1,1\n", "line 3, column 2 holds 'n/a'"),
         (b"time,b\n0,2.5\n1,1\n2,1\n9,1\n", "not evenly spaced near line 5"),
         ("µ\n1\n".encode("latin-1"), "not UTF-8"),
+        (b"a,b\nn/a,2.5\n1.5,1\n1,1\n", "line 2, column 1 holds 'n/a'"),
+        (b"#DIV/0!\n1.5\n1\n", "line 1, column 1"),
         (b"a,b\n", "no row of numbers"),
     ],
 )
@@ -132,7 +134,7 @@ def test_ambiguous_tables_name_the_cause(text, message, tmp_path):
 def test_a_table_keeps_its_time_column_and_style(run, tmp_path):
     rows = (f"{i / 8};{value:.5f}".replace(".", ",") for i, value in enumerate(OBSERVED[0]))
     (tmp_path / "y.csv").write_text("clock;=level\n" + "\n".join(rows))
-    assert "'clock' of y.csv is time or an index" in run("deconvolve y.csv -k k.npy -o x.csv")
+    assert "'clock' of y.csv is time, an index" in run("deconvolve y.csv -k k.npy -o x.csv")
     lines = (tmp_path / "x.csv").read_text().splitlines()
     assert (lines[0], lines[2][:6], len(lines)) == ("clock;'=level", "0,125;", 3001)
 

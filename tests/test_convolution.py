@@ -172,3 +172,14 @@ def test_offsets_past_32_bits(backend, tmp_path):
     if not hasattr(os, "sched_getaffinity"):
         pytest.skip("needs Linux")
     assert run_python(code, cwd=tmp_path) == "True 12283.0 True"
+
+
+@pytest.mark.parametrize(("shape", "taps"), [((10,), (30,)), ((4, 3), (3, 2))])
+def test_many_short_signals(backend, dtype, rng, shape, taps):
+    x, h = rng.normal(size=(300, *shape)).astype(dtype), rng.normal(size=taps)
+    A = pi.Convolution(h, shape, "same", "reflect")
+    assert_close(A(x), convolve(x, h, "same", "reflect"))
+    assert_close(A.adjoint(x).reshape(300, -1), x.reshape(300, -1) @ A.to_dense())
+    x[200] = np.nan
+    with pytest.raises(ValueError, match=r"x\[200, 0"):
+        A(x)

@@ -63,7 +63,8 @@ def test_many_calls_keep_memory_flat(backend):
             for call in range(calls):
                 A(x)
                 if call % 100 == 0:
-                    pi.linalg.cholesky(np.eye(3)).solve(pi.Convolution(x, 3, "same", method="fft")(x[:3]))
+                    fresh = pi.Convolution(x, 3, "same", method="fft")
+                    pi.linalg.cholesky(np.eye(3)).solve(fresh(x[:3]))
             return psutil.Process().memory_info().rss
         before = work(2000)
         print(work(100_000) - before < 2e6)

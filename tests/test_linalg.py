@@ -121,6 +121,8 @@ def test_singular_equations(backend, rng):
 def test_levinson_breakdown(kernels):
     assert_close(pi.Toeplitz([1e-17, 1, 0.5]).solve([3.5, 4, 2.5]), [1, 2, 3])
     assert_close(pi.Toeplitz([0, 1]).solve([1, 2]), [2, 1])
+    long, x = pi.Toeplitz(np.pad([1e-17, 1, 0.5], (0, 300))), np.arange(303.0)
+    assert_close(long.solve(long(x)), x, 1e-10)
 
 
 @pytest.mark.parametrize("kind", ["definite", "smooth", "indefinite", "general"])

@@ -38,15 +38,15 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--steps", type=count, default=80, help=steps)
 
     for name, summary in [
-        ("timeseries", "AGEM's Tables S1 and S2"),
-        ("manifold", "AGEM's denoising"),
+        ("timeseries", "AGEM's Tables S1 and S2 (minutes)"),
+        ("manifold", "AGEM's denoising (over an hour on two cores, unless --quick)"),
     ]:
         parser = _add_shared(
             add_command(names, name, _denoisers, summary, f"reproduce {name} --quick")
         )
         parser.set_defaults(experiment=getattr(denoiser_priors, name))
         parser.add_argument(
-            "--quick", action="store_true", help="a narrower network and shorter chains: seconds"
+            "--quick", action="store_true", help="a narrower network and shorter chains"
         )
 
 

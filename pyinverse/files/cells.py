@@ -2,11 +2,16 @@
 
 import csv
 import re
+import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _NUMBER = re.compile(
     r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE
+)
+_DAMAGED = re.compile(
+    r"n/?a|null|none|-+|\?|#[A-Z/0]+[!?]?|\D{0,9}\d+[.,]\d+\D{0,4}", re.IGNORECASE
 )
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -28,7 +33,7 @@ class Cells:
 def _split(lines: list[str], separator: str) -> list[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = ((reader.line_num, [cell.strip().replace("−", "-") for cell in row]) for row in reader)
-    return [(line, row) for line, row in rows if any(row) and not row[0].startswith("#")]
+    return [(line, row) for line, row in rows if any(row) and not re.match(r"#($|[ #a-z])", row[0])]
 
 
 def _separator(lines: list[str], decimal: str | None) -> str:
@@ -44,40 +49,31 @@ def _separator(lines: list[str], decimal: str | None) -> str:
     return ";"
 
 
-def _is_data(row: list[str]) -> bool:
-    """The first cells may be dates or labels, but the last one is a number."""
-    filled = [cell for cell in row if cell]
-    return is_number(filled[-1]) and sum(map(is_number, filled)) >= len(filled) - 2
+def _is_text(row: list[str]) -> bool:
+    """A damaged value, such as n/a, does not make a row of data a header."""
+    return not any(is_number(cell) or _DAMAGED.fullmatch(cell) for cell in row)
+
+
+def _width(row: list[str]) -> int:
+    return max(i for i, cell in enumerate(row) if cell) + 1
 
 
 def _split_header(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
-    start = next((i for i, (_, row) in enumerate(rows) if _is_data(row)), len(rows))
-    if start == len(rows):
+    patterns = [tuple(i for i, cell in enumerate(row) if is_number(cell)) for _, row in rows]
+    if not any(patterns):
         raise ValueError("it has no row of numbers.")
-    usual = [is_number(cell) for cell in rows[(start + len(rows)) // 2][1] if cell]
-    # Lines such as "rate,8000" come before the header, and have no numbers where the data has.
-    while (
-        start + 1 < len(rows)
-        and not is_number(rows[start][1][0])
-        and usual[0]
-        and rows[start][1][0]
-    ):
-        start += 1
-    while start + 1 < len(rows) and not any(map(is_number, rows[start][1])):
-        start += 1
+    # The data starts with its first usual row, or with the damaged rows of its width before that.
+    start = patterns.index(Counter(filter(None, patterns)).most_common(1)[0][0])
+    width = _width(rows[start][1])
+    while start and not _is_text(rows[start - 1][1]) and len(rows[start - 1][1]) >= width:
+        start -= 1
     first = rows[start][1]
-    counted = [cell for cell in first if cell]
-    fractional = any(
-        not cell.lstrip("-").isdecimal() for _, row in rows[start + 1 :][:5] for cell in row if cell
-    )
-    if (
-        counted == [str(k) for k in range(len(counted))]
-        and fractional
-        and (len(counted) > 1 or not first[0])
-    ):
+    counted, later = [cell for cell in first if cell], rows[start + 1 :][:5]
+    fractional = any(not cell.lstrip("-").isdecimal() for _, row in later for cell in row if cell)
+    if counted == list(map(str, range(len(counted)))) and fractional and len(first) > 1:
         start += 1  # The column numbers that pandas writes.
-    width = max(i for i, cell in enumerate(rows[min(start, len(rows) - 1)][1]) if cell) + 1
     named = [row for _, row in rows[:start] if len(row) >= width and row[width - 1]]
+    named = [row for row in named if _is_text(row)] or named
     # Of two such rows the second gives units, unless there is one column and the first is a title.
     return (named[-1 if width == 1 else -min(2, len(named))] if named else None), rows[start:]
 
@@ -118,7 +114,7 @@ def _decimal_sign(rows: list[Row], separator: str) -> str:
 
 
 def parse_cells(text: str, decimal: str | None) -> Cells:
-    lines = text.splitlines()
+    lines = unicodedata.normalize("NFKC", text).splitlines()
     separator = _separator(lines, decimal)
     header, rows = _split_header(_split(lines, separator))
     if separator == "," and decimal is None and _one_column_of_decimal_commas(header, rows, lines):

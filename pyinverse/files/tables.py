@@ -14,7 +14,7 @@ from .recording import Options, Recording
 _AXIS_NAME = re.compile(
     r"(t|n|#|no|nr|idx?|index|row|step|frame|samples?|sample (index|number|no)|date|datetime|time"
     r"|timestamp|time stamp|elapsed|sec(ond)?s?|ms|zeit|temps|tiempo|unnamed: 0)"
-    r"([ _]?[(\[].*[)\]]|[ _/]+(in )?(s|ms|us|µs|ns|sec|seconds|min|h))?",
+    r"([ _]?[(\[].*[)\]]|[ _/]+(in )?(s|ms|us|\u03bcs|ns|sec|seconds|min|h))?",
     re.IGNORECASE,
 )
 _SHORTEST_RAMP = 5
@@ -43,7 +43,7 @@ def _even_until(values: Array) -> int:
 def _axis_columns(
     cells: Cells, columns: list[int], names: list[str], choice: str | None
 ) -> list[int]:
-    """The columns that say when, or which row, and so are not signals."""
+    """The columns that say when, or which row, or hold only text, and so are not signals."""
     if choice is not None:
         chosen = [c for c in columns if choice.lower() in (names[c].lower(), str(c + 1))]
         if not chosen and choice.lower() != "none":
@@ -56,7 +56,7 @@ def _axis_columns(
             column == next(c for c in columns if c not in found),
         )
         if not any(is_number(row[column]) for _, row in cells.rows if column < len(row)):
-            found += [column] if named or leading else []
+            found += [column]
             continue
         if len(columns) == 1 or not (named or leading):
             continue
@@ -101,7 +101,7 @@ def read_table(path: Path, options: Options) -> Recording:
     for column in axes if options.time_column is None else ():
         label = repr(names[column]) if names[column] else column + 1
         warnings.warn(
-            f"Column {label} of {path.name} is time or an index, not a signal.", stacklevel=1
+            f"Column {label} of {path.name} is time, an index or text, not a signal.", stacklevel=1
         )
     values = np.stack([_numbers(cells, column) for column in signals], axis=1)
     details = {

@@ -98,7 +98,7 @@ def cholesky(a: ArrayLike) -> Cholesky:
     matrices, batch, n = as_square(a, "a")
     count, dtype = math.prod(batch), working_dtype(matrices)
     status = np.zeros(count, np.int8, like=matrices)
-    small = n <= (_SMALL_ORDER if count >= 4 else _SMALL_ORDER // 4)
+    small = n <= (_SMALL_ORDER if count >= 4 else 3 * _SMALL_ORDER // 4)
     factor = (_factor_small if small else _factor_large)(matrices, status, dtype)
     require_factored(status, matrices, "a", batch)
     return (_InterleavedCholesky if small else Cholesky)(factor, batch, n, a)

@@ -28,6 +28,7 @@ from .window import SlidingSum
 if TYPE_CHECKING:
     from .toeplitz import Toeplitz
 
+_SMALL_ORDER = 160  # Up to here, a dense factor is the cheapest.
 _RECURSION_LIMIT = 1 << 18
 _REFINEMENTS = 12
 _EPS = float(np.finfo(np.float64).eps)
@@ -108,7 +109,7 @@ class ToeplitzInverse:
         """From the cheapest to the surest."""
         n = len(self._matrix.column)
         routes = [by_leading_block, by_iteration] if n > RECURSION_FIRST else []
-        routes += [by_recursion] if n <= _RECURSION_LIMIT else []
+        routes += [by_recursion] if _SMALL_ORDER < n <= _RECURSION_LIMIT else []
         for route in routes:
             try:
                 with np.errstate(all="ignore"):

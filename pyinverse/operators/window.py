@@ -1,12 +1,16 @@
 """The one sliding sum behind convolutions, Toeplitz products and their adjoints."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array, Cache, RowFunction, Shape
+from ..arrays import Array, Cache, Constant, RowFunction, Shape
 from ..backends import Correlation, backend_for
 from ..backends.contract import ZERO, Extent
+from .simple import multiply_rows
+
+_MANY_SIGNALS = 64
 
 
 def _on_three_axes(values: Sequence[int], fill: int) -> Extent:
@@ -35,11 +39,33 @@ class SlidingSum:
         self._plans = Cache()
 
     def __call__(self, x: Array, out: Array, members: Array | None) -> bool:
+        if len(x) >= _MANY_SIGNALS and self._is_short(x):
+            matrix = self._plans.get_or_make("matrix", self._matrix)
+            return multiply_rows(x, matrix.like(x), out)
         key = backend_for(x), x.dtype
         plan: RowFunction | None = self._plans.get(key)
         if plan is None:
             plan = self._plans[key] = self._plan(x)
         return plan(x, out, members)
+
+    def _is_short(self, x: Array) -> bool:
+        """Whether starting each row of each signal would cost more than a matrix product."""
+        n, m, rows = (
+            math.prod(self.in_shape),
+            math.prod(self.out_shape),
+            math.prod(self.in_shape[:-1]),
+        )
+        budget = (1200 * rows + m * min(self.taps.size, 60) / 2) * 8 / x.itemsize
+        return self.method == "auto" and len(self.taps) == 1 and n * m <= min(budget, 10_000)
+
+    def _matrix(self) -> Constant:
+        n = math.prod(self.in_shape)
+        exact = SlidingSum(
+            self.taps, self.in_shape, self.out_shape, self.offset, self.boundary, "direct"
+        )
+        images = np.empty((n, *self.out_shape))
+        exact(np.eye(n).reshape(n, *self.in_shape), images, None)
+        return Constant(images.reshape(n, -1))
 
     def transposed(self, first: Shape, lengths: Shape, boundary: int = ZERO) -> "SlidingSum":
         """The transpose of the sum over the continued signal, at `lengths` places from `first`."""

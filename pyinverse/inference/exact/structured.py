@@ -35,8 +35,11 @@ class StructuredSolver(ABC):
         return StationaryModel.of(self.A, self.prior.cov, self.noise)
 
     @abstractmethod
-    def estimate(self, y: Array, rough: bool = False) -> Array:
-        """``Sx Aᵀ Cy⁻¹ y``. A `rough` one is good enough for a variance."""
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        """``Sx Aᵀ Cy⁻¹ y``. A `rough` one is good enough for a variance.
+
+        `rounding` is y's relative precision, past which nothing is fitted.
+        """
 
     def _iterate(self, apply: RowMap, b: Array, precondition: RowMap | None, rtol: float) -> Array:
         result = conjugate_gradients(apply, b, precondition, b.ndim - 1, rtol, _MOST_ITERATIONS)
@@ -51,13 +54,14 @@ class StructuredSolver(ABC):
 
     def mean(self, y: Array) -> Array:
         x = np.empty((len(y), *self.A.in_shape), y.dtype, like=y)
+        rounding = float(np.finfo(y.dtype).eps)
         for part in row_slices(y, sum(self.A.shape) // 2):
             rows = contiguous(y[part], np.float64)
             if self.prior.mean.any():
                 mean = to_device_of(self.prior.mean_of(self.A.in_shape), rows)
-                x[part] = self.estimate(rows - self.A(mean)) + mean
+                x[part] = self.estimate(rows - self.A(mean), rounding=rounding) + mean
             else:
-                x[part] = self.estimate(rows)
+                x[part] = self.estimate(rows, rounding=rounding)
         return x
 
     def errors(self, seeds: list[list[int]], like: Array, rough: bool = False) -> Array:
@@ -89,10 +93,12 @@ class _ObservationSolver(StructuredSolver):
     """Solves with ``Cy = A Sx Aᵀ + Se``, which needs the inverse of neither covariance."""
 
     @abstractmethod
-    def _solve(self, y: Array, rough: bool) -> Array: ...
+    def _solve(self, y: Array, rough: bool, rounding: float) -> Array: ...
 
-    def estimate(self, y: Array, rough: bool = False) -> Array:
-        return self.prior.cov.multiplier(self.A.in_shape)(self.A.adjoint(self._solve(y, rough)))
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        return self.prior.cov.multiplier(self.A.in_shape)(
+            self.A.adjoint(self._solve(y, rough, rounding))
+        )
 
 
 class ToeplitzSolver(_ObservationSolver):
@@ -105,7 +111,7 @@ class ToeplitzSolver(_ObservationSolver):
         half = lags[len(lags) // 2 :][:m]
         return Toeplitz(np.pad(half, (0, m - len(half))))
 
-    def _solve(self, y: Array, rough: bool) -> Array:
+    def _solve(self, y: Array, rough: bool, rounding: float) -> Array:
         return self._matrix.solve(y)
 
 
@@ -129,14 +135,14 @@ class IterativeSolver(_ObservationSolver):
     def _precondition(self) -> RowMap | None:
         return None if self.stationary is None else self.stationary.preconditioner()
 
-    def _solve(self, y: Array, rough: bool) -> Array:
+    def _solve(self, y: Array, rough: bool, rounding: float) -> Array:
         # The residual passes through the Wiener filter, so it need only be small beside the noise.
         noise = float(np.sqrt(np.mean(self.noise.std**2)))
         size = float(np.sqrt((y * y).reshape(len(y), -1).mean(axis=1).max()))
         rtol = min(
             max((0.03 if rough else 3e-3) * noise / (size or 1), 1e-10), 1e-3 if rough else 1e-4
         )
-        return self._iterate(self._multiply, y, self._precondition, rtol)
+        return self._iterate(self._multiply, y, self._precondition, max(rtol, rounding))
 
 
 class _SignalSolver(StructuredSolver):
@@ -159,7 +165,7 @@ class WholeResponseSolver(_SignalSolver):
         assert self.stationary is not None
         return self.stationary.signal_preconditioner()
 
-    def estimate(self, y: Array, rough: bool = False) -> Array:
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
         rtol = 1e-5 if rough else 1e-8
         return self._iterate(self._precision, self._pull(y), self._precondition, rtol)
 
@@ -184,7 +190,7 @@ class BandedSolver(_SignalSolver):
             bands[phase::period] = teeth[: count * period].reshape(count, period)[:, : reach + 1]
         return cholesky_banded(bands.T)
 
-    def estimate(self, y: Array, rough: bool = False) -> Array:
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
         return self._cache.get_or_make(str(y.device), lambda: self._factor(y)).solve(self._pull(y))
 
 

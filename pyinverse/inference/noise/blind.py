@@ -83,7 +83,9 @@ class _Bins:
     fixed: tuple[float, float] | None = None  # The slope and corner, where the gain includes them.
 
     def block_summary(self, y: Array, first: int) -> list[Array]:
-        return [self.summary(y)]
+        """No power is known below the rounding of the data's type."""
+        mean_square = to_host((y.reshape(len(y), -1).astype(np.float64) ** 2).mean(axis=1))
+        return [self.summary(y) + (np.finfo(y.dtype).eps * 1e-2) ** 2 * mean_square[:, None]]
 
     def model(self, parameters: Array) -> tuple[Array, Array]:
         level, slope, corner, noise = parameters.T[..., None]
@@ -146,7 +148,7 @@ def _fit_groups(
     bins: _Bins, powers: Array, counts: Array, levels: Array | None
 ) -> tuple[Array, Array]:
     """Each row's parameters and log likelihood. Fits are in units of the row's own power."""
-    size = np.maximum(powers @ bins.weights / bins.weights.sum(), 1e-280)
+    size = np.maximum(powers @ bins.weights / bins.weights.sum(), 1e-100)
     units, gain = np.log(size), float(np.log(bins.gain.max() or 1))
     lowest = float(np.log(bins.symbol.min() / 4))
     low = np.array([-60 - gain, 0, lowest, math.log(_QUIETEST)])
