@@ -1,7 +1,6 @@
 """Each peer runs the same steps, compiled, and keeps running moments as we do."""
 
 import functools
-import itertools
 
 import arviz
 import blackjax
@@ -13,6 +12,8 @@ import torch
 
 import pyinverse as pi
 from pyinverse.experiments import bayes, datasets
+
+from chains import jax_chain, network_step, random_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
 
@@ -117,68 +118,12 @@ def test_effective_samples(race, peer, rng):
     race(ours, {f"BlackJAX {peer}": run}, 20 if peer == "MALA" else 3, check=check, work=effective)
 
 
-def network_step(library, network, pull, A, h, rule):
-    """One step of all chains, for `library`'s arrays."""
-    (weights, biases), tanh = network, library.tanh
-
-    def score(x):
-        hidden = tanh((x @ weights[0] + biases[0]).clip(0) @ weights[1] + biases[1])
-        return ((hidden @ weights[2] + biases[2]).clip(0) @ weights[3] + biases[3] - x) / 0.01**2
-
-    def step(x, s, normals, uniforms):
-        g = pull(x @ A.T) @ A + s
-        new = x + h * h / 2 * g + h * normals
-        new_s = score(new)
-        new_g = pull(new @ A.T) @ A + (s if rule == "paper" else new_s)
-        ratio = h * h / 8 * (g * g - new_g * new_g).sum(1)
-        if rule == "simpson":
-            ratio = ratio + 2 / 3 * ((score((x + new) / 2) - (s + new_s) / 2) * (new - x)).sum(1)
-        accepted = (library.log(uniforms) < ratio)[:, None]
-        return library.where(accepted, new, x), library.where(accepted, new_s, s)
-
-    return score, step
-
-
-def jax_chain(network, A, Y, h, rule, steps):
-    parts = [
-        [jnp.asarray(p, Y.dtype) for p in group] for group in (network.weights, network.biases)
-    ]
-    a = jnp.asarray(A.to_dense(), Y.dtype)
-
-    @jax.jit
-    def run(key, x, variances, parts=parts):
-        score, step = network_step(jnp, parts, lambda image: (Y - image) / variances, a, h, rule)
-
-        def body(carry, inputs):
-            first, second = jax.random.split(inputs[0])
-            draws = (
-                jax.random.normal(first, x.shape, x.dtype),
-                jax.random.uniform(second, x.shape[:1], x.dtype),
-            )
-            new, s = step(*carry[:2], *draws)
-            return (
-                new,
-                s,
-                carry[2] + inputs[1] * new,
-                carry[3] + inputs[1] * (Y - new @ a.T) ** 2,
-            ), None
-
-        weights = ((jnp.arange(steps) >= steps // 5) / (steps - steps // 5)).astype(x.dtype)
-        return jax.lax.scan(
-            body, (x, score(x), 0 * x, 0 * Y), (jax.random.split(key, steps), weights)
-        )[0]
-
-    return functools.partial(run, parts=parts)
-
-
 @pytest.mark.parametrize(
     ("width", "chains", "steps"),
     [(64, 250, 1000), (500, 25, 300), (500, 250, 100), (2000, 25, 40), (2000, 250, 20)],
 )
 def test_network_steps(race, width, chains, steps, dtype, rng):
-    widths, pairs = [10, width, width, width, 10], datasets.timeseries(chains, 0)
-    weights = [0.3 * rng.normal(size=s) / s[0] ** 0.5 for s in itertools.pairwise(widths)]
-    network = pi.DAE(weights, [np.zeros(w) for w in widths[1:]], ("relu", "tanh", "relu"), 0.01)
+    network, pairs = random_network(width), datasets.timeseries(chains, 0)
     Y, noise, start = (
         pairs.Y.astype(dtype),
         datasets.timeseries_noise(),
@@ -216,7 +161,7 @@ def test_network_steps(race, width, chains, steps, dtype, rng):
         race(ours, peers, 5, check=check)
         return
     # As many multiply-adds as the network takes, in one large product.
-    rows = 2 * steps * chains * sum(w.size for w in weights) // 2000**2
+    rows = 2 * steps * chains * sum(w.size for w in network.weights) // 2000**2
     left, right = np.ones((rows, 2000), dtype), np.ones((2000, 2000), dtype)
     product = np.empty_like(left)
     race(ours, peers, 2, lambda: np.matmul(left, right, out=product), 1 / 0.85, check=check)

@@ -10,7 +10,6 @@ import warnings
 
 import numpy as np
 import pytest
-from test_large_problems import structures
 from test_linalg import definite
 from test_operators import REGISTRY
 from test_sampler import random_network
@@ -21,6 +20,7 @@ from pyinverse.backends.random import philox_normals
 
 import fake_cupy
 from oracles import assert_close
+from structures import structures
 
 kernels = pytest.importorskip("_pyinverse_cuda", reason="built without nvcc")
 REAL = pi.backend_info().cuda

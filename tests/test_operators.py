@@ -1,10 +1,10 @@
 """Every operator, on every back end, instruction set and type, against a dense matrix."""
 
+import importlib.util
 import itertools
 import pickle
 
 import numpy as np
-import pylops
 import pytest
 import scipy.linalg
 import scipy.sparse
@@ -62,8 +62,9 @@ def others(rng):
     yield "mask", pi.Mask(keep), selection
     yield "sparse", pi.as_operator(scipy.sparse.coo_array(a)), a
     yield "scipy", pi.as_operator(scipy.sparse.linalg.aslinearoperator(a)), a
-    derivative = pylops.FirstDerivative((3, 4), axis=1)
-    yield "pylops", pi.as_operator(derivative), derivative.todense()
+    if importlib.util.find_spec("pylops"):
+        derivative = importlib.import_module("pylops").FirstDerivative((3, 4), axis=1)
+        yield "pylops", pi.as_operator(derivative), derivative.todense()
     blur = pi.Convolution(d, (3, 4), "same")
     dense_blur = convolution_matrix(d, (3, 4), "same")
     yield "product", pi.Mask(keep) @ blur @ pi.Diagonal(d), selection @ dense_blur * d.ravel()

@@ -55,8 +55,7 @@ class SlidingSum:
             math.prod(self.out_shape),
             math.prod(self.in_shape[:-1]),
         )
-        budget = (1200 * rows + m * min(self.taps.size, 60) / 2) * 8 / x.itemsize
-        return self.method == "auto" and len(self.taps) == 1 and n * m <= min(budget, 10_000)
+        return self.method == "auto" and len(self.taps) == 1 and n * m <= min(1200 * rows, 10_000)
 
     def _matrix(self) -> Constant:
         n = math.prod(self.in_shape)
