@@ -122,6 +122,7 @@ def test_tables_as_people_save_them(name, tmp_path):
         ("µ\n1\n".encode("latin-1"), "not UTF-8"),
         (b"a,b\nn/a,2.5\n1.5,1\n1,1\n", "line 2, column 1 holds 'n/a'"),
         (b"#DIV/0!\n1.5\n1\n", "line 1, column 1"),
+        (b'a\n1.5\n""\n2\n', "line 3, column 1 holds nothing"),
         (b"a,b\n", "no row of numbers"),
     ],
 )
@@ -194,3 +195,11 @@ def test_errors_are_one_line_and_change_nothing(run, tmp_path):
         assert message in said
         assert said.count("\n") == 1
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_column_of_taps_blurs_vertically(run):
+    picture = skimage.data.camera()[:60, 200:250].astype(np.float32)
+    tifffile.imwrite("y.tif", picture)
+    np.savetxt("k.csv", KERNEL)
+    run("deconvolve y.tif -k k.csv -o x.tif")
+    assert_close(tifffile.imread("x.tif"), pi.deconvolve(picture, KERNEL[:, None]).x, 1e-4)

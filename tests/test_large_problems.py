@@ -218,3 +218,32 @@ def test_speech_in_a_room_under_wind(data):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         pi.deconvolve(**{"Y": np.sin(np.arange(100)), "kernel": BUMP} | options)
+
+
+def test_a_prior_and_bounds_of_the_windows_own_size(rng):
+    X, A = AR.sample(30, 500, rng), pi.Convolution(BUMP, 30, "same")
+    Y, prior = A(X[:5]) + WHITE.sample(30, 5, rng), pi.GaussianPrior.fit(X)
+    assert_close(pi.deconvolve(Y, BUMP, prior, WHITE).x, pi.reconstruct(A, Y, prior, WHITE).x)
+    floor = np.linspace(-1, 1, 30)
+    assert (pi.deconvolve(Y, BUMP, bounds=(floor, None)).x >= floor).all()
+
+
+@pytest.mark.parametrize("shared_gaps", [True, False])
+def test_known_group_noises_under_gaps(rng, shared_gaps):
+    members = [pi.AutoregressiveCov([0.8]), pi.DiagonalCov(std=np.linspace(1, 2, 40))]
+    noise, Y = pi.GroupedCov(members, np.array([1, 0])), rng.normal(size=(2, 40))
+    keep = np.broadcast_to(rng.random(40 if shared_gaps else (2, 40)) < 0.7, (2, 40))
+    result = pi.deconvolve(Y, BUMP, AR, noise, mask=keep, mode="valid")
+    assert result.noise is noise
+    for y, x, own, cov in zip(Y, result.x, keep, members[::-1], strict=True):
+        a, S = pi.Convolution(BUMP, 48, "valid").to_dense()[own], AR.to_dense(48)
+        Cy = a @ S @ a.T + cov.to_dense(40)[own][:, own]
+        assert_close(x, S @ a.T @ np.linalg.solve(Cy, y[own]), 1e-9)
+
+
+def test_a_known_noise_with_unused_groups_is_reported_as_given(rng):
+    noise = pi.GroupedCov(np.array([1, 2, 3.0]), np.array([2, 0]))
+    Y = AR.sample(2000, 2, rng)
+    result = pi.reconstruct(pi.Identity(2000), Y, noise=noise)
+    assert result.noise is noise
+    assert_close(result.x[0], pi.reconstruct(pi.Identity(2000), Y[0], noise=noise[2]).x, 1e-6)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.ndimage
 import scipy.stats
 
 import pyinverse as pi
@@ -105,3 +106,11 @@ def test_patchwise_sees_whole_patches(rng):
 def test_bad_arguments(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_an_image_denoiser_does_not_blend_signals(rng):
+    x = rng.normal(size=(5, 30))
+    smoother = pi.DenoiserPrior(lambda v, sigma: scipy.ndimage.gaussian_filter(v, 1), 0.1)
+    assert_close(smoother.denoise(x), scipy.ndimage.gaussian_filter1d(x, 1))
+    patches = pi.GaussianPrior.fit(x.reshape(-1, 2, 3), ndim=2)
+    assert pi.Patchwise(patches).patch == (2, 3)

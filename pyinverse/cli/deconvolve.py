@@ -115,6 +115,8 @@ def _run(options: Options) -> None:
     recording, kernel = options.input.read(options), options.kernel.read(options, main=False)
     require_same_rate(recording, kernel, "The kernel")
     values, taps = recording.values, kernel_of(kernel)
+    if recording.kind == "image" and taps.ndim == 1 and kernel.details.get("row") is False:
+        taps = taps[:, None]  # A column of taps is a vertical blur.
     by_channel = taps.ndim == 2 and "audio" in (kernel.kind, recording.kind)
     if by_channel and taps.shape[1:] != values.shape[1:]:
         raise ValueError(

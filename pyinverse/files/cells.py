@@ -33,7 +33,11 @@ class Cells:
 def _split(lines: list[str], separator: str) -> list[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = ((reader.line_num, [cell.strip().replace("−", "-") for cell in row]) for row in reader)
-    return [(line, row) for line, row in rows if any(row) and not re.match(r"#($|[ #a-z])", row[0])]
+    return [
+        (line, row)
+        for line, row in rows
+        if (any(row) or lines[line - 1] == '""') and not re.match(r"#($|[ #a-z])", row[0])
+    ]
 
 
 def _separator(lines: list[str], decimal: str | None) -> str:
@@ -51,11 +55,11 @@ def _separator(lines: list[str], decimal: str | None) -> str:
 
 def _is_text(row: list[str]) -> bool:
     """A damaged value, such as n/a, does not make a row of data a header."""
-    return not any(is_number(cell) or _DAMAGED.fullmatch(cell) for cell in row)
+    return any(row) and not any(is_number(cell) or _DAMAGED.fullmatch(cell) for cell in row)
 
 
 def _width(row: list[str]) -> int:
-    return max(i for i, cell in enumerate(row) if cell) + 1
+    return max((i for i, cell in enumerate(row) if cell), default=0) + 1
 
 
 def _split_header(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:

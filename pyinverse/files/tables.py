@@ -103,12 +103,19 @@ def read_table(path: Path, options: Options) -> Recording:
         warnings.warn(
             f"Column {label} of {path.name} is time, an index or text, not a signal.", stacklevel=1
         )
+    (first, _), (last, _) = cells.rows[0], cells.rows[-1]
+    if not axes and last - first >= len(cells.rows):
+        warnings.warn(
+            f"Empty rows within {path.name} were skipped. Write nan for a missing sample.",
+            stacklevel=1,
+        )
     values = np.stack([_numbers(cells, column) for column in signals], axis=1)
     details = {
         "names": cells.header and [names[column] for column in axes + signals],
         "axes": [[(row + [""] * column)[column] for _, row in cells.rows] for column in axes],
         "separator": cells.separator,
         "decimal": cells.decimal,
+        "row": len(values) == 1,
     }
     # A lone row of numbers is one signal.
     return Recording(values.ravel() if 1 in values.shape else values, "table", details)

@@ -10,7 +10,7 @@ from ..arrays import Array, as_array, require_integer, require_positive, to_devi
 from ..covariances import GroupedCov, group_rows
 from ..linalg.errors import warn_unconverged
 from ..operators.structure import blur_of
-from ..priors import GaussianPrior, Prior, TotalVariation
+from ..priors import GaussianPrior, MixturePrior, Prior, TotalVariation
 from ..priors.total_variation import rms_difference, shrink_differences
 from ..progress import Callback, Progress
 from .baselines import dmsp
@@ -55,7 +55,8 @@ def admm(
     if tol is None:
         tol = 3e-4 if model is None or isinstance(model, GaussianPrior | TotalVariation) else 1e-3
     limits, tol = _checked_bounds(bounds, problem), require_positive(tol, "tol")
-    known, pilot = _noise_and_pilot(problem, model, problem.noise(noise), groups, rng)
+    given = problem.noise(noise)
+    known, pilot = _noise_and_pilot(problem, model, given, groups, rng)
     given_start = None if start is None else problem.start(start)
 
     def solve(y: Array, first: int, earlier: None) -> tuple[Array, int, float]:
@@ -86,7 +87,7 @@ def admm(
         )
     return Result(
         x,
-        known.public(),
+        (known if isinstance(given, str) else given).public(),
         "admm",
         bool(change <= tol),
         {"iterations": int(taken), "change": float(change)},
@@ -113,7 +114,7 @@ def _noise_and_pilot(
     problem: Problem, prior: Prior | None, noise: GroupedCov | str, groups: Any, rng: Any
 ) -> tuple[GroupedCov, Posterior | None]:
     """The noise, and a Gaussian posterior to start from where one is at hand."""
-    if isinstance(prior, GaussianPrior):
+    if isinstance(prior, GaussianPrior | MixturePrior):
         fit = estimate_noise(problem, prior, noise, groups) if isinstance(noise, str) else None
         known = fit.noise if fit else noise
         if isinstance(known, GroupedCov):
@@ -121,7 +122,8 @@ def _noise_and_pilot(
     needs_fit = prior is None or (
         isinstance(prior, TotalVariation) and (prior.weight is None or isinstance(noise, str))
     )
-    if needs_fit or (not problem.is_small and blur_of(problem.A) is not None):
+    white = not isinstance(noise, str) or noise in ("auto", "isotropic")
+    if needs_fit or (white and not problem.is_small and blur_of(problem.A) is not None):
         blind = fit_blind(problem, noise, groups)
         return blind.noise, blind.posterior(problem)
     if isinstance(noise, str):

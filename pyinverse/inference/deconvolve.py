@@ -1,5 +1,6 @@
 """Deconvolution of recordings and images, as they come."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,9 +19,18 @@ from ..arrays import (
     returned_like,
     to_device_of,
 )
-from ..covariances import Covariance, DiagonalCov, GroupedCov, IsotropicCov, MaskedCov
+from ..covariances import (
+    Covariance,
+    DiagonalCov,
+    GroupedCov,
+    IsotropicCov,
+    MaskedCov,
+    as_covariance,
+)
 from ..operators import Convolution, Mask, Operator
 from ..operators.convolution import resolve_origin
+from ..priors import as_prior
+from .problem import known_noise
 from .reconstruct import reconstruct
 from .result import Result
 
@@ -65,6 +75,7 @@ def deconvolve(
         axes: Y's axes that the kernel's run along; by default its last. The others are the batch.
         mode: "same" takes Y as a window on a larger signal, and returns that window. "valid"
             returns all of the signal that reached it. "full" takes Y to hold the whole response.
+            Under a prior for signals of exactly Y's size, "same" takes them as zero outside.
         mask: True where a sample was observed; the others may be NaN. It has the shape of one
             signal, or of Y.
         options: Those of `reconstruct`: groups, bounds, criterion, rng, progress and callback.
@@ -83,32 +94,28 @@ def deconvolve(
     batch, grid = data.shape[: -taps.ndim], data.shape[-taps.ndim :]
     if isinstance(origin, str) and origin == "auto":
         origin = "causal" if _is_causal(taps) else "center"
-    A, window = _model(taps, grid, require_choice(mode, "mode", ("same", "valid", "full")), origin)
-
+    require_choice(mode, "mode", ("same", "valid", "full"))
+    A, window = _model(taps, grid, mode, origin, prior)
+    if isinstance(options.get("bounds"), tuple | list):
+        options["bounds"] = tuple(
+            _widened(limit, A.in_shape, window) for limit in options["bounds"]
+        )
     if keep is None:
         results = [reconstruct(A, data, prior, noise, **options)]
     else:
-        keep = np.moveaxis(keep, signal_axes, last)
-        masks = keep.reshape(-1, *grid)
-        if (masks == masks[0]).all():
-            results = [_with_gaps(A, data, masks[0], prior, noise, options)]
-        else:
-            options = options | {"groups": None}
-            results = [
-                _with_gaps(A, data[i], keep[i], prior, noise, options) for i in np.ndindex(batch)
-            ]
+        results = _with_masks(A, data, np.moveaxis(keep, signal_axes, last), prior, noise, options)
 
     layout = _Layout(window, signal_axes, returned_like(observed[:0].copy(), Y))
     result = replace(results[0], x=layout.restore(_joined([r.x for r in results], batch)))
     result.diagnostics["origin"] = origin
     if result.std_source is not None:
         result.std_source = partial(layout.std_of, results, batch)
-    noises = [_unmasked(r.noise) for r in results]
     if len(results) > 1:
         result.converged, result.posterior = all(r.converged for r in results), None
-    result.noise = (
-        noises[0] if len(results) == 1 else GroupedCov(noises, np.arange(len(results)), taps.ndim)
-    )
+    if isinstance(noise, Covariance | GroupedCov):
+        result.noise = noise
+    elif len(results) > 1:
+        result.noise = GroupedCov([r.noise for r in results], np.arange(len(results)), taps.ndim)
     return result
 
 
@@ -153,38 +160,92 @@ def _is_causal(taps: Array) -> bool:
     ) < _CAUSAL_CENTROID * (len(taps) - 1)
 
 
+def _is_for(prior: Any, shape: tuple[int, ...]) -> bool:
+    try:
+        as_prior(prior).require_fit(shape)
+    except ValueError:
+        return False
+    return True
+
+
 def _model(
-    taps: Array, grid: tuple[int, ...], mode: str, origin: Any
+    taps: Array, grid: tuple[int, ...], mode: str, origin: Any, prior: Any
 ) -> tuple[Convolution, tuple[slice, ...]]:
     """The operator, and the part of its input to return."""
     spare, at = np.subtract(taps.shape, 1), resolve_origin(origin, taps.shape)
-    if mode == "full" and (spare >= grid).any():
-        raise ValueError(f"A full convolution is at least as long as its kernel, but Y is {grid}.")
-    A = (
-        Convolution(taps, grid - spare, "full")
-        if mode == "full"
-        else Convolution(taps, grid + spare, "valid")
-    )
-    if mode != "same":
-        return A, (slice(None),) * len(grid)
-    return A, tuple(
-        slice(start, start + n) for start, n in zip((spare - at).tolist(), grid, strict=True)
-    )
+    whole = (slice(None),) * len(grid)
+    if mode == "full":
+        if (spare >= grid).any():
+            raise ValueError(f"A full convolution is at least as long as its kernel; Y is {grid}.")
+        return Convolution(taps, grid - spare, "full"), whole
+    A = Convolution(taps, grid + spare, "valid")
+    if mode == "valid":
+        return A, whole
+    # A prior for signals of Y's own size says that there is nothing beyond them.
+    if prior is not None and not _is_for(prior, A.in_shape) and _is_for(prior, grid):
+        return Convolution(taps, grid, "same", origin=at), whole
+    starts = (spare - at).tolist()
+    return A, tuple(slice(start, start + n) for start, n in zip(starts, grid, strict=True))
+
+
+def _widened(limit: Any, shape: tuple[int, ...], window: tuple[slice, ...]) -> Any:
+    """A bound on the window, continued over the rest of the signal."""
+    spans = [range(n)[part] for n, part in zip(shape, window, strict=True)]
+    if np.shape(limit) != tuple(map(len, spans)):
+        return limit
+    widths = [(span.start, n - span.stop) for span, n in zip(spans, shape, strict=True)]
+    return np.pad(to_host(as_array(limit, "bounds")), widths, "edge")
+
+
+def _with_masks(
+    A: Operator, data: Array, keep: Array, prior: Any, noise: Any, options: dict[str, Any]
+) -> list[Result]:
+    """One result if all signals have the same gaps, and otherwise one for each."""
+    masks = keep.reshape(-1, *A.out_shape)
+    if (masks == masks[0]).all():
+        return [_with_gaps(A, data, masks[0], prior, noise, options)]
+    groups = options.get("groups")
+    if isinstance(noise, str) and not (
+        groups is None or (isinstance(groups, str) and groups == "each")
+    ):
+        raise ValueError("Signals with different gaps each get their own noise. Leave groups out.")
+    known = None if isinstance(noise, str) else known_noise(noise, A.out_shape, len(masks))
+    return [
+        _with_gaps(
+            A, y, own, prior, known[known.labels[i]] if known else noise, options | {"groups": None}
+        )
+        for i, (y, own) in enumerate(zip(data.reshape(masks.shape), masks, strict=True))
+    ]
 
 
 def _with_gaps(
-    A: Operator, data: Array, keep: Array, prior: Any, noise: Any, options: Any
+    A: Operator, data: Array, keep: Array, prior: Any, noise: Any, options: dict[str, Any]
 ) -> Result:
     if keep.all():
         return reconstruct(A, data, prior, noise, **options)
     mask = Mask(keep)
-    if isinstance(noise, DiagonalCov):
-        noise.signal_ndim(keep.shape)
-        noise = DiagonalCov(std=mask(np.broadcast_to(noise.std, keep.shape)))
-    elif isinstance(noise, Covariance) and not isinstance(noise, IsotropicCov):
-        noise = MaskedCov(noise, mask)
-    return reconstruct(mask @ A, mask(data), prior, noise, **options)
+    if not isinstance(noise, str):
+        noise = _each_member(noise, partial(_masked, mask), 1)
+    result = reconstruct(mask @ A, mask(data), prior, noise, **options)
+    result.noise = _each_member(result.noise, partial(_unmasked, mask), keep.ndim)
+    return result
 
 
-def _unmasked(noise: Any) -> Any:
-    return noise.whole if isinstance(noise, MaskedCov) else noise
+def _each_member(noise: Any, change: Callable[[Covariance], Covariance], ndim: int) -> Any:
+    if not isinstance(noise, GroupedCov):
+        return change(as_covariance(noise, "noise"))
+    return GroupedCov([change(noise[group]) for group in range(len(noise))], noise.labels, ndim)
+
+
+def _masked(mask: Mask, cov: Covariance) -> Covariance:
+    cov.signal_ndim(mask.in_shape)
+    if isinstance(cov, DiagonalCov):
+        return DiagonalCov(std=mask(np.broadcast_to(cov.std, mask.in_shape)))
+    return cov if isinstance(cov, IsotropicCov) else MaskedCov(cov, mask)
+
+
+def _unmasked(mask: Mask, cov: Covariance) -> Covariance:
+    """Gaps have no level of their own, so they take the mean one."""
+    if isinstance(cov, DiagonalCov):
+        return DiagonalCov(var=np.where(mask.keep, mask.adjoint(cov.var), cov.var.mean()))
+    return cov.whole if isinstance(cov, MaskedCov) else cov

@@ -78,6 +78,8 @@ def mala(
     problem = Problem.of(A, Y)
     model, known = problem.prior(prior), problem.known(noise)
     steps = require_integer(steps, "steps")
+    earlier = resume.state if isinstance(resume, Result) else resume
+    keep_draws = keep_draws or getattr(earlier, "draws", None) is not None
     if thin is None:
         thin = 1 if keep_draws or problem.A.shape[1] < 64 or steps < 100 else 4
     if require_integer(thin, "thin") > steps:
@@ -94,7 +96,7 @@ def mala(
         )
         state = _fresh_state(problem, model, known, rng, start, settings)
     else:
-        state = _resumed_state(problem, resume)
+        state = _resumed_state(problem, earlier)
     fixed = None if step_size is None else require_positive(step_size, "step_size")
     run = _Run(problem, state, steps, thin, keep_draws)
     settings = Settings(state.anchor.shape[1], state.rule, state.precondition, spread=state.spread)
@@ -132,8 +134,7 @@ def _fresh_state(
     )  # fmt: skip
 
 
-def _resumed_state(problem: Problem, resume: Any) -> SamplerState:
-    state = resume.state if isinstance(resume, Result) else resume
+def _resumed_state(problem: Problem, state: Any) -> SamplerState:
     if not isinstance(state, SamplerState):
         raise TypeError("resume must be a result of mala, or its state.")
     fits = state.anchor.shape[::2] == (problem.Y.count, problem.A.shape[1])

@@ -50,11 +50,13 @@ def reconstruct(
         )
     options: dict[str, Any] = {"out": out, "progress": progress, "callback": callback}
     exact = model is None or isinstance(model, GaussianPrior | MixturePrior)
+    white_or_known = not isinstance(given, str) or given in ("auto", "isotropic")
+    # Chains in so many dimensions take far longer than ADMM, and come out no better.
     large_denoiser = model is not None and not model.has_density and not problem.is_small
     if (
         bounds is not None
         or isinstance(model, TotalVariation)
-        or (large_denoiser and (noise in ("auto", "isotropic") if isinstance(given, str) else True))
+        or (large_denoiser and white_or_known)
     ):
         return admm(problem.A, Y, model, given, groups, rng, bounds=bounds, **options)
     if not exact:
@@ -71,7 +73,8 @@ def reconstruct(
             posterior, settled = Posterior(problem.A, model, fit.noise), fit.converged
         else:
             return agem(problem.A, Y, model, given, groups, rng, **options)
-        report.step(noise=posterior.noise.public())
+        found = (posterior.noise if isinstance(given, str) else given).public()
+        report.step(noise=found)
         if not settled:
             warn_unconverged(
                 "The noise estimate had not settled. Try a family with fewer parameters."
@@ -87,7 +90,7 @@ def reconstruct(
     converged = settled and posterior.converged
     return Result(
         x,
-        posterior.noise.public(),
+        found,
         posterior.method,
         converged,
         diagnostics,

@@ -49,6 +49,7 @@ def guide_for(
     """The prior's own guide or, for a bare denoiser of short signals, one made by exploring it."""
     if isinstance(prior, GaussianPrior):
         return prior
+    prior.require_score()
     A = problem.A
     if prior.guide or prior.has_density or not problem.is_small or A.shape[1] > _LARGEST_EXPLORED:
         return prior.guide

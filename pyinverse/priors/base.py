@@ -45,7 +45,11 @@ class Prior:
         """The log density, up to a constant, and its gradient."""
         raise TypeError(f"A {type(self).__name__} has no density.")
 
+    def require_score(self) -> None:
+        """Raises for a penalty that cannot be sampled."""
+
     def score_rows(self, x: Array) -> Array:
+        self.require_score()
         if self.has_density:
             return self.density_rows(x)[1]
         return (self.denoise_rows(x, self.sigma) - x) / self.sigma**2

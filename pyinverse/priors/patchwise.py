@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Shape, as_shape, require_integer, require_positive
 from .base import Prior, as_prior
+from .gaussian import GaussianPrior
 
 
 class Patchwise(Prior):
@@ -23,11 +24,14 @@ class Patchwise(Prior):
         self, prior: Any, shape: Any = None, shifts: int = 4, sigma: float | None = None
     ) -> None:
         self.prior, self.shifts = as_prior(prior), require_integer(shifts, "shifts")
-        if shape is None and self.prior.shape is None:
+        if shape is None:
+            gaussian = isinstance(self.prior, GaussianPrior) and self.prior.mean.shape
+            shape = gaussian or self.prior.shape
+        if shape is None:
             raise ValueError("This prior has no fixed size, so give the shape of a patch.")
         if sigma is None and not hasattr(self.prior, "sigma"):
             raise TypeError(f"A {type(prior).__name__} has no denoiser to apply to patches.")
-        self.patch = as_shape(self.prior.shape if shape is None else shape)
+        self.patch = as_shape(shape)
         self.prior.require_fit(self.patch)
         if sigma is None:
             # Where the level is ours to choose, twice the usual gains 1 dB on photographs.

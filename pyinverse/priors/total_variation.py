@@ -17,11 +17,8 @@ class TotalVariation(Prior):
     def __init__(self, weight: float | None = None) -> None:
         self.weight = None if weight is None else require_positive(weight, "weight")
 
-    def score_rows(self, x: Array) -> Array:
+    def require_score(self) -> None:
         raise TypeError("TotalVariation gives point estimates only. Use admm or deconvolve.")
-
-    def curvature(self) -> None:
-        self.score_rows(np.empty(0))
 
 
 def differences(x: Array) -> Array:

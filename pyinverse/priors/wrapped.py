@@ -36,7 +36,8 @@ class DenoiserPrior(Prior):
         fn: A function of a batch of signals. A torch module gets tensors of its own type and
             device, and images as (batch, channel, height, width).
         batched: False calls `fn` on one signal at a time, as scikit-image's denoisers need. By
-            default that is so for images, unless `fn` is a torch module.
+            default that is so for images, unless `fn` is a torch module, and for any `fn` that is
+            found to blend the signals of a batch.
         ndim: How many axes a signal has, for `denoise` and `score`.
     """
 
@@ -48,6 +49,7 @@ class DenoiserPrior(Prior):
         self.fn, self.sigma, self.batched = fn, require_positive(sigma, "sigma"), batched
         self.ndim = require_integer(ndim, "ndim")
         self._is_module = is_instance(fn, "torch.nn", "Module")
+        self._keeps_rows_apart: bool | None = None
 
     def _call_module(self, signals: Any, sigma: float) -> Any:
         parameter = next(self.fn.parameters(), signals)  # type: ignore[attr-defined]
@@ -55,12 +57,24 @@ class DenoiserPrior(Prior):
         images = given[:, None] if signals.ndim == 3 else given
         return self.fn(images, sigma).reshape(signals.shape).to(signals.device)
 
+    def _takes_batches(self, x: Array, sigma: float) -> bool:
+        """An image denoiser would take a batch of 1-D signals for a picture, and blend them."""
+        if self.batched is not None or x.ndim > 2:
+            return bool(self.batched)
+        if self._keeps_rows_apart is None:
+            firsts = [
+                _checked(self.fn(rows.copy(), sigma), rows, "fn")[0]
+                for rows in (np.concatenate([x[:1], x[:1] + side * sigma]) for side in (1, -1))
+            ]
+            self._keeps_rows_apart = not abs(firsts[0] - firsts[1]).max() > 1e-4 * sigma
+        return self._keeps_rows_apart
+
     def denoise_rows(self, x: Array, sigma: float) -> Array:
         if self._is_module:
             torch = sys.modules["torch"]
             with torch.no_grad():
                 return _checked(self._call_module(torch.from_dlpack(x.copy()), sigma), x, "fn")
-        if x.ndim <= 2 if self.batched is None else self.batched:
+        if self._takes_batches(x, sigma):
             return _checked(self.fn(x.copy(), sigma), x, "fn")
         return np.stack([_checked(self.fn(signal.copy(), sigma), signal, "fn") for signal in x])
 

@@ -153,6 +153,9 @@ def _fit_groups(
     lowest = float(np.log(bins.symbol.min() / 4))
     low = np.array([-60 - gain, 0, lowest, math.log(_QUIETEST)])
     high = np.array([30 - gain, 0 if bins.fixed else _STEEPEST, 3, 3])
+    low, high = np.tile(low, (len(size), 1)), np.tile(high, (len(size), 1))
+    if levels is not None:
+        low[:, _NOISE] = high[:, _NOISE] = np.log(np.maximum(levels / size, _QUIETEST))
     relative, fits = powers / size[:, None], []
     for slope in [0.0] if bins.fixed else [0.5, 2.0]:
         shape = bins.gain * (np.exp(lowest + 3) + bins.symbol) ** -slope
@@ -166,21 +169,7 @@ def _fit_groups(
             ),
             axis=1,
         )
-        if levels is None:
-            fits.append(
-                fit_powers(bins.model, start, relative, bins.weights, low, high, counts, _LEAN)
-            )
-            continue
-        fixed, rows = np.log(np.maximum(levels / size, _QUIETEST)), []
-        for row, noise in enumerate(fixed):
-            bounds = np.append(low[:_NOISE], noise), np.append(high[:_NOISE], noise)
-            rows.append(
-                fit_powers(
-                    bins.model, start[[row]], relative[[row]], bins.weights, *bounds, counts[[row]]
-                )
-            )
-        parameters, values = map(np.concatenate, zip(*rows, strict=True))
-        fits.append((parameters, values))
+        fits.append(fit_powers(bins.model, start, relative, bins.weights, low, high, counts, _LEAN))
     all_parameters, all_values = map(np.array, zip(*fits, strict=True))
     best = all_values.argmax(axis=0), np.arange(len(powers))
     parameters = all_parameters[best] + units[:, None] * [1, 0, 0, 1]
@@ -240,7 +229,7 @@ def fit_blind(
             "examples."
         )
     known = noise if isinstance(noise, GroupedCov) else None
-    groupings = [known.labels] if known and len(known) > 1 else problem.groupings(groups)
+    groupings = problem.groupings(known.labels if known and len(known) > 1 else groups)
     blur = blur_of(problem.A)
     if blur is not None and (
         problem.A.shape[0] < _SHORTEST_PERIODOGRAM or (blur.mask and problem.is_small)
@@ -248,7 +237,8 @@ def fit_blind(
         blur = None
     if blur is None and max(problem.A.shape) > 4096:
         raise ValueError(
-            "Without a prior, an operator this large must be a Convolution, perhaps masked."
+            "At this size a prior or a noise can be fitted only under a Convolution, perhaps "
+            "masked. Give a prior with all its settings, and a noise covariance."
         )
     choices = (
         [_spectral_bins(blur, known)]

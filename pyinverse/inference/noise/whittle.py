@@ -115,8 +115,9 @@ def fit_powers(
 
     Each row is the mean of `counts` periodograms. ``lean @ parameters`` is added as a log prior.
     """
+    lows, highs = np.broadcast_to(low, start.shape), np.broadcast_to(high, start.shape)
     counts = np.ones(len(start)) if counts is None else counts
-    leans = (np.zeros_like(low) if lean is None else lean) / counts[:, None]
+    leans = (np.zeros(start.shape[1]) if lean is None else lean) / counts[:, None]
 
     def likelihood(expected: Array, rows: Array) -> Array:
         return -(np.log(expected) + powers[rows] / expected) @ weights
@@ -127,7 +128,7 @@ def fit_powers(
         damping, (expected, slopes) = np.full(len(rows), 1e-2), model(parameters[rows])
         values[rows] = likelihood(expected, rows)
         for _ in range(150):
-            now = parameters[rows]
+            now, low, high = parameters[rows], lows[rows], highs[rows]
             gradient = (((powers[rows] / expected - 1) * weights)[:, None] @ slopes)[:, 0] + leans[
                 rows
             ]
@@ -135,7 +136,7 @@ def fit_powers(
             fisher = (slopes.mT * weights) @ slopes * free[:, None] * free[:, :, None]
             scale = np.diagonal(fisher, 0, 1, 2)
             fisher += (damping[:, None] * (scale + 1e-2 / counts[rows, None]))[:, None] * np.eye(
-                len(low)
+                start.shape[1]
             )
             move = np.linalg.solve(fisher, (gradient * free)[..., None])[..., 0]
             trial = np.clip(
