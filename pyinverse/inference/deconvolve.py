@@ -18,6 +18,7 @@ from ..arrays import (
     require_finite,
     returned_like,
     to_device_of,
+    to_host,
 )
 from ..covariances import (
     Covariance,
