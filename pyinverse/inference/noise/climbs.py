@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import Array, Shape
 from ...covariances import AutoregressiveCov, Covariance
 from ...linalg.semidefinite import symmetrized
-from .families import information_penalty, nearest, pseudo_observations
+from .families import information_penalty, nearest, parameter_count, pseudo_observations
 
 TOLERANCE = 1e-3  # Of a group's log likelihood: far less than its sampling error.
 _LOOK_AHEAD = 4
@@ -41,6 +41,8 @@ class StretchedEM(Climb):
         self.family, self.level, self.matrix = family, level, self.trial_matrix
         self.extra, self.target = pseudo_observations(family, self.m, count), self.matrix
         self.objective, self.stretch, self.stalls = -math.inf, 1.0, 0
+        # Chance alone adds half a unit of likelihood for each parameter.
+        self.negligible = TOLERANCE * max(1, parameter_count(family, self.m) / 20)
 
     def update(self, value: float, slope: Array, precision: Array) -> None:
         score = value - information_penalty(self.trial, self.m, self.count)
@@ -59,7 +61,7 @@ class StretchedEM(Climb):
             expected = self.count * self.matrix + self.matrix @ slope @ self.matrix
             prior = self.extra * self.level * np.eye(self.m)
             self.target = symmetrized(expected + prior) / (self.count + self.extra)
-            self.stalls = self.stalls + 1 if self.gain < TOLERANCE * max(1, self.m / 50) else 0
+            self.stalls = self.stalls + 1 if self.gain < self.negligible else 0
             self.stretch, self.done = 2 * self.stretch, self.stalls >= 4
         else:
             self.stretch, self.done = max(1.0, self.stretch / 8), self.stretch == 1
