@@ -40,6 +40,12 @@ def products_of_matrix(matrix: Array) -> Products:
     return products
 
 
+def raised_order(error_filter: Array, reflection: float) -> Array:
+    """The error filter of the next order."""
+    longer = np.append(error_filter, 0)
+    return longer + reflection * longer[::-1]
+
+
 def _lattice(products: Array) -> list[tuple[Array, float]]:
     """The error filter and its output's variance, for each order."""
     both_ways = (products + products[::-1, ::-1]) / 2
@@ -52,7 +58,7 @@ def _lattice(products: Array) -> list[tuple[Array, float]]:
             break
         reflection = -(forward @ block @ backward) / power
         reflection = min(max(reflection, -_LARGEST_REFLECTION), _LARGEST_REFLECTION)
-        fits.append((forward + reflection * backward, float(power * (1 - reflection**2))))
+        fits.append((raised_order(fits[-1][0], reflection), float(power * (1 - reflection**2))))
     return fits
 
 

@@ -13,6 +13,7 @@ from ..operators.toeplitz_columns import durbin
 from .autoregressive import AutoregressiveCov
 from .base import Covariance, RowMap
 from .independent import overall_mean
+from .lattice import raised_order
 from .spectra import (
     bohman_taper,
     circulant,
@@ -211,7 +212,6 @@ def _sample_in_turn(column: Array, count: int, rng: np.random.Generator) -> Arra
         draws[:, t] = math.sqrt(variance) * draws[:, t] - draws[:, :t] @ error_filter[:0:-1]
         if t + 1 < len(column):
             reflection = -(error_filter @ column[t + 1 : 0 : -1]) / variance
-            error_filter = np.append(error_filter, 0)
-            error_filter = error_filter + reflection * error_filter[::-1]
+            error_filter = raised_order(error_filter, reflection)
             variance *= 1 - reflection**2
     return draws

@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, as_array, require_integer, require_positive, to_device_of, to_host
 from ..covariances import GroupedCov, group_rows
 from ..linalg.errors import warn_unconverged
-from ..operators.structure import blur_of
 from ..priors import GaussianPrior, MixturePrior, Prior, TotalVariation
 from ..priors.total_variation import rms_difference, shrink_differences
 from ..progress import Callback, Progress
 from .baselines import dmsp
 from .exact import Posterior
 from .noise import estimate_noise, fit_blind
-from .problem import Problem
+from .problem import Problem, is_white_or_known
 from .result import Result
 from .splitting import Split, alternate
 from .starts import first_estimate, linear_pilot, mean_gain
@@ -122,8 +121,7 @@ def _noise_and_pilot(
     needs_fit = prior is None or (
         isinstance(prior, TotalVariation) and (prior.weight is None or isinstance(noise, str))
     )
-    white = not isinstance(noise, str) or noise in ("auto", "isotropic")
-    if needs_fit or (white and not problem.is_small and blur_of(problem.A) is not None):
+    if needs_fit or (is_white_or_known(noise) and problem.is_large_blur):
         blind = fit_blind(problem, noise, groups)
         return blind.noise, blind.posterior(problem)
     if isinstance(noise, str):

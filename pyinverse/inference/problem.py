@@ -20,6 +20,7 @@ from ..arrays import (
 )
 from ..covariances import GroupedCov, as_covariance
 from ..operators import Operator, single_operator
+from ..operators.structure import blur_of
 from ..priors import Prior, as_prior
 
 NOISE_FAMILIES = ("auto", "isotropic", "diagonal", "full", "autoregressive")
@@ -30,6 +31,11 @@ DENSE_SIZE = 1024
 
 def random_key(rng: Any) -> int:
     return int(as_generator(rng).integers(1 << 62))
+
+
+def is_white_or_known(noise: GroupedCov | str) -> bool:
+    """Whether this noise can be had without a prior to tell it from the signal."""
+    return not isinstance(noise, str) or noise in ("auto", "isotropic")
 
 
 def known_noise(noise: Any, shape: Shape, count: int | None) -> GroupedCov:
@@ -63,6 +69,10 @@ class Problem:
     @property
     def is_small(self) -> bool:
         return max(self.A.shape) <= DENSE_SIZE
+
+    @property
+    def is_large_blur(self) -> bool:
+        return not self.is_small and blur_of(self.A) is not None
 
     def prior(self, prior: Any) -> Prior:
         checked = as_prior(prior)

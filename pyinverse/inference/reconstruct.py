@@ -14,7 +14,7 @@ from .admm import admm
 from .agem import agem
 from .exact import Posterior
 from .noise import CRITERIA, estimate_noise, fit_blind
-from .problem import Problem
+from .problem import Problem, is_white_or_known
 from .result import Result
 
 
@@ -50,13 +50,12 @@ def reconstruct(
         )
     options: dict[str, Any] = {"out": out, "progress": progress, "callback": callback}
     exact = model is None or isinstance(model, GaussianPrior | MixturePrior)
-    white_or_known = not isinstance(given, str) or given in ("auto", "isotropic")
     # Chains in so many dimensions take far longer than ADMM, and come out no better.
     large_denoiser = model is not None and not model.has_density and not problem.is_small
     if (
         bounds is not None
         or isinstance(model, TotalVariation)
-        or (large_denoiser and white_or_known)
+        or (large_denoiser and is_white_or_known(given))
     ):
         return admm(problem.A, Y, model, given, groups, rng, bounds=bounds, **options)
     if not exact:

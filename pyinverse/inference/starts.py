@@ -7,7 +7,6 @@ from ..backends.random import philox_normals
 from ..covariances import FullCov, GroupedCov, IsotropicCov
 from ..linalg.cg import signal_dots
 from ..operators import Operator
-from ..operators.structure import blur_of
 from ..priors import GaussianPrior, MixturePrior, Prior
 from ..priors.base import DEFAULT_SMOOTHING
 from ..priors.mixture_fit import fit_mixture
@@ -76,7 +75,7 @@ def starting_posterior(
 ) -> Posterior:
     if guide is not None:
         return Posterior(problem.A, guide, noise)
-    if not problem.is_small and blur_of(problem.A) is not None:
+    if problem.is_large_blur:
         return fit_blind(problem, noise, "all").posterior(problem)
     return Posterior(problem.A, GaussianPrior(0, IsotropicCov(std=spread)), noise)
 
@@ -88,8 +87,7 @@ def linear_pilot(problem: Problem, prior: Prior, noise: GroupedCov | str) -> Pos
         "isotropic" if isinstance(noise, str) else noise,
     )
     if guide is None:
-        large_blur = not problem.is_small and blur_of(problem.A) is not None
-        return fit_blind(problem, noise, None).posterior(problem) if large_blur else None
+        return fit_blind(problem, noise, None).posterior(problem) if problem.is_large_blur else None
     if isinstance(guide, MixturePrior):
         mean, cov = guide.moments()
         guide = GaussianPrior(mean, FullCov(cov))

@@ -1,4 +1,4 @@
-"""Roots and pseudo-inverses of covariance matrices that may be singular. All on the host."""
+"""Roots and whiteners of covariance matrices that may be singular. All on the host."""
 
 import numpy as np
 
@@ -63,11 +63,6 @@ def triangular_inverse(lower: Array) -> Array:
     inverse[..., k:, k:] = triangular_inverse(lower[..., k:, k:])
     inverse[..., k:, :k] = -inverse[..., k:, k:] @ (lower[..., k:, :k] @ inverse[..., :k, :k])
     return inverse
-
-
-def pseudo_inverse(matrix: Array) -> Array:
-    factor = whitener(matrix)
-    return factor.T @ factor
 
 
 def with_eigenvalues_clipped(matrix: Array, low: float, high: float = np.inf) -> Array:

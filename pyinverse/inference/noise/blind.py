@@ -19,7 +19,7 @@ from ...operators.structure import Blur, blur_of, convolved
 from ...priors import GaussianPrior
 from ..exact import Posterior
 from ..exact.stationary import stationary_lags
-from ..problem import Problem
+from ..problem import Problem, is_white_or_known
 from .whittle import Cells, Periodogram, fit_across_gaps, fit_powers, pooled
 
 CRITERIA = ("likelihood", "gcv", "discrepancy")
@@ -221,7 +221,7 @@ class _Candidate:
 def fit_blind(
     problem: Problem, noise: GroupedCov | str, groups: Any, criterion: str = "likelihood"
 ) -> BlindFit:
-    if noise not in ("auto", "isotropic") and isinstance(noise, str):
+    if not is_white_or_known(noise):
         raise ValueError(
             f"Without a prior, {noise} noise cannot be told from the signal: only their sum is "
             "seen. "

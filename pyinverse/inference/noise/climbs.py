@@ -5,11 +5,13 @@ All groups propose together, so that one pass over the data serves them all.
 
 import math
 from abc import ABC, abstractmethod
+from functools import reduce
 
 import numpy as np
 
 from ...arrays import Array, Shape
 from ...covariances import AutoregressiveCov, Covariance
+from ...covariances.lattice import raised_order
 from ...linalg.semidefinite import symmetrized
 from .families import information_penalty, nearest, parameter_count, pseudo_observations
 
@@ -142,10 +144,7 @@ class AutoregressiveScoring(Climb):
 
 
 def _process(parameters: Array) -> AutoregressiveCov:
-    error_filter = np.ones(1)
-    for reflection in np.tanh(parameters[1:]):
-        error_filter = np.append(error_filter, 0)
-        error_filter = error_filter + reflection * error_filter[::-1]
+    error_filter: Array = reduce(raised_order, np.tanh(parameters[1:]), np.ones(1))
     return AutoregressiveCov.from_error_filter(error_filter, math.exp(2 * parameters[0]))
 
 

@@ -43,11 +43,11 @@ class Sampler:
         self.step_sizes = np.full(len(target.y), 1.4 * target.A.shape[1] ** (-1 / 6))
         self.anchor_at(start.reshape(numbers.size, -1))
 
-    def anchor_at(self, x: Array, position: Array | None = None) -> None:
+    def anchor_at(self, x: Array) -> None:
         """Positions are kept as offsets from `x`, so that float32 loses nothing to a large mean."""
         self.anchor = x.astype(np.float64)
         self._terms = self.target.anchored(self.anchor)
-        self.position = np.zeros_like(self._terms[0]) if position is None else position
+        self.position = np.zeros_like(self._terms[0])
         self._point: _Point | None = None
 
     def signals(self) -> Array:
