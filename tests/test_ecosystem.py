@@ -77,7 +77,7 @@ def test_a_torch_module_is_a_prior(rng):
             return super().forward(x)
 
     module = Denoiser(8, 8)
-    ours = pi.DAE([module.weight.T], [module.bias], [], 0.5)
+    ours = pi.DAE([module.weight.detach().T], [module.bias.detach()], [], 0.5)
     theirs, v = pi.DenoiserPrior(module, 0.5), rng.normal(size=(5, 8))
     assert_close(theirs.score(X[:5]), ours.score(X[:5]), 1e-5)
     assert_close(theirs.vjp_rows(X[:5], v), ours.vjp(X[:5], v), 1e-5)

@@ -16,7 +16,7 @@ from ..arrays import (
     to_device_of,
     to_host,
 )
-from ..arrays.convert import is_distributed
+from ..arrays.kinds import is_distributed
 from ..covariances import oas_weight
 from ..linalg.semidefinite import symmetrized
 from ..operators import Operator

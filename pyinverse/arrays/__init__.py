@@ -21,17 +21,19 @@ from .constant import Cache, Constant, as_parameter
 from .convert import (
     Array,
     Shape,
+    ShapeLike,
     as_array,
     contiguous,
     on_host,
     require_same_device,
     returned_like,
     scipy_for,
+    split_masked,
     to_device_of,
     to_host,
     working_dtype,
 )
-from .examples import as_examples, as_generator, as_table
+from .examples import RandomLike, as_examples, as_generator, as_table
 from .moments import Moments
 
 __all__ = [
@@ -42,8 +44,10 @@ __all__ = [
     "Constant",
     "Moments",
     "NotFiniteError",
+    "RandomLike",
     "RowFunction",
     "Shape",
+    "ShapeLike",
     "all_finite",
     "as_array",
     "as_batch",
@@ -66,6 +70,7 @@ __all__ = [
     "row_slices",
     "scipy_for",
     "split_batch",
+    "split_masked",
     "to_device_of",
     "to_host",
     "working_dtype",

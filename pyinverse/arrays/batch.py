@@ -15,10 +15,10 @@ from .convert import (
     Shape,
     as_array,
     contiguous,
-    is_distributed,
     returned_like,
     working_dtype,
 )
+from .kinds import is_distributed
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
 BlockFunction: TypeAlias = Callable[[Array, int], Any]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .convert import Array, Shape, to_host
+from .convert import Array, Shape, require_no_gradient, to_host
 
 _SCAN_ELEMENTS = 1 << 18
 _MISSING_ADVICE = "Replace it, or describe missing samples with Mask."
@@ -74,6 +74,7 @@ def require_integer(value: Any, name: str, minimum: int = 1) -> int:
 
 
 def require_positive(value: Any, name: str, or_zero: bool = False) -> float:
+    require_no_gradient(value, name)
     if isinstance(value, str) or np.ndim(value) or np.iscomplexobj(value) or value is None:
         raise TypeError(f"{name} must be a real number, not {value!r}.")
     number = float(value)

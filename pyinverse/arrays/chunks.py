@@ -13,12 +13,12 @@ from .convert import (
     as_array,
     contiguous,
     is_contiguous,
-    is_distributed,
     on_host,
     require_same_device,
     returned_like,
     working_dtype,
 )
+from .kinds import is_distributed
 
 CHUNK_BYTES = 8 << 20
 _DEVICE_CHUNK_BYTES = 256 << 20

@@ -2,52 +2,115 @@
 
 import importlib
 import sys
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..extras import require_extra
+from .kinds import arrays_within, is_distributed, is_instance, is_nested, is_tensor, needs_gradient
 
 # A NumPy array, or its counterpart from a library that has no type information here.
 Array: TypeAlias = NDArray[Any] | Any
 Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = int | Sequence[int]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def is_instance(value: object, module: str, name: str) -> bool:
-    """isinstance for an optional library, without importing it."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def is_distributed(value: object) -> bool:
-    return is_instance(value, "dask.array", "Array")
-
-
 def as_array(value: Any, name: str) -> Array:
-    """View `value` as an array of real numbers, without copying where it is one."""
-    array: Array
-    if is_instance(value, "torch", "Tensor"):
-        array = _view_tensor(value, name)
-    elif is_instance(value, "cupy", "ndarray"):
-        array = _on_current_device(value, name)
-    elif is_instance(value, "numpy.ma", "MaskedArray") and value.mask.any():
-        raise ValueError(f"{name} has masked entries. Describe missing samples with Mask.")
-    else:
-        try:
-            array = np.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} is not a rectangular array: {error}") from error
+    """View `value` as an array of real numbers, without copying where it is one.
+
+    What a plain array cannot hold is refused: masked entries, and a tensor's gradient.
+    """
+    data, keep = (value, None) if type(value) is np.ndarray else _view(value, name)
+    if keep is not None:
+        raise masked_error(name, keep)
+    return _real(data, value, name)
+
+
+def split_masked(values: Any, name: str) -> tuple[Any, Array | None]:
+    """Take a masked array apart, also where it stands inside nested lists.
+
+    Returns:
+        The data, with zero in place of what was hidden, and a boolean array of the same shape that
+        is True where a sample was kept. If nothing is masked, they are `values` itself and None.
+    """
+    if type(values) is np.ndarray or is_distributed(values) or is_tensor(values):
+        return values, None
+    data, keep = _view(values, name)
+    if keep is None:
+        return values, None
+    data = _real(data, values, name)
+    return np.where(keep, data, data.dtype.type(0)), keep
+
+
+def masked_error(name: str, keep: Array) -> ValueError:
+    place = ", ".join(map(str, np.unravel_index(np.argmin(keep), keep.shape)))
+    return ValueError(
+        f"{name}{f'[{place}]' if place else ''} is masked, and this argument cannot have masked "
+        "entries. Fill them in, or describe missing samples with Mask."
+    )
+
+
+def require_no_gradient(value: object, name: str) -> None:
+    if needs_gradient(value):
+        raise ValueError(
+            f"{name} requires a gradient, which cannot flow through this call. Pass it with "
+            ".detach(), or call within `with torch.no_grad():`."
+        )
+
+
+def _view(value: Any, name: str) -> tuple[Array, Array | None]:
+    """The numbers in `value`, and where they are not masked, if any are."""
+    if is_tensor(value):
+        return _view_tensor(value, name), None
+    if is_instance(value, "cupy", "ndarray"):
+        return _on_current_device(value, name), None
+    if is_nested(value):
+        return _view_nested(value, name)
+    array = np.asanyarray(value.compute() if is_distributed(value) else value)
+    masked = is_instance(array, "numpy.ma", "MaskedArray") and np.ma.is_masked(array)
+    return np.asarray(array), ~np.ma.getmaskarray(array) if masked else None
+
+
+def _view_nested(value: Any, name: str) -> tuple[Array, Array | None]:
+    """NumPy's own conversion of a list drops the masks of its entries."""
+    masks = []
+    for index, entry in arrays_within(value):
+        if type(entry) is np.ndarray or isinstance(entry, np.generic):
+            continue
+        keep = _view(entry, name + "".join(f"[{position}]" for position in index))[1]
+        if keep is not None:
+            masks.append((index, keep))
+    try:
+        array = np.asarray(_without_masks(value) if masks else value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from error
+    if not masks:
+        return array, None
+    kept = np.ones(array.shape, bool)
+    for index, keep in masks:
+        kept[index] = keep
+    return array, kept
+
+
+def _without_masks(value: Any) -> Any:
+    return list(map(_without_masks, value)) if is_nested(value) else np.asarray(value)
+
+
+def _real(array: Array, original: object, name: str) -> Array:
     if array.dtype.kind == "c":
         raise TypeError(f"{name} is complex. Pass its real and imaginary parts separately.")
     if array.dtype.kind not in "biuf":
-        found = type(value).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
+        found = type(original).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
         raise TypeError(f"{name} must hold real numbers, not {found}.")
     return array
 
 
 def _view_tensor(tensor: Any, name: str) -> Array:
+    require_no_gradient(tensor, name)
     if tensor.dtype == sys.modules["torch"].bfloat16:
         tensor = tensor.double()
     tensor = tensor.detach().resolve_conj().resolve_neg()
@@ -71,7 +134,7 @@ def _on_current_device(array: Any, name: str) -> Array:
 
 def returned_like(result: Array, original: object) -> Array:
     """`result` as the kind of array that `original` is, sharing its memory."""
-    if is_instance(original, "torch", "Tensor"):
+    if is_tensor(original):
         return sys.modules["torch"].from_dlpack(result)
     return result
 

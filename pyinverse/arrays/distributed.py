@@ -25,6 +25,7 @@ def flattened(array: Any, name: str, shape: Shape) -> Any:
 
 
 def _checked(name: str, whole: Shape, dtype: Any, block: Array, first: int) -> Array:
+    block = as_array(block, f"{name}'s block from signal {first}")
     if not all_finite(block):
         flat = int(np.argmin(np.isfinite(block)))
         raise not_finite_error(name, whole, first * block[0].size + flat, float(block.flat[flat]))

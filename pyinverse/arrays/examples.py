@@ -1,18 +1,20 @@
 """Training examples and random-number arguments."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .checks import require_finite
 from .convert import Array, as_array, to_host
 
+RandomLike: TypeAlias = int | np.random.Generator | None
+
 
 def as_examples(value: Any, name: str, ndim: int) -> list[Array]:
     """Host arrays of shape (count, *signal): one, or one for each entry of a ragged list."""
     entries = list(value) if isinstance(value, list | tuple) else []
-    ragged = len({np.shape(entry) for entry in entries}) > 1
+    ragged = len({as_array(entry, f"{name}[{i}]").shape for i, entry in enumerate(entries)}) > 1
     named = {f"{name}[{i}]": entry for i, entry in enumerate(entries)} if ragged else {name: value}
     groups = []
     for label, entry in named.items():
@@ -34,7 +36,7 @@ def as_table(groups: list[Array], purpose: str, minimum: int = 2) -> Array:
     return table
 
 
-def as_generator(rng: Any) -> np.random.Generator:
+def as_generator(rng: RandomLike) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):

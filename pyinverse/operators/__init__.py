@@ -1,6 +1,6 @@
 """Linear operators on batches of signals."""
 
-from .adapters import as_operator, single_operator
+from .adapters import OperatorLike, as_operator, single_operator
 from .base import Operator
 from .convolution import Convolution
 from .simple import Diagonal, Identity, Mask, Matrix
@@ -13,6 +13,7 @@ __all__ = [
     "Mask",
     "Matrix",
     "Operator",
+    "OperatorLike",
     "Toeplitz",
     "as_operator",
     "single_operator",

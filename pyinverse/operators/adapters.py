@@ -1,16 +1,27 @@
 """Other libraries' operators, as ours."""
 
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Array, all_finite, as_array, as_shape, on_host, require_finite, row_slices
-from ..arrays.convert import is_instance
+from ..arrays.kinds import is_instance
 from .base import Operator
 from .simple import Matrix
 
 
-def as_operator(obj: Any) -> Operator:
+class ForeignMatrix(Protocol):
+    """A SciPy sparse matrix or `LinearOperator`, or a PyLops operator."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+OperatorLike: TypeAlias = Operator | ForeignMatrix | ArrayLike
+
+
+def as_operator(obj: OperatorLike) -> Operator:
     """An operator from one of ours, a 2-D array, a SciPy sparse matrix or `LinearOperator`, or a
     PyLops operator, whose `dims` and `dimsd` become the signal shapes."""
     if isinstance(obj, Operator):
@@ -29,7 +40,7 @@ def as_operator(obj: Any) -> Operator:
     return Matrix(array)
 
 
-def single_operator(obj: Any) -> Operator:
+def single_operator(obj: OperatorLike) -> Operator:
     """As `as_operator`, for work that cannot take a kernel for each signal."""
     operator = as_operator(obj)
     operator.require_single("Estimation")

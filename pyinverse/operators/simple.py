@@ -13,8 +13,11 @@ from ..arrays import (
     as_parameter,
     as_shape,
     row_slices,
+    split_batch,
+    split_masked,
     to_host,
 )
+from ..arrays.convert import masked_error
 from .base import Operator
 
 
@@ -89,7 +92,7 @@ class Identity(_SelfAdjoint):
 class Mask(Operator):
     """``x[keep]``: the samples that were observed, as a flat vector.
 
-    `keep` is boolean and has the signal's shape. Dropped samples may be NaN.
+    `keep` is boolean and has the signal's shape. Dropped samples may be NaN, or masked.
     """
 
     def __init__(self, keep: ArrayLike) -> None:
@@ -102,6 +105,15 @@ class Mask(Operator):
         self.keep.flags.writeable = False
         self._places = Constant(np.flatnonzero(flags))
         self.in_shape, self.out_shape = as_shape(flags.shape, "keep"), self._places.host.shape
+
+    def __call__(self, x: ArrayLike, out: Any = None) -> Array:
+        data, present = split_masked(x, "x")
+        if present is not None:
+            split_batch(present, self.in_shape, "x")
+            usable = present | ~self.keep
+            if not usable.all():
+                raise masked_error("x", usable)
+        return super().__call__(data, out)
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
         x = x.reshape(len(x), self.keep.size)

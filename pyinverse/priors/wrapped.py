@@ -18,12 +18,13 @@ from ..arrays import (
     require_positive,
     scipy_for,
 )
-from ..arrays.convert import is_instance
+from ..arrays.kinds import detached
 from .base import DEFAULT_SMOOTHING, Prior
+from .user_networks import evaluation_mode, is_module, takes_noise_level
 
 
 def _checked(result: Any, like: Array, name: str) -> Array:
-    array = as_array(result, f"The result of {name}")
+    array = as_array(detached(result), f"The result of {name}")
     if array.shape != like.shape:
         raise ValueError(f"{name} must return shape {like.shape}, not {array.shape}.")
     return contiguous(array, like.dtype)
@@ -34,7 +35,8 @@ class DenoiserPrior(Prior):
 
     Args:
         fn: A function of a batch of signals. A torch module gets tensors of its own type and
-            device, and images as (batch, channel, height, width).
+            device, and images as (batch, channel, height, width). It runs in evaluation mode, and
+            is left as it was. One that takes no noise level is called as ``fn(x)``.
         batched: False calls `fn` on one signal at a time, as scikit-image's denoisers need. By
             default that is so for images, unless `fn` is a torch module, and for any `fn` that is
             found to blend the signals of a batch.
@@ -48,14 +50,19 @@ class DenoiserPrior(Prior):
             raise TypeError(f"fn must be a function fn(x, sigma), not {type(fn).__name__}.")
         self.fn, self.sigma, self.batched = fn, require_positive(sigma, "sigma"), batched
         self.ndim = require_integer(ndim, "ndim")
-        self._is_module = is_instance(fn, "torch.nn", "Module")
+        self._is_module = is_module(fn)
+        self._takes_noise_level = takes_noise_level(fn)
         self._keeps_rows_apart: bool | None = None
+
+    def _call(self, x: Any, sigma: float) -> Any:
+        with evaluation_mode(self.fn):
+            return self.fn(x, sigma) if self._takes_noise_level else self.fn(x)
 
     def _call_module(self, signals: Any, sigma: float) -> Any:
         parameter = next(self.fn.parameters(), signals)  # type: ignore[attr-defined]
         given = signals.to(parameter.device, parameter.dtype, copy=True)
         images = given[:, None] if signals.ndim == 3 else given
-        return self.fn(images, sigma).reshape(signals.shape).to(signals.device)
+        return self._call(images, sigma).reshape(signals.shape).to(signals.device)
 
     def _takes_batches(self, x: Array, sigma: float) -> bool:
         """An image denoiser would take a batch of 1-D signals for a picture, and blend them."""
@@ -63,7 +70,7 @@ class DenoiserPrior(Prior):
             return bool(self.batched)
         if self._keeps_rows_apart is None:
             firsts = [
-                _checked(self.fn(rows.copy(), sigma), rows, "fn")[0]
+                _checked(self._call(rows.copy(), sigma), rows, "fn")[0]
                 for rows in (np.concatenate([x[:1], x[:1] + side * sigma]) for side in (1, -1))
             ]
             self._keeps_rows_apart = not abs(firsts[0] - firsts[1]).max() > 1e-4 * sigma
@@ -75,14 +82,15 @@ class DenoiserPrior(Prior):
             with torch.no_grad():
                 return _checked(self._call_module(torch.from_dlpack(x.copy()), sigma), x, "fn")
         if self._takes_batches(x, sigma):
-            return _checked(self.fn(x.copy(), sigma), x, "fn")
-        return np.stack([_checked(self.fn(signal.copy(), sigma), signal, "fn") for signal in x])
+            return _checked(self._call(x.copy(), sigma), x, "fn")
+        return np.stack([_checked(self._call(signal.copy(), sigma), signal, "fn") for signal in x])
 
     def vjp_rows(self, x: Array, v: Array) -> Array:
         if not self._is_module:
             return super().vjp_rows(x, v)
         torch = sys.modules["torch"]
-        with torch.enable_grad():
+        # Checkpointed layers run again in the backward pass, so the mode must last through it.
+        with torch.enable_grad(), evaluation_mode(self.fn):
             signals = torch.from_dlpack(x.copy()).requires_grad_()
             denoised = self._call_module(signals, self.sigma)
             if not denoised.requires_grad:
@@ -105,7 +113,7 @@ class DensityPrior(Prior):
         self.ndim = require_integer(ndim, "ndim")
 
     def density_rows(self, x: Array) -> tuple[Array, Array]:
-        values = as_array(self._log_density(x.copy()), "The result of log_density")
+        values = as_array(detached(self._log_density(x.copy())), "The result of log_density")
         if values.shape != x.shape[:1]:
             raise ValueError(f"log_density must return shape {x.shape[:1]}, not {values.shape}.")
         return values, _checked(self._score(x.copy()), x, "score")
