@@ -89,6 +89,50 @@ def test_an_install_that_cannot_be_written(tmp_path):
     assert run_python(code, cwd=tmp_path, env=environment).startswith(f"[1. 3. 2.] {tmp_path}")
 
 
+def test_numba_forgets_code_that_was_upgraded(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "pyinverse", ignore=shutil.ignore_patterns("__pycache__"))
+    kernels = tmp_path / "pyinverse" / "backends" / "numba"
+    header = "from .runtime import kernel\n"
+    (kernels / "outer.py").write_text(
+        header + "from .inner import inner\n@kernel\ndef outer(): return inner()\n"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    code = """
+        from pyinverse.backends.numba.outer import outer
+        print(outer(), len(outer.stats.cache_hits))
+    """
+    said = []
+    for value in (1, 1, 20):
+        (kernels / "inner.py").write_text(header + f"@kernel\ndef inner(): return {value}\n")
+        said.append(run_python(code, cwd=tmp_path, env=environment))
+    assert said == ["1 0", "1 1", "20 0"]
+
+
+@pytest.mark.parametrize(
+    ("solver", "matrix"),
+    [
+        ("pi.Toeplitz(column, row)", "toeplitz(column, row)"),
+        ("pi.StationaryCov(lags)", "toeplitz(lags)"),
+        ("pi.linalg.cholesky(toeplitz(lags))", "toeplitz(lags)"),
+    ],
+)
+def test_threads_share_lapack_factors(solver, matrix):
+    """In its own process, because a fault corrupts the heap, and with BLAS on all its threads."""
+    environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
+    code = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np, pyinverse as pi
+        from scipy.linalg import toeplitz
+        column, row, *b = np.random.default_rng(0).normal(size=(42, 150))
+        lags = 0.5 ** np.arange(150)
+        solver, b = {solver}, np.array(b)
+        expected = np.linalg.solve({matrix}, b.T).T
+        with ThreadPoolExecutor(8) as pool:
+            print(all(np.allclose(x, expected) for x in pool.map(solver.solve, [b] * 300)))
+    """
+    assert run_python(code, env=environment) == "True"
+
+
 def test_the_kernels_check_their_arguments():
     table = pytest.importorskip("_pyinverse_native").Float64Kernels("baseline")
     factor, b = np.ones((1, 3, 8)), np.ones((2, 2))
@@ -105,7 +149,7 @@ def test_the_kernels_check_their_arguments():
 
 
 LAYERS = [
-    {"extras", "progress", "text"}, {"arrays"}, {"backends"}, {"linalg"}, {"operators"},
+    {"extras", "limits", "progress", "text"}, {"arrays"}, {"backends"}, {"linalg"}, {"operators"},
     {"covariances"}, {"priors"}, {"affine", "inference"}, {"files", "plot"}, {"storage"},
     {"experiments"}, {"cli"},
 ]  # fmt: skip

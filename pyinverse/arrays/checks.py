@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..limits import available_memory
 from .convert import Array, Shape, require_no_gradient, to_host
 
 _SCAN_ELEMENTS = 1 << 18
-_MISSING_ADVICE = "Replace it, or describe missing samples with Mask."
+_SMALL_JOB_BYTES = 1 << 26  # Below this, asking how much is free would show in the time.
+_MISSING_ADVICE = "Replace each NaN or infinity, or describe missing samples with Mask."
 _Choice = TypeVar("_Choice")
 
 
@@ -107,15 +109,13 @@ def split_batch(array: Array, signal_shape: Shape, name: str) -> Shape:
 
 
 def require_memory(elements: float, job: str, advice: str) -> None:
-    """Refuse a job that needs more float64 `elements` than the machine has room for."""
+    """Refuse a job that needs more float64 `elements` than this process has room for."""
     needed = 8 * elements
-    if needed < 1 << 28:
+    if needed < _SMALL_JOB_BYTES:
         return
-    import psutil
-
-    available = psutil.virtual_memory().available
+    available = available_memory()
     if needed > available:
         raise MemoryError(
-            f"{job} needs about {needed / 1e9:,.1f} GB, and {available / 1e9:.1f} GB are free. "
+            f"{job} needs about {needed / 1e9:,.2f} GB, and {available / 1e9:.2f} GB are free. "
             + advice
         )

@@ -52,7 +52,7 @@ class Moments:
     @classmethod
     def _of_chunk(cls, parts: list[Array]) -> Self:
         count = len(parts[0])
-        weights = np.full(count, 1 / count, like=parts[0])
+        weights = np.zeros(count, like=parts[0]) + 1 / count
         means = [weights @ part for part in parts]
         mean = np.concatenate(means)
         scatter = _products(parts)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ..arrays import Array, on_host, require_choice, require_integer
+from ..limits import usable_cpus
 from .contract import Backend
 
 _BACKENDS = ("native", "numba")
@@ -143,10 +144,7 @@ def _cuda_is_ready() -> bool:
 
 
 def workers() -> int:
-    chosen = _settings().workers
-    if chosen is not None:
-        return chosen
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _settings().workers or usable_cpus()
 
 
 def backend_info() -> BackendInfo:

@@ -44,7 +44,7 @@ class _DataStep:
         uniform = len(noise) == 1 and all(split.penalty.size == 1 for split in splits)
         blur, n = blur_of(A), A.shape[1]
         if uniform and max(A.shape) <= DENSE_SIZE:
-            units = np.eye(n, like=like).reshape(n, *A.in_shape)
+            units = np.asarray(np.eye(n), like=like).reshape(n, *A.in_shape)
             system = self._apply(units).reshape(n, n)
             self._inverse = Constant(np.linalg.pinv(to_host(system), 1e-13, hermitian=True))
         elif blur is not None and n > 64:

@@ -157,7 +157,9 @@ class ToeplitzInverse:
             return factors, pivots
 
         factors, pivots = self._cache.get_or_make("lu", factorize)
-        return to_device_of(lapack.dgetrs(factors, pivots, to_host(b).T, trans=1)[0].T, b, b.dtype)
+        # SciPy's wrapper renumbers the pivots in place while it runs, so threads cannot share them.
+        solution = lapack.dgetrs(factors, pivots.copy(), to_host(b).T, trans=1)[0]
+        return to_device_of(solution.T, b, b.dtype)
 
 
 def _singular() -> LinAlgError:

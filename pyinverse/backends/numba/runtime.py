@@ -4,9 +4,13 @@ Numba's own ``parallel=True`` is not used, because its OpenMP layer hangs in a f
 """
 
 import functools
+import hashlib
+import importlib.resources
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from importlib.resources.abc import Traversable
+from types import FunctionType
 from typing import TypeVar, cast
 
 import numba
@@ -20,10 +24,38 @@ _Result = TypeVar("_Result")
 _TASK_NANOSECONDS = 5e5
 
 
+def _sources(folder: Traversable) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith(".py"):
+            yield entry.read_bytes()
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _sources(entry)
+
+
+@functools.cache
+def _source_digest() -> str:
+    """Of the `backends` package, which holds every function and constant that a kernel inlines."""
+    package = importlib.resources.files(__name__.rsplit(".", 2)[0])
+    return hashlib.sha256(b"\0".join(_sources(package))).hexdigest()[:16]
+
+
+def _named_for_sources(function: Callable[..., object]) -> FunctionType:
+    """A copy whose cache files change their name whenever the sources change.
+
+    Numba names them for the function, and checks only the file that defines it. So a kernel would
+    keep the old copy of what it inlined from another file.
+    """
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__qualname__ = f"{function.__qualname__}_{_source_digest()}"
+    return copy
+
+
 def kernel(function: _Function, liberties: tuple[str, ...] = ("contract",)) -> _Function:
     options = {"nogil": True, "error_model": "numpy", "fastmath": set(liberties)}
     try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
+        return cast(_Function, numba.njit(cache=True, **options)(_named_for_sources(function)))
     except RuntimeError:  # No folder to cache in can be written.
         return cast(_Function, numba.njit(**options)(function))
 
