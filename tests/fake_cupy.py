@@ -11,18 +11,68 @@ import scipy.fft
 import scipy.linalg
 import scipy.special
 
-# What the library may ask of CuPy. Each name is in CuPy 14; a test checks that where it is
-# installed.
-FUNCTIONS = """
-    arange argmax argmin array asarray bincount broadcast_to clip concatenate copyto cumsum
-    diagonal einsum empty empty_like eye flip full linalg.cholesky linalg.eigh may_share_memory
-    mean moveaxis nan_to_num ndim ones_like outer pad repeat reshape shape stack take tile tril
-    vdot where zeros zeros_like
-""".split()  # noqa: SIM905
-ATTRIBUTES = """
-    T all any astype clip conj copy dtype flags flatten imag itemsize max mean min ndim ravel real
-    reshape shape size sum swapaxes transpose var
-""".split()  # noqa: SIM905
+# What the library may ask of CuPy: each name with its parameters. All are in CuPy 14, and a test
+# checks that where it is installed. NumPy's `full` and `eye` hand `device=` on, which CuPy's lack.
+FUNCTIONS = {
+    "arange": "start stop step dtype",
+    "argmax": "a axis out keepdims",
+    "argmin": "a axis out keepdims",
+    "array": "obj dtype copy order ndmin",
+    "asarray": "a dtype order copy",
+    "bincount": "x weights minlength",
+    "broadcast_to": "array shape",
+    "clip": "a a_min a_max out",
+    "concatenate": "tup axis out dtype casting",
+    "copyto": "dst src casting where",
+    "cumsum": "a axis dtype out",
+    "diagonal": "a offset axis1 axis2",
+    "einsum": "",
+    "empty": "shape dtype order",
+    "empty_like": "prototype dtype order shape",
+    "eye": "N M k dtype order",
+    "flip": "a axis",
+    "full": "shape fill_value dtype order",
+    "linalg.cholesky": "a",
+    "linalg.eigh": "a UPLO",
+    "may_share_memory": "a b",
+    "mean": "a axis dtype out keepdims",
+    "moveaxis": "a source destination",
+    "nan_to_num": "x copy nan posinf neginf",
+    "ndim": "a",
+    "ones_like": "a dtype order shape",
+    "outer": "a b out",
+    "pad": "array pad_width mode",
+    "repeat": "a repeats axis",
+    "reshape": "a shape order",
+    "shape": "a",
+    "stack": "tup axis out dtype casting",
+    "take": "a indices axis out",
+    "tile": "A reps",
+    "tril": "m k",
+    "vdot": "a b",
+    "where": "condition x y",
+    "zeros": "shape dtype order",
+    "zeros_like": "a dtype order shape",
+}
+METHODS = {
+    "all": "axis out keepdims",
+    "any": "axis out keepdims",
+    "astype": "dtype order copy",
+    "clip": "min max out",
+    "conj": "",
+    "copy": "order",
+    "flatten": "order",
+    "max": "axis out keepdims",
+    "mean": "axis dtype out keepdims",
+    "min": "axis out keepdims",
+    "ravel": "order",
+    "reshape": "order",
+    "sum": "axis dtype out keepdims",
+    "swapaxes": "axis1 axis2",
+    "transpose": "",
+    "var": "axis dtype out ddof keepdims",
+}
+ATTRIBUTES = ("T", "dtype", "flags", "imag", "itemsize", "ndim", "real", "shape", "size")
 _UPLOADS = ("array", "asarray")
 
 
@@ -49,8 +99,10 @@ def _wrapped(value):
     return tuple(map(_wrapped, value)) if isinstance(value, tuple) else value
 
 
-def _lifted(function, uploads=False):
+def _lifted(function, uploads=False, parameters=None):
     def call(*arguments, **options):
+        for name in () if parameters is None else set(options) - set(parameters.split()):
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
         options = {name: _plain(value, uploads) for name, value in options.items()}
         result = function(*_plain(arguments, uploads), **options)
         # An upload is a copy.
@@ -83,13 +135,14 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         if name not in FUNCTIONS:
             return NotImplemented
-        return _lifted(function, name in _UPLOADS)(*arguments, **options)
+        return _lifted(function, name in _UPLOADS, FUNCTIONS[name])(*arguments, **options)
 
     def __getattr__(self, name):
+        if name in METHODS:
+            return _lifted(getattr(self._data, name), parameters=METHODS[name])
         if name not in ATTRIBUTES:
             raise AttributeError(name)
-        value = getattr(self._data, name)
-        return _lifted(value) if callable(value) else _wrapped(value)
+        return _wrapped(getattr(self._data, name))
 
     @property
     def __cuda_array_interface__(self):

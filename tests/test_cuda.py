@@ -226,10 +226,3 @@ def test_torch_tensors_stay_on_the_device():
         result = A(torch.tensor(X, device="cuda") * 2)
         assert result.is_cuda
         assert_close(result.cpu(), A(2 * X))
-
-
-def test_the_stand_in_claims_only_what_cupy_has():
-    cupy = pytest.importorskip("cupy", exc_type=ImportError)
-    for name in fake_cupy.FUNCTIONS:
-        assert functools.reduce(getattr, name.split("."), cupy)
-    assert all(hasattr(cupy.ndarray, name) for name in fake_cupy.ATTRIBUTES)

@@ -69,6 +69,9 @@ def others(rng):
     dense_blur = convolution_matrix(d, (3, 4), "same")
     yield "product", pi.Mask(keep) @ blur @ pi.Diagonal(d), selection @ dense_blur * d.ravel()
     yield "flat-joint", pi.Matrix(a) @ blur, a @ dense_blur
+    yield "scaled", -2.5 * blur, -2.5 * dense_blur
+    yield "sum", blur - pi.Matrix(a.T @ a), dense_blur - a.T @ a
+    yield "reshaped", pi.as_operator(a, (3, 4)), a
     yield "transpose", (pi.Mask(keep) @ blur).T, (selection @ dense_blur).T
 
 
@@ -138,6 +141,11 @@ def test_mask_drops_missing_samples():
         (lambda: pi.Identity(2)(np.ma.masked_equal([1, 2], 2)), ValueError, "masked entries"),
         (lambda: pi.Identity(2)([1, 2], out=np.ones(3)), ValueError, "out must be float64"),
         (lambda: pi.Identity(2) @ pi.Identity(3), ValueError, "Cannot compose"),
+        (lambda: pi.Identity(2) + pi.Identity(3), ValueError, "Cannot add"),
+        (lambda: np.nan * pi.Identity(2), ValueError, "factor must be finite"),
+        (lambda: pi.as_operator(np.eye(4), (2, 3)), ValueError, "does not fit"),
+        (lambda: pi.Identity(2)(np.array([1, "2"], object)), TypeError, "not text"),
+        (lambda: pi.Identity(2)([1, None]), TypeError, "real numbers"),
         (lambda: pi.Mask([0, 2, 5]), ValueError, "boolean"),
         (lambda: pi.as_operator([1, 2, 3]), ValueError, "use Convolution"),
     ],

@@ -8,10 +8,165 @@ import pytest
 
 import pyinverse as pi
 
+from oracles import PAD_MODES, convolution_matrix
+
 torch = pytest.importorskip("torch")
 
 A = pi.Convolution([1, 2, 0.5], 4, "same")
 WHITE = pi.IsotropicCov(std=1)
+
+# torch's forward mode loads its rules through TorchScript, which it has deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")
+
+DENSE = torch.tensor(convolution_matrix([1, 2, 0.5], 4, "same"))
+WAYS = {
+    "call": (lambda x: A(x), lambda x: DENSE @ x),
+    "adjoint": (lambda x: A.adjoint(x), lambda x: DENSE.T @ x),
+    "A @ x": (lambda x: A @ x, lambda x: DENSE @ x),
+    "x @ A": (lambda x: x @ A, lambda x: x @ DENSE),
+    "A @ columns": (lambda x: A @ x.outer(x), lambda x: DENSE @ x.outer(x)),
+    "rows @ A": (lambda x: x.outer(x) @ A, lambda x: x.outer(x) @ DENSE),
+    "matvec": (A.matvec, lambda x: DENSE @ x),
+    "rmatvec": (A.rmatvec, lambda x: DENSE.T @ x),
+    "algebra": (A.T @ A - 2 * A, lambda x: (DENSE.T @ DENSE - 2 * DENSE) @ x),
+    "mask": (pi.Mask([1, 0, 1, 0]) @ A, lambda x: DENSE[::2] @ x),
+    "scipy": (pi.as_operator(A.to_scipy()), lambda x: DENSE @ x),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_of_applying_passes_gradients(rng, way):
+    x, batch = torch.tensor(rng.normal(size=4)), torch.tensor(rng.normal(size=(4, 3)))
+
+    def derivatives(function):
+        def loss(v):
+            return function(v).sin().sum()
+
+        return (
+            torch.autograd.functional.jacobian(function, x),
+            torch.func.grad(loss)(x),
+            torch.func.hessian(loss)(x),
+            torch.vmap(function, in_dims=1)(batch),
+            torch.vmap(torch.func.grad(loss), in_dims=1)(batch),
+        )
+
+    torch.testing.assert_close(*map(derivatives, WAYS[way]), rtol=1e-12, atol=1e-13)
+
+
+def convolution(shape, *options):
+    return lambda kernel: pi.Convolution(kernel, shape, *options)
+
+
+LEARNABLE = {
+    **{edge: (convolution(4, "same", edge), (6,)) for edge in PAD_MODES},
+    "full": (convolution(5), (3,)),
+    "valid": (convolution(5, "valid"), (3,)),
+    "causal": (convolution(5, "same", "zero", "causal"), (3,)),
+    "long": (convolution(9, "same", "wrap"), (35,)),
+    "image": (convolution((3, 4), "same", "reflect"), (2, 3)),
+    "wide image": (convolution((3, 2), "same", "mirror"), (6, 6)),
+    "bank": (convolution(4), (3, 1, 2)),
+    "long bank": (convolution(4, "same"), (2, 33)),
+    "matrix": (pi.Matrix, (2, 3)),
+    "as_operator": (lambda a: pi.as_operator(a, (2, 2)), (4, 4)),
+    "diagonal": (lambda d: pi.Diagonal(d=d), (2, 3)),
+    "symmetric toeplitz": (pi.Toeplitz, (4,)),
+    "toeplitz": (lambda p: pi.Toeplitz(p[:3], p[3:]), (7,)),
+    "toeplitz row": (lambda row: pi.Toeplitz([1, 2], row), (3,)),
+    "algebra": (lambda k: A @ pi.Convolution(k, 4, "same").T + 3 * pi.Diagonal(k), (4,)),
+}
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("name", LEARNABLE)
+def test_gradients_reach_parameters(rng, name, transposed):
+    family, shape = LEARNABLE[name]
+
+    def build(parameter):
+        return family(parameter).T if transposed else family(parameter)
+
+    def apply(parameter, x):
+        return build(parameter)(x)
+
+    values = rng.normal(size=shape)
+    signals = rng.normal(size=(2, *build(values).in_shape))
+    inputs = [torch.tensor(array, requires_grad=True) for array in (values, signals)]
+    assert np.array_equal(apply(*inputs).detach(), apply(values, signals))
+    assert torch.autograd.gradcheck(apply, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(apply, inputs, fast_mode=True)
+
+
+def test_transforms_over_kernels_and_banks(rng):
+    kernels, x = torch.tensor(rng.normal(size=(5, 3))), torch.tensor(rng.normal(size=(5, 8)))
+
+    def ours(kernel, signal):
+        return pi.Convolution(kernel, 8, "valid")(signal).square().sum()
+
+    def theirs(kernel, signal):
+        return torch.conv1d(signal[None], kernel.flip(0)[None, None]).square().sum()
+
+    for transform in [
+        lambda f: torch.vmap(torch.func.grad(f))(kernels, x),
+        lambda f: torch.vmap(torch.func.grad(f), (None, 0))(kernels[0], x),
+        lambda f: torch.vmap(f, (0, None))(kernels, x[0]),
+        lambda f: torch.func.grad(lambda signal: f(kernels[0], signal))(x[0]),
+    ]:
+        torch.testing.assert_close(transform(ours), transform(theirs))
+    bank = pi.Convolution(kernels, 8)
+    torch.testing.assert_close(torch.vmap(bank)(x), torch.stack([bank(signal) for signal in x]))
+
+
+def test_an_operator_follows_its_optimiser(rng, tmp_path):
+    x = torch.tensor(rng.normal(size=(50, 4)), dtype=torch.float32)
+    with torch.no_grad():
+        kernel = torch.nn.Parameter(torch.zeros(3))
+        learned = pi.Convolution(kernel, 4, "same")
+    optimiser = torch.optim.SGD([kernel], lr=0.5)
+    for _ in range(100):
+        optimiser.zero_grad()
+        (learned(x) - A(x)).square().mean().backward()
+        optimiser.step()
+    pi.save(learned, tmp_path / "learned.pyinv")
+    for fixed in (learned.detach(), pi.load(tmp_path / "learned.pyinv")):
+        np.testing.assert_allclose(fixed.kernel, [1, 2, 0.5], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda B: B(np.ones(4)),
+        lambda B: B.to_dense(),
+        lambda B: pi.reconstruct(A @ B, np.ones(4), WHITE, WHITE).x,
+        lambda B: pi.LMMSE(B).fit_model(WHITE, WHITE).coef_,
+    ],
+)
+def test_a_kernels_gradient_is_never_cut_silently(use):
+    learned = pi.Convolution(torch.tensor([1, 2, 0.5], requires_grad=True), 4, "same")
+    with pytest.raises(ValueError, match=r"kernel requires a gradient.*detach"):
+        use(learned)
+    with torch.no_grad():
+        assert np.array_equal(use(learned), use(A))
+
+
+@pytest.mark.parametrize(
+    "write", [A, lambda y, out: pi.reconstruct(A, y, WHITE, WHITE, out=out)], ids=["map", "batch"]
+)
+def test_out_cannot_spoil_a_backward_pass(write):
+    weights, buffer = torch.ones(4, requires_grad=True), torch.ones(4)
+    loss = (weights * buffer).sum()
+    write(torch.ones(4), out=buffer)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(ValueError, match="out requires a gradient"):
+        write(torch.ones(4), out=weights)
+    with pytest.raises(ValueError, match=r"out must be float64.*not torch\.bfloat16"):
+        write(torch.ones(4).double(), out=buffer.bfloat16())
+
+
+def test_out_cannot_carry_a_gradient():
+    with pytest.raises(ValueError, match="out= cannot carry a gradient"):
+        A(torch.ones(4, requires_grad=True), out=torch.ones(4))
+
 
 WITHOUT_GRADIENTS = {
     "covariance": lambda v: WHITE.solve(v),

@@ -1,8 +1,9 @@
 """The best affine maps from observations to signals, each within its family."""
 
 from .comparison import Comparison, compare
-from .estimator import LMMSE, AffineEstimator, NotFittedError
+from .estimator import LMMSE, AffineEstimator
 from .regularizers import Lavrentiev, NoSuchParameterError, Quadratic, Tikhonov
+from .scikit import NotFittedError
 
 __all__ = [
     "LMMSE",

@@ -14,6 +14,7 @@ from ..arrays import (
     as_array,
     map_rows,
     require_choice,
+    require_finite,
     require_integer,
     require_memory,
     require_positive,
@@ -26,12 +27,9 @@ from ..operators.simple import multiply_rows
 from ..priors import as_gaussian_prior
 from .gradient import Trained, train_affine
 from .sample import PairSummary, Sample
+from .scikit import not_fitted_error, r2_score
 from .selection import Candidate, select
 from .statistics import Statistics
-
-
-class NotFittedError(ValueError, AttributeError):
-    """An estimator was used before it had seen data or a model."""
 
 
 @dataclass
@@ -160,15 +158,18 @@ class AffineEstimator:
         risk = chosen.forecast if W is chosen.statistics.lmmse else chosen.forecast_of(W)
         return Solution(W, chosen.statistics.intercept(W), risk, chosen.statistics, details)
 
-    def _fitted(self) -> tuple[Operator, Solution]:
+    def _fitted_operator(self) -> Operator:
         if self._operator is None:
-            raise NotFittedError(
-                f"This {type(self).__name__} is not fitted. Call fit or fit_model."
-            )
+            name = type(self).__name__
+            raise not_fitted_error(f"This {name} is not fitted. Call fit or fit_model.")
+        return self._operator
+
+    def _fitted(self) -> tuple[Operator, Solution]:
+        operator = self._fitted_operator()
         if self._solution is None:
             assert self._summary is not None
-            self._solution = self._solve(self._operator, self._summary)
-        return self._operator, self._solution
+            self._solution = self._solve(operator, self._summary)
+        return operator, self._solution
 
     def predict(self, Y: ArrayLike, out: Any = None) -> Array:
         """The estimate of the signal behind each observation."""
@@ -181,18 +182,25 @@ class AffineEstimator:
         return map_rows(estimate, Y, "Y", operator.out_shape, operator.in_shape, out)
 
     def score(self, Y: ArrayLike, X: ArrayLike) -> float:
-        """The share of the signals' variance that the estimates explain; 1 is perfect."""
-        estimates, signals = to_host(as_array(self.predict(Y), "Y")), to_host(as_array(X, "X"))
+        """scikit-learn's R²."""
+        estimates = to_host(as_array(self.predict(Y), "Y"))
+        signals = to_host(as_array(X, "X"))
         if estimates.shape != signals.shape:
             raise ValueError(f"X must have shape {estimates.shape}, not {signals.shape}.")
-        rows = signals.reshape(-1, len(self.coef_))
-        return float(1 - np.sum((estimates - signals) ** 2) / np.sum((rows - rows.mean(0)) ** 2))
+        require_finite(signals, "X")
+        n = len(self.coef_)
+        return r2_score(signals.reshape(-1, n), estimates.reshape(-1, n))
 
     def _detail(self, name: str) -> Any:
         try:
             return self._fitted()[1].details[name]
         except KeyError:
             raise AttributeError(f"This way of fitting gives no {name}_.") from None
+
+    @property
+    def n_features_in_(self) -> int:
+        """How many samples one observation has."""
+        return self._fitted_operator().shape[0]
 
     @property
     def coef_(self) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, as_parameter
+from ..arrays.kinds import is_sparse
 from ..linalg import LinAlgError
 from ..linalg.errors import warn_unconverged
+from ..linalg.foreign import is_foreign
 from ..linalg.semidefinite import EPS, symmetrized, whitener
 from ..operators import Operator, single_operator
 from .estimator import AffineEstimator, Solution
@@ -206,7 +208,8 @@ class Tikhonov(Regularizer):
         noise_mean: ArrayLike = 0.0,
     ) -> Self:
         """As `Regularizer.from_parameters`, with a matrix or operator R of n columns."""
-        factor = R.to_dense() if isinstance(R, Operator) else as_parameter(R, "R")
+        is_operator = is_foreign(R) or is_sparse(R)
+        factor = single_operator(R).to_dense() if is_operator else as_parameter(R, "R")
         M = factor.T @ factor if factor.ndim == 2 else factor**2
         return super().from_parameters(A, M, Omega, x0, noise_mean)
 

@@ -48,6 +48,11 @@ class PairSummary:
         cls, A: Operator, Y: Any, X: Any, first: int = 0, names: tuple[str, str] = ("Y", "X")
     ) -> Self:
         """`first` is the number of the first pair."""
+        if X is None:  # In scikit-learn's words, which its checks look for.
+            raise ValueError(
+                "A fit requires y to be passed, but the target y is None. "
+                f"Here the target is {names[1]}, the signals behind {names[0]}."
+            )
         if is_distributed(Y) or is_distributed(X):
             return cls._of_distributed(A, Y, X, first, names)
         observed, signals = as_array(Y, names[0]), as_array(X, names[1])
@@ -115,7 +120,7 @@ class Sample:
     def of(cls, A: Operator, summary: PairSummary) -> Self:
         count = summary.moments.count
         if count < 2:
-            raise ValueError(f"A fit needs at least 2 example pairs, not {count}.")
+            raise ValueError(f"A fit needs at least 2 example pairs, but n_samples = {count}.")
         statistics = Statistics.of_sample(A.to_dense(), summary.moments)
         return cls(statistics, count, A.out_shape, summary.pairs)
 

@@ -102,7 +102,7 @@ def split_batch(array: Array, signal_shape: Shape, name: str) -> Shape:
     """The batch axes of `array`, whose last axes must be `signal_shape`."""
     if array.shape[-len(signal_shape) :] != signal_shape:
         raise ValueError(
-            f"{name} has shape {array.shape}, but its last axes must be {signal_shape}. "
+            f"{name} has shape {tuple(array.shape)}, but its last axes must be {signal_shape}. "
             "Signal axes come last, and any leading axes are the batch."
         )
     return tuple(array.shape[: -len(signal_shape)])

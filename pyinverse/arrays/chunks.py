@@ -1,6 +1,7 @@
 """Walks over a batch in pieces, so that temporaries do not grow with it."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -18,7 +19,7 @@ from .convert import (
     returned_like,
     working_dtype,
 )
-from .kinds import is_distributed
+from .kinds import is_distributed, is_instance, is_tensor
 
 CHUNK_BYTES = 8 << 20
 _DEVICE_CHUNK_BYTES = 256 << 20
@@ -111,16 +112,20 @@ def output_array(out: Any, shape: Shape, dtype: np.dtype[Any], **source: Array) 
     """A new array beside `source`, or a checked view of the caller's `out`."""
     if out is None:
         return np.empty(shape, dtype, like=next(iter(source.values())))
-    if not hasattr(out, "dtype"):
-        raise TypeError(f"out must be an array, not {type(out).__name__}.")
+    if not (isinstance(out, np.ndarray) or is_tensor(out) or is_instance(out, "cupy", "ndarray")):
+        raise TypeError(f"out must be a NumPy, CuPy or torch array, not {type(out).__name__}.")
     result = as_array(out, "out")
     require_same_device(out=result, **source)
-    if result.shape != shape or result.dtype != dtype:
+    # Types that NumPy lacks were converted, and the result would go to the copy.
+    is_view = str(out.dtype).removeprefix("torch.") == str(dtype)
+    if result.shape != shape or not is_view:
         raise ValueError(
-            f"out must be {dtype} of shape {shape}, not {result.dtype} of shape {result.shape}."
+            f"out must be {dtype} of shape {shape}, not {out.dtype} of shape {result.shape}."
         )
     if on_host(result) and not result.flags.writeable:
         raise ValueError("out is read-only.")
+    if is_tensor(out):  # So that a backward pass that needs the old values raises.
+        sys.modules["torch"].autograd.graph.increment_version(out)
     return result
 
 

@@ -9,14 +9,26 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..extras import require_extra
-from .kinds import arrays_within, is_distributed, is_instance, is_nested, is_tensor, needs_gradient
+from .kinds import (
+    arrays_within,
+    is_distributed,
+    is_instance,
+    is_nested,
+    is_sparse,
+    is_tensor,
+    needs_gradient,
+)
 
 # A NumPy array, or its counterpart from a library that has no type information here.
 Array: TypeAlias = NDArray[Any] | Any
 Shape: TypeAlias = tuple[int, ...]
-ShapeLike: TypeAlias = int | Sequence[int]
+ShapeLike: TypeAlias = int | Sequence[int] | NDArray[Any]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class ComplexError(TypeError, ValueError):
+    """An argument is complex. scikit-learn expects a ValueError for that."""
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -58,7 +70,7 @@ def require_no_gradient(value: object, name: str) -> None:
     if needs_gradient(value):
         raise ValueError(
             f"{name} requires a gradient, which cannot flow through this call. Pass it with "
-            ".detach(), or call within `with torch.no_grad():`."
+            ".detach(), or call within `with torch.no_grad():`, and outside torch.func and vmap."
         )
 
 
@@ -101,12 +113,29 @@ def _without_masks(value: Any) -> Any:
 
 
 def _real(array: Array, original: object, name: str) -> Array:
+    if array.dtype.kind in "biuf":
+        return array
     if array.dtype.kind == "c":
-        raise TypeError(f"{name} is complex. Pass its real and imaginary parts separately.")
-    if array.dtype.kind not in "biuf":
-        found = type(original).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
-        raise TypeError(f"{name} must hold real numbers, not {found}.")
-    return array
+        raise ComplexError(
+            f"Complex data not supported: {name} is complex. "
+            "Pass its real and imaginary parts separately."
+        )
+    if is_sparse(original):
+        raise TypeError(f"{name} is sparse, but must be a dense array. Pass its .toarray().")
+    if array.dtype.kind == "O" and array.ndim:
+        return _from_objects(array, name)
+    found = type(original).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
+    raise TypeError(f"{name} must hold real numbers, not {found}.")
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    """A table whose columns differ in type gives its numbers as Python objects."""
+    if any(isinstance(entry, str | bytes) for entry in array.flat):
+        raise TypeError(f"{name} must hold real numbers, not text.")
+    try:
+        return np.fromiter(map(float, array.flat), float, array.size).reshape(array.shape)
+    except TypeError as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from None
 
 
 def _view_tensor(tensor: Any, name: str) -> Array:

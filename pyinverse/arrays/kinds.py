@@ -20,6 +20,10 @@ def is_tensor(value: object) -> bool:
     return is_instance(value, "torch", "Tensor")
 
 
+def is_sparse(value: object) -> bool:
+    return any(is_instance(value, "scipy.sparse", kind) for kind in ("sparray", "spmatrix"))
+
+
 def is_nested(value: object) -> bool:
     """Whether NumPy would read `value` entry by entry, as it does a list."""
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview | range)
@@ -35,11 +39,16 @@ def arrays_within(value: Any, index: tuple[int, ...] = ()) -> Iterator[tuple[tup
 
 
 def needs_gradient(value: Any) -> bool:
-    """Whether `value` is a tensor through which torch is now recording derivatives."""
+    """Whether `value` is a tensor through which torch is now recording derivatives.
+
+    Within `torch.func`'s transforms, `vmap` among them, that is every tensor.
+    """
     if not is_tensor(value):
         return False
     torch = sys.modules["torch"]
     if value.requires_grad and torch.is_grad_enabled():
+        return True
+    if torch._C._are_functorch_transforms_active():  # torch has no public way to ask.
         return True
     return torch.autograd.forward_ad.unpack_dual(value).tangent is not None
 

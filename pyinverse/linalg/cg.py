@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
+    Shape,
     as_array,
     contiguous,
     require_finite,
@@ -19,7 +20,9 @@ from ..arrays import (
     split_batch,
     to_host,
 )
+from ..arrays.kinds import is_sparse
 from .errors import LinAlgError, member_name, warn_unconverged
+from .foreign import foreign_product, is_foreign
 
 LinearMap = Callable[[Array], Array]
 
@@ -52,7 +55,7 @@ def cg(
     """
     rhs = contiguous(as_array(b, "b"))
     require_finite(rhs, "b")
-    ndim = require_integer(len(getattr(A, "in_shape", (1,))) if ndim is None else ndim, "ndim")
+    ndim = _signal_ndim(A, rhs.shape) if ndim is None else require_integer(ndim, "ndim")
     if rhs.ndim < ndim:
         raise ValueError(f"b has shape {rhs.shape}, but a signal has {ndim} axes.")
     start = None
@@ -63,9 +66,9 @@ def cg(
     rtol = (1e-5 if rhs.itemsize == 4 else 1e-10) if rtol is None else rtol
     limit = 100 + 10 * math.prod(rhs.shape[-ndim:]) if max_iterations is None else max_iterations
     result = conjugate_gradients(
-        _as_map(A, "A"),
+        _as_map(A, "A", ndim),
         rhs,
-        None if preconditioner is None else _as_map(preconditioner, "preconditioner"),
+        None if preconditioner is None else _as_map(preconditioner, "preconditioner", ndim),
         ndim,
         require_positive(rtol, "rtol"),
         require_integer(limit, "max_iterations"),
@@ -83,9 +86,17 @@ def cg(
     )
 
 
-def _as_map(given: Any, name: str) -> LinearMap:
-    if hasattr(given, "matmat") or hasattr(given, "tocsr"):  # SciPy's act on columns.
-        return lambda x: (given @ x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
+def _signal_ndim(A: object, shape: Shape) -> int:
+    """PyLops's operators take their signals either in their own shape or flattened."""
+    own = getattr(A, "in_shape", None) or getattr(A, "dims", ())
+    return len(own) if own and (hasattr(A, "in_shape") or shape[-len(own) :] == own) else 1
+
+
+def _as_map(given: Any, name: str, ndim: int) -> LinearMap:
+    if (is_foreign(given) and not hasattr(given, "in_shape")) or is_sparse(given):
+        return lambda x: foreign_product(given, x.reshape(-1, math.prod(x.shape[-ndim:]))).reshape(
+            x.shape
+        )
     if callable(given):
         return given  # type: ignore[no-any-return]
     matrix = as_array(given, name)

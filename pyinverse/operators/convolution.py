@@ -1,23 +1,36 @@
 """Convolution in one to three dimensions."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Shape, as_parameter, as_shape, require_choice, require_integer
-from ..backends import BOUNDARIES, source_index
+from ..arrays import (
+    Array,
+    Shape,
+    ShapeLike,
+    as_parameter,
+    as_shape,
+    require_choice,
+    require_integer,
+)
+from ..backends import BOUNDARIES
 from .base import Operator
+from .learnable import ParametricOperator
 from .margins import TransposedSum
+from .tap_gradient import sources, tap_gradient
 from .window import SlidingSum
 
 MODES = ("full", "same", "valid")
 METHODS = ("auto", "direct", "fft")
 
+OriginLike: TypeAlias = str | int | Sequence[int]
 
-def resolve_origin(origin: Any, lengths: Shape) -> Shape:
+
+def resolve_origin(origin: OriginLike, lengths: Shape) -> Shape:
     """The index of the tap at lag 0 on each axis."""
     if isinstance(origin, str):
         causal = require_choice(origin, "origin", ("center", "causal")) == "causal"
@@ -45,26 +58,34 @@ class SlidingOperator(Operator):
         return self._transposed(y, out, members)
 
 
-class Convolution(SlidingOperator):
-    """Convolution of signals of `shape` with `kernel`.
+class Convolution(SlidingOperator, ParametricOperator):
+    """Convolution of signals with a kernel, in one to three dimensions.
 
     Args:
-        kernel: Its last ``len(shape)`` axes are taps. Any others broadcast against the batch.
-        shape: An int, or a tuple of up to three.
-        mode: "full", "same" or "valid", as in `scipy.signal.convolve`.
-        boundary: How the signal continues: "zero", or `scipy.ndimage`'s "wrap", "reflect",
-            "mirror" and "nearest".
+        kernel: Its last ``len(shape)`` axes are taps. Any others make a bank of kernels, which
+            broadcasts against the batch.
+        shape: The shape of one signal: an int, or a tuple of up to three.
+        mode: How much of the result is kept: "full", "same" or "valid", as in
+            `scipy.signal.convolve`.
+        boundary: How the signal continues past its ends: "zero", or `scipy.ndimage`'s "wrap",
+            "reflect", "mirror" and "nearest".
         origin: The index of the tap at lag 0, "center" or "causal". It aligns mode "same".
-        method: "direct" or "fft" overrules the cost model.
+        method: "direct" or "fft" overrules the cost model, which "auto" follows.
+
+    Example:
+        >>> pi.Convolution([1, 2, 1], 4, mode="same")([0, 1, 0, 0])
+        array([1., 2., 1., 0.])
     """
+
+    _parameter_names = ("kernel",)
 
     def __init__(
         self,
         kernel: ArrayLike,
-        shape: Any,
+        shape: ShapeLike,
         mode: str = "full",
         boundary: str = "zero",
-        origin: Any = "center",
+        origin: OriginLike = "center",
         *,
         method: str = "auto",
     ) -> None:
@@ -103,22 +124,21 @@ class Convolution(SlidingOperator):
     def _dense(self) -> Array:
         """Placed tap by tap, so that entries are exact where an FFT would round."""
         taps, (m, n) = self._sum.taps, self.shape
-        sources = [
-            np.array([source_index(start + i, length, self._sum.boundary) for i in range(span)])
-            for start, length, span in zip(
-                self._sum.offset,
-                self.in_shape,
-                np.add(self.out_shape, taps.shape[1:]) - 1,
-                strict=True,
-            )
+        spans = np.add(self.out_shape, taps.shape[1:]) - 1
+        places = [
+            sources(start, span, length, self._sum.boundary)
+            for start, span, length in zip(self._sum.offset, spans, self.in_shape, strict=True)
         ]
         dense = np.zeros((math.prod(self.bank_shape), m, n))
         for tap in np.argwhere(taps.any(axis=0)):
-            read = [
-                s[k : k + size] for s, k, size in zip(sources, tap, self.out_shape, strict=True)
-            ]
+            read = [s[k : k + size] for s, k, size in zip(places, tap, self.out_shape, strict=True)]
             grid = np.stack(np.meshgrid(*read, indexing="ij")).reshape(len(read), m)
             rows = np.flatnonzero((grid >= 0).all(axis=0))
             columns = np.ravel_multi_index(tuple(grid[:, rows]), self.in_shape)
             dense[:, rows, columns] += taps[(slice(None), *tap, None)]
         return dense.reshape(*self.bank_shape, m, n)
+
+    def _parameter_gradients(self, x: Any, y: Any) -> dict[str, Any]:
+        lengths = self._sum.taps.shape[1:]
+        of_taps = tap_gradient(x, y, self.bank_shape, lengths, self._sum.offset, self._sum.boundary)
+        return {"kernel": of_taps.flip(tuple(range(-len(lengths), 0)))}

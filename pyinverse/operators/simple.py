@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..arrays import (
     Array,
     Constant,
+    ShapeLike,
     all_finite,
     as_array,
     as_parameter,
@@ -19,6 +20,7 @@ from ..arrays import (
 )
 from ..arrays.convert import masked_error
 from .base import Operator
+from .learnable import ParametricOperator
 
 
 def multiply_rows(x: Array, matrix: Array, out: Array, offset: Array | None = None) -> bool:
@@ -35,8 +37,18 @@ def multiply_rows(x: Array, matrix: Array, out: Array, offset: Array | None = No
     return True
 
 
-class Matrix(Operator):
-    """Multiplication by a dense (m, n) matrix."""
+class Matrix(ParametricOperator):
+    """Multiplication by a dense matrix.
+
+    Args:
+        a: The (m, n) matrix. It takes signals of length n.
+
+    Example:
+        >>> pi.Matrix([[1, 1, 0], [0, 1, 1]])([1, 2, 3])
+        array([3., 5.])
+    """
+
+    _parameter_names = ("a",)
 
     def __init__(self, a: ArrayLike) -> None:
         self._matrix = Constant(as_parameter(a, "a", ndim=2))
@@ -44,6 +56,7 @@ class Matrix(Operator):
 
     @property
     def a(self) -> Array:
+        """The matrix, read-only."""
         return self._matrix.host
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
@@ -55,14 +68,28 @@ class Matrix(Operator):
     def _dense(self) -> Array:
         return self.a.copy()
 
+    def _parameter_gradients(self, x: Any, y: Any) -> dict[str, Any]:
+        m, n = self.shape
+        return {"a": y.reshape(-1, m).T @ x.reshape(-1, n)}
+
 
 class _SelfAdjoint(Operator):
     def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
         return self.forward_rows(y, out, members)
 
 
-class Diagonal(_SelfAdjoint):
-    """Multiplication of each sample by its entry in `d`, which has the signal's shape."""
+class Diagonal(_SelfAdjoint, ParametricOperator):
+    """Multiplication of each sample by its own factor.
+
+    Args:
+        d: The factors, with the shape of one signal.
+
+    Example:
+        >>> pi.Diagonal([1, 10])([2, 3])
+        array([ 2., 30.])
+    """
+
+    _parameter_names = ("d",)
 
     def __init__(self, d: ArrayLike) -> None:
         self._weights = Constant(as_parameter(d, "d"))
@@ -70,6 +97,7 @@ class Diagonal(_SelfAdjoint):
 
     @property
     def d(self) -> Array:
+        """The factors, read-only."""
         return self._weights.host
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
@@ -77,11 +105,22 @@ class Diagonal(_SelfAdjoint):
             np.multiply(x, self._weights.like(x), out=out)
         return all_finite(out)
 
+    def _parameter_gradients(self, x: Any, y: Any) -> dict[str, Any]:
+        return {"d": (x * y).sum_to_size(self.in_shape)}
+
 
 class Identity(_SelfAdjoint):
-    """A copy of each signal: the operator of plain denoising."""
+    """A copy of each signal: the operator of plain denoising.
 
-    def __init__(self, shape: Any) -> None:
+    Args:
+        shape: The shape of one signal.
+
+    Example:
+        >>> pi.Identity(2)([3, 4])
+        array([3., 4.])
+    """
+
+    def __init__(self, shape: ShapeLike) -> None:
         self.in_shape = self.out_shape = as_shape(shape)
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
@@ -92,7 +131,13 @@ class Identity(_SelfAdjoint):
 class Mask(Operator):
     """``x[keep]``: the samples that were observed, as a flat vector.
 
-    `keep` is boolean and has the signal's shape. Dropped samples may be NaN, or masked.
+    Args:
+        keep: A boolean array with the shape of one signal. The samples that it drops may be NaN,
+            or masked.
+
+    Example:
+        >>> pi.Mask([True, False, True])([1, np.nan, 3])
+        array([1., 3.])
     """
 
     def __init__(self, keep: ArrayLike) -> None:
@@ -106,7 +151,7 @@ class Mask(Operator):
         self._places = Constant(np.flatnonzero(flags))
         self.in_shape, self.out_shape = as_shape(flags.shape, "keep"), self._places.host.shape
 
-    def __call__(self, x: ArrayLike, out: Any = None) -> Array:
+    def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
         data, present = split_masked(x, "x")
         if present is not None:
             split_batch(present, self.in_shape, "x")

@@ -1,16 +1,12 @@
 """Ways to the first and last columns of a Toeplitz matrix's inverse. Any may break down."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ..arrays import Array
 from ..backends import backend_for
 from ..linalg.cg import conjugate_gradients
 from ..linalg.errors import LinAlgError
-
-if TYPE_CHECKING:
-    from .toeplitz import Toeplitz
+from .toeplitz_product import ToeplitzProduct
 
 RECURSION_FIRST = 8192  # Above this order, iterating is cheaper than an O(n²) recursion.
 
@@ -23,7 +19,7 @@ def durbin(autocovariance: Array) -> tuple[Array, Array]:
     return error_filter, variances[:reached]
 
 
-def by_recursion(matrix: "Toeplitz") -> tuple[Array, Array]:
+def by_recursion(matrix: ToeplitzProduct) -> tuple[Array, Array]:
     column, row = matrix.column, matrix.row
     if matrix.is_symmetric:
         error_filter, variances = durbin(column)
@@ -36,13 +32,13 @@ def by_recursion(matrix: "Toeplitz") -> tuple[Array, Array]:
     return first, last
 
 
-def by_leading_block(matrix: "Toeplitz") -> tuple[Array, Array]:
+def by_leading_block(matrix: ToeplitzProduct) -> tuple[Array, Array]:
     """A definite band's inverse decays, and a short block then has the same first column."""
     column = matrix.column
     size = max(1024, 2 * (len(column) - int(np.argmax(column[::-1] != 0))))
     while matrix.is_symmetric and 4 * size <= len(column):
         route = by_recursion if size <= RECURSION_FIRST else by_iteration
-        first = route(type(matrix)(column[:size]))[0]
+        first = route(ToeplitzProduct(column[:size]))[0]
         if abs(first[size * 3 // 4 :]).max() < 1e-13 * abs(first[0]):
             first = np.pad(first, (0, len(column) - size))
             return first, first[::-1]
@@ -50,13 +46,13 @@ def by_leading_block(matrix: "Toeplitz") -> tuple[Array, Array]:
     raise LinAlgError
 
 
-def _end_units(matrix: "Toeplitz") -> Array:
+def _end_units(matrix: ToeplitzProduct) -> Array:
     units = np.zeros((2, len(matrix.column)))
     units[0, 0] = units[1, -1] = 1
     return units
 
 
-def by_iteration(matrix: "Toeplitz") -> tuple[Array, Array]:
+def by_iteration(matrix: ToeplitzProduct) -> tuple[Array, Array]:
     import scipy.fft
     from scipy.sparse.linalg import LinearOperator, gmres
 

@@ -6,7 +6,6 @@ so every solution is checked by its residual, and refined or computed another wa
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,10 +22,8 @@ from ..linalg.cg import LinearMap
 from ..linalg.errors import LinAlgError
 from .convolution import SlidingOperator
 from .toeplitz_columns import RECURSION_FIRST, by_iteration, by_leading_block, by_recursion
+from .toeplitz_product import ToeplitzProduct
 from .window import SlidingSum
-
-if TYPE_CHECKING:
-    from .toeplitz import Toeplitz
 
 _SMALL_ORDER = 160  # Up to here, a dense factor is the cheapest.
 _RECURSION_LIMIT = 1 << 18
@@ -51,14 +48,14 @@ class _Triangle(SlidingOperator):
 class ToeplitzInverse:
     """``T⁻¹`` as an `arrays.RowFunction`."""
 
-    def __init__(self, matrix: "Toeplitz") -> None:
+    def __init__(self, matrix: ToeplitzProduct) -> None:
         # Unit scale keeps the products of generators within float32's range.
         self._scale = float(abs(matrix.column).sum() + abs(matrix.row[1:]).sum())
         if self._scale == 0:
             raise _singular()
         column = matrix.column / self._scale
         row = None if matrix.is_symmetric else matrix.row / self._scale
-        self._matrix, self._cache = type(matrix)(column, row), Cache()
+        self._matrix, self._cache = ToeplitzProduct(column, row), Cache()
         probe = np.random.default_rng(0).standard_normal((1, len(column)))
         for approximate in self._approximations():
             self._approximate, solution = approximate, self._refined(probe, approximate)

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..arrays import Array, as_array, to_host
 from ..files import replacing
-from .schema import build, describe
+from ..operators import Operator
+from .schema import Fields, build, describe
 
 FORMAT_VERSION = 1
 _MANIFEST = "pyinverse.json"
@@ -18,6 +19,11 @@ _MANIFEST = "pyinverse.json"
 
 class FormatError(ValueError):
     """A file is not one of ours, is damaged, or comes from a newer version."""
+
+
+def _described(obj: object) -> tuple[str, Fields]:
+    """A file holds values, so an operator that is being learned is saved as it is now."""
+    return describe(obj.detach() if isinstance(obj, Operator) else obj)
 
 
 def _encoded(value: Any, arrays: list[Array]) -> Any:
@@ -34,7 +40,7 @@ def _encoded(value: Any, arrays: list[Array]) -> Any:
     if hasattr(value, "device"):
         arrays.append(to_host(as_array(value, "An array")))
         return {"array": len(arrays) - 1}
-    kind, fields = describe(value)
+    kind, fields = _described(value)
     return {"kind": kind, "fields": {name: _encoded(item, arrays) for name, item in fields.items()}}
 
 
@@ -43,7 +49,7 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
 
     The file is replaced whole, or not at all.
     """
-    describe(obj)
+    _described(obj)
     arrays: list[Array] = []
     manifest = {"version": FORMAT_VERSION, "object": _encoded(obj, arrays)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:

@@ -13,7 +13,7 @@ from ..affine.statistics import Statistics
 from ..arrays import Moments, as_parameter
 from ..inference.sampling import RunningMoments
 from ..operators.adapters import SparseMatrix
-from ..operators.base import Product, Transpose
+from ..operators.base import Product, Scaled, Sum, Transpose
 
 Fields = dict[str, Any]
 
@@ -86,6 +86,8 @@ _KINDS = {
     "Identity": _plain(operators.Identity, "shape=in_shape"),
     "Mask": _plain(operators.Mask, "keep"),
     "Product": _plain(Product, "outer inner"),
+    "Sum": _plain(Sum, "left right"),
+    "Scaled": _plain(Scaled, "original factor"),
     "Transpose": _plain(Transpose, "original"),
     "SparseMatrix": _Kind(
         SparseMatrix,
