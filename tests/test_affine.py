@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 
 import pyinverse as pi
+from pyinverse.affine import gradient
 from pyinverse.arrays import Moments
 from pyinverse.experiments import datasets
 
@@ -81,6 +82,32 @@ def test_known_answer(backend, solver):
         make(A, solver=solver).fit_model(prior, noise).risk_ for make in [pi.LMMSE, *UNWEIGHTED]
     ]
     assert risks == pytest.approx([0.061279, 0.744125, 0.952733, 1.126013], abs=1e-6)
+
+
+@pytest.mark.parametrize("make", UNWEIGHTED)
+def test_gradient_steps_report_that_they_ran_out(make, rng):
+    A = rng.normal(size=(7, 5))
+    with pytest.warns(pi.ConvergenceWarning, match="short of its minimum after 2 steps"):
+        make(A, solver="gradient", max_iterations=2).fit(*pairs(rng, A, 60))
+
+
+def test_a_failed_line_search_is_not_convergence():
+    def loss_with_a_wrong_gradient(point):
+        return 1 + point @ point, -2 * point
+
+    descent = gradient._descend(loss_with_a_wrong_gradient, np.ones(3), 1e-6, 50, rounding=1e-15)
+    assert descent.stuck
+    assert not descent.settled
+
+
+@pytest.mark.parametrize("make", [pi.LMMSE, *UNWEIGHTED])
+@pytest.mark.parametrize("units", [1e-8, 1, 1e8])
+def test_gradient_steps_reach_the_optimum_in_any_units(make, units, rng):
+    A = rng.normal(size=(7, 5))
+    Y, X = pairs(rng, A, 200)
+    learned = make(A, solver="gradient").fit(units * Y, units * X)
+    assert learned.risk_ / units**2 == pytest.approx(make(A).fit(Y, X).risk_, rel=1e-5)
+    assert (np.diff(learned.losses_) <= 0).all()
 
 
 @pytest.mark.parametrize("make", [pi.LMMSE, *REGULARIZERS])

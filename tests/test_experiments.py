@@ -19,6 +19,11 @@ def test_plateau():
         )
 
 
+def test_unfinished_training_is_reported():
+    text = noise_model.plateau(train=1000, test=100, steps=2).text
+    assert "Stopped before converging: Learned Lavrentiev" in text
+
+
 def test_speech(data):
     report = noise_model.speech(data / "harvard", levels=[0.3], steps=0)
     assert "21,147 training and 4,601 test" in report.text

@@ -21,7 +21,6 @@ from ..arrays import (
     to_host,
 )
 from ..covariances import FAMILIES, as_covariance
-from ..linalg.errors import warn_unconverged
 from ..operators import Operator, single_operator
 from ..operators.simple import multiply_rows
 from ..priors import as_gaussian_prior
@@ -86,11 +85,7 @@ class AffineEstimator:
         return statistics.lmmse, {}
 
     def _trained(self, trained: Trained) -> tuple[Array, dict[str, Any]]:
-        if not trained.converged:
-            warn_unconverged(
-                f"The loss was still falling after {self.max_iterations} gradient steps. "
-                "Raise max_iterations, or use solver='exact'."
-            )
+        trained.warn_if_unconverged()
         return trained.W, {"losses": np.array(trained.losses)}
 
     def _select(self, sample: Sample) -> Candidate:

@@ -1,65 +1,105 @@
 """The paper's four learned maps, by gradient steps on the moments.
 
-Steps are L-BFGS's, in coordinates where the loss's curvature is near one: the raw
+Steps are SciPy's L-BFGS, in coordinates where the loss's curvature is near one: the raw
 parameters have condition numbers up to 1e12. The best intercept is known for every W.
 """
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..linalg.semidefinite import significant_eigenpairs, symmetrized
+from ..linalg.errors import warn_unconverged
+from ..linalg.semidefinite import EPS, significant_eigenpairs, symmetrized
 from .statistics import Statistics
 from .unweighted import UnweightedProblem
 
+# From a point to the value and the gradient there.
 Loss = Callable[[Array], tuple[float, Array]]
 
-_MEMORY = 8
-_WINDOW = 10
-_RESCALE_EVERY = 40
+_MEMORY = 8  # How many past steps L-BFGS keeps.
+_WINDOW = 10  # Over how many steps the gain is averaged before it is compared with the tolerance.
+_RESCALE_EVERY = 40  # How many steps a regulariser's curvature estimate serves.
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A map, the loss after each step, and whether the loss had stopped falling."""
+
     W: Array
     losses: list[float]
     converged: bool
 
+    def warn_if_unconverged(self) -> None:
+        if not self.converged:
+            warn_unconverged(
+                f"Gradient training stopped short of its minimum after {len(self.losses)} steps. "
+                "Raise max_iterations or tol, or use solver='exact'."
+            )
 
-def _descend(loss: Loss, start: Array, rtol: float, steps: int) -> tuple[Array, list[float], bool]:
-    """SciPy's L-BFGS-B spends longer on its bookkeeping than these losses take."""
-    point, (value, gradient) = start, loss(start)
-    losses, history = [value], deque[tuple[Array, Array, float]](maxlen=_MEMORY)
-    for _ in range(steps):
-        direction, shares = -gradient, []
-        for move, change, curvature in reversed(history):
-            shares.append(np.vdot(move, direction) / curvature)
-            direction -= shares[-1] * change
-        direction *= history[-1][2] / np.vdot(history[-1][1], history[-1][1]) if history else 0.5
-        for (move, change, curvature), share in zip(history, reversed(shares), strict=True):
-            direction += (share - np.vdot(change, direction) / curvature) * move
-        for _ in range(40):
-            new_value, new_gradient = loss(point + direction)
-            if new_value < value + 1e-4 * np.vdot(gradient, direction):
-                break
-            direction /= 2
-        else:
-            return point, losses, True  # Rounding hides any further gain.
-        change = new_gradient - gradient
-        if (curvature := float(np.vdot(direction, change))) > 0:
-            history.append((direction, change, curvature))
-        point, value, gradient = point + direction, new_value, new_gradient
-        losses.append(value)
-        if len(losses) > _WINDOW and losses[-_WINDOW - 1] - value <= rtol * _WINDOW * abs(value):
-            return point, losses, True
-    return point, losses, False
+
+@dataclass(frozen=True)
+class _Descent:
+    point: Array
+    losses: list[float]  # At the start, and after each step.
+    settled: bool  # The gain fell below the tolerance.
+    stuck: bool  # The line search failed, although the gradient promised more than that gain.
+
+
+def _has_settled(losses: list[float], rtol: float) -> bool:
+    return losses[0] - losses[-1] <= rtol * (len(losses) - 1) * abs(losses[-1])
+
+
+def _descend(loss: Loss, start: Array, rtol: float, steps: int, rounding: float) -> _Descent:
+    """At most `steps` steps. `rounding` is the error to which the loss is known."""
+    from scipy.optimize import minimize
+
+    first_value, first_gradient = loss(start)
+    losses = [first_value]
+    # SciPy's first step has length one. In this unit it is Newton's, whatever the data's units.
+    unit = float(np.linalg.norm(first_gradient)) / 2
+    if unit**2 <= rounding:
+        return _Descent(start, losses, settled=True, stuck=False)
+
+    def scaled_loss(move: Array) -> tuple[float, Array]:
+        value, gradient = loss(start + unit * move.reshape(start.shape))
+        return value / unit**2, gradient.ravel() / unit
+
+    def window_has_settled() -> bool:
+        return len(losses) > _WINDOW and _has_settled(losses[-_WINDOW - 1 :], rtol)
+
+    def record(intermediate_result: Any) -> None:
+        losses.append(float(intermediate_result.fun) * unit**2)
+        if window_has_settled():
+            raise StopIteration
+
+    options: Any = {"maxcor": _MEMORY, "maxiter": steps, "maxfun": np.inf, "ftol": 0, "gtol": 0}
+    found = minimize(
+        scaled_loss,
+        np.zeros(start.size),
+        jac=True,
+        method="L-BFGS-B",
+        callback=record,
+        options=options,
+    )
+    point = start + unit * found.x.reshape(start.shape)
+    if window_has_settled() or len(losses) > steps:
+        return _Descent(point, losses, settled=window_has_settled(), stuck=False)
+    promised_gain = float(np.linalg.norm(loss(point)[1])) ** 2 / 4
+    at_minimum = promised_gain <= rtol * abs(losses[-1]) + rounding
+    return _Descent(point, losses, settled=at_minimum, stuck=not at_minimum)
+
+
+def _rounding_error(statistics: Statistics) -> float:
+    """A risk is the signals' total variance, less what the map explains."""
+    return 16 * EPS * float(np.trace(statistics.Sx))
 
 
 def train_affine(statistics: Statistics, rtol: float, steps: int) -> Trained:
+    """Over W itself."""
     variances, axes = significant_eigenpairs(statistics.Cy)
     whiten = axes / np.sqrt(variances)
     Cy, Cxy = whiten.T @ statistics.Cy @ whiten, statistics.Cxy @ whiten
@@ -69,8 +109,8 @@ def train_affine(statistics: Statistics, rtol: float, steps: int) -> Trained:
         mismatch = W @ Cy - Cxy
         return float(total + np.vdot(mismatch - Cxy, W)), 2 * mismatch
 
-    W, losses, converged = _descend(loss, np.zeros_like(Cxy), rtol, steps)
-    return Trained(W @ whiten.T, losses, converged)
+    descent = _descend(loss, np.zeros_like(Cxy), rtol, steps, _rounding_error(statistics))
+    return Trained(descent.point @ whiten.T, descent.losses, descent.settled)
 
 
 def train_regularizer(problem: UnweightedProblem, family: str, rtol: float, steps: int) -> Trained:
@@ -110,10 +150,15 @@ def train_regularizer(problem: UnweightedProblem, family: str, rtol: float, step
         return float(constant + np.vdot(mismatch - cross, N)), slope * unit
 
     losses: list[float] = []
+    rounding = _rounding_error(problem.statistics)
     converged = False
-    while len(losses) < steps and not converged:
-        unit, budget = natural_unit(parameter), min(_RESCALE_EVERY, steps - len(losses))
-        point, run, _ = _descend(partial(loss, unit), parameter / unit, rtol, budget)
-        parameter, converged = point * unit, run[0] - run[-1] <= rtol * len(run) * abs(run[-1])
-        losses += run[1:]
+    while len(losses) < steps:
+        unit = natural_unit(parameter)
+        budget = min(_RESCALE_EVERY, steps - len(losses))
+        descent = _descend(partial(loss, unit), parameter / unit, rtol, budget, rounding)
+        parameter = descent.point * unit
+        losses += descent.losses[1:]
+        if _has_settled(descent.losses, rtol):
+            converged = not descent.stuck
+            break
     return Trained(problem.map_of(inverse_of(parameter)), losses, converged)

@@ -4,7 +4,7 @@ The layers above write plain NumPy and create arrays with ``like=``, so NumPy's 
 the same code to device arrays.
 """
 
-from .batch import Batch, as_batch
+from .batch import Batch
 from .checks import (
     NotFiniteError,
     all_finite,
@@ -16,7 +16,7 @@ from .checks import (
     require_positive,
     split_batch,
 )
-from .chunks import CHUNK_BYTES, RowFunction, map_rows, row_chunks, row_slices
+from .chunks import CHUNK_BYTES, RowFunction, row_chunks, row_slices
 from .constant import Cache, Constant, as_parameter
 from .convert import (
     Array,
@@ -33,6 +33,7 @@ from .convert import (
     to_host,
     working_dtype,
 )
+from .dispatch import as_batch, map_rows
 from .examples import RandomLike, as_examples, as_generator, as_table
 from .moments import Moments
 

@@ -18,18 +18,9 @@ from .convert import (
     returned_like,
     working_dtype,
 )
-from .kinds import is_distributed
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
 BlockFunction: TypeAlias = Callable[[Array, int], Any]
-
-
-def as_batch(value: Any, name: str, shape: Shape) -> "Batch":
-    if is_distributed(value):
-        from .distributed import DaskBatch
-
-        return DaskBatch(value, name, shape)
-    return Batch(value, name, shape)
 
 
 class Batch:

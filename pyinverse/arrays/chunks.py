@@ -7,19 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .checks import leading_blocks, require_finite, split_batch
+from .checks import leading_blocks
 from .convert import (
     Array,
     Shape,
     as_array,
     contiguous,
-    is_contiguous,
     on_host,
     require_same_device,
-    returned_like,
-    working_dtype,
 )
-from .kinds import is_distributed, is_instance, is_tensor
+from .kinds import is_instance, is_tensor
 
 CHUNK_BYTES = 8 << 20
 _DEVICE_CHUNK_BYTES = 256 << 20
@@ -51,44 +48,6 @@ def row_chunks(
             contiguous(array[index], dtype).reshape(-1, *shape)
             for array, shape in zip(arrays, shapes, strict=True)
         )
-
-
-def map_rows(
-    function: RowFunction,
-    value: Any,
-    name: str,
-    in_shape: Shape,
-    out_shape: Shape,
-    out: Any = None,
-    bank: Shape = (),
-) -> Array:
-    """Apply `function` to each signal of `value`, with all that a public call promises."""
-    plain = type(value) is np.ndarray and value.dtype.kind == "f"
-    if not plain and not bank and is_distributed(value):
-        from .distributed import DaskBatch
-
-        def by_block(rows: Array, first: int) -> Array:
-            return map_rows(function, rows, name, in_shape, out_shape)
-
-        return DaskBatch(value, name, in_shape).signals(by_block, out_shape, out)
-    x = value if plain else as_array(value, name)
-    batch, dtype = split_batch(x, in_shape, name), working_dtype(x)
-    if plain and out is None and not bank and is_contiguous(x, dtype):
-        result = np.empty(batch + out_shape, dtype)
-        finite = function(x.reshape((-1, *in_shape)), result.reshape((-1, *out_shape)), None)
-    else:
-        batch = broadcast_bank(batch, bank, name)
-        result = output_array(out, batch + out_shape, dtype, **{name: x})
-        if out is not None and np.may_share_memory(x, result):
-            x = x.copy()
-        source = np.broadcast_to(x, batch + in_shape)
-        finite = _fill(function, source, result, batch, bank_members(bank, batch, x))
-    if not finite:
-        require_finite(x, name)
-        raise OverflowError(f"The result overflows {dtype}. Scale {name} down, or use float64.")
-    if out is not None:
-        return out
-    return result if plain else returned_like(result, value)
 
 
 def broadcast_bank(batch: Shape, bank: Shape, name: str) -> Shape:
@@ -127,23 +86,3 @@ def output_array(out: Any, shape: Shape, dtype: np.dtype[Any], **source: Array) 
     if is_tensor(out):  # So that a backward pass that needs the old values raises.
         sys.modules["torch"].autograd.graph.increment_version(out)
     return result
-
-
-def _fill(function: RowFunction, x: Array, out: Array, batch: Shape, members: Array | None) -> bool:
-    in_shape, out_shape = x.shape[len(batch) :], out.shape[len(batch) :]
-    rows = rows_per_chunk(x, math.prod(in_shape) + math.prod(out_shape))
-    if is_contiguous(x, out.dtype) and is_contiguous(out, out.dtype):
-        rows = max(rows, 1 << 20)
-    for index in leading_blocks(batch, rows) if out.size else ():
-        target = out[index]
-        direct = is_contiguous(target, out.dtype)
-        buffer = target if direct else np.empty(target.shape, out.dtype, like=out)
-        if not function(
-            contiguous(x[index], out.dtype).reshape(-1, *in_shape),
-            buffer.reshape(-1, *out_shape),
-            None if members is None else members[index].flatten(),
-        ):
-            return False
-        if not direct:
-            target[...] = buffer
-    return True

@@ -36,7 +36,9 @@ def as_array(value: Any, name: str) -> Array:
 
     What a plain array cannot hold is refused: masked entries, and a tensor's gradient.
     """
-    data, keep = (value, None) if type(value) is np.ndarray else _view(value, name)
+    if type(value) is np.ndarray:
+        return _real(value, value, name)
+    data, keep = _view(value, name)
     if keep is not None:
         raise masked_error(name, keep)
     return _real(data, value, name)
@@ -76,12 +78,12 @@ def require_no_gradient(value: object, name: str) -> None:
 
 def _view(value: Any, name: str) -> tuple[Array, Array | None]:
     """The numbers in `value`, and where they are not masked, if any are."""
+    if is_nested(value):
+        return _view_nested(value, name)
     if is_tensor(value):
         return _view_tensor(value, name), None
     if is_instance(value, "cupy", "ndarray"):
         return _on_current_device(value, name), None
-    if is_nested(value):
-        return _view_nested(value, name)
     array = np.asanyarray(value.compute() if is_distributed(value) else value)
     masked = is_instance(array, "numpy.ma", "MaskedArray") and np.ma.is_masked(array)
     return np.asarray(array), ~np.ma.getmaskarray(array) if masked else None
@@ -163,9 +165,12 @@ def _on_current_device(array: Any, name: str) -> Array:
 
 def returned_like(result: Array, original: object) -> Array:
     """`result` as the kind of array that `original` is, sharing its memory."""
-    if is_tensor(original):
-        return sys.modules["torch"].from_dlpack(result)
-    return result
+    if not is_tensor(original):
+        return result
+    torch = sys.modules["torch"]
+    # DLPack serves every device and layout, but takes ten times as long.
+    plain = type(result) is np.ndarray and result.flags.carray
+    return torch.from_numpy(result) if plain else torch.from_dlpack(result)
 
 
 def on_host(array: Array) -> bool:

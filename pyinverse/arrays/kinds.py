@@ -26,6 +26,8 @@ def is_sparse(value: object) -> bool:
 
 def is_nested(value: object) -> bool:
     """Whether NumPy would read `value` entry by entry, as it does a list."""
+    if isinstance(value, (list, tuple)):
+        return True
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview | range)
 
 

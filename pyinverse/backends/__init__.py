@@ -1,7 +1,8 @@
 """The kernel contract, its implementations, and the choice among them."""
 
-from .config import BackendInfo, BackendWarning, backend_for, backend_info, configure
+from .config import BackendInfo, BackendWarning, backend_info, configure
 from .contract import BOUNDARIES, Backend, Correlation, source_index
+from .loading import backend_for
 
 __all__ = [
     "BOUNDARIES",

@@ -8,9 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..arrays import Array, on_host, require_choice, require_integer
+from ..arrays import require_choice, require_integer
 from ..limits import usable_cpus
-from .contract import Backend
 
 _BACKENDS = ("native", "numba")
 
@@ -60,10 +59,6 @@ class _Settings:
         _warn_of_fallback()
         return "numba", None
 
-    @functools.cached_property
-    def kernels(self) -> Backend:
-        return _load(*self.info)
-
 
 _configured: ContextVar[_Settings | None] = ContextVar("pyinverse_settings", default=None)
 
@@ -89,17 +84,6 @@ def _warn_of_fallback() -> None:
 
 
 @functools.cache
-def _load(name: str, isa: str | None) -> Backend:
-    if isa is not None:
-        from .native import NativeBackend
-
-        return NativeBackend(isa)
-    from .numba import NumbaBackend
-
-    return NumbaBackend()
-
-
-@functools.cache
 def _from_environment() -> _Settings:
     backend, isa, count = (
         os.environ.get(f"PYINVERSE_{name}") or None for name in ("BACKEND", "ISA", "WORKERS")
@@ -116,21 +100,9 @@ def _settings() -> _Settings:
     return _configured.get() or _from_environment()
 
 
-def backend_for(array: Array) -> Backend:
-    """The kernels that process `array` under the current settings."""
-    return _settings().kernels if on_host(array) else _load_cuda()
-
-
-@functools.cache
-def _load_cuda() -> Backend:
-    if importlib.util.find_spec("_pyinverse_cuda") is None:
-        raise RuntimeError(
-            "pyinverse was built without its CUDA kernels. Reinstall it with nvcc on the PATH and "
-            "PYINVERSE_CUDA=ON, or move the arrays to the host."
-        )
-    from .cuda import CudaBackend
-
-    return CudaBackend()
+def chosen_backend() -> tuple[str, str | None]:
+    """The name of the back end for host arrays, and its instruction set."""
+    return _settings().info
 
 
 @functools.cache
@@ -149,7 +121,7 @@ def workers() -> int:
 
 def backend_info() -> BackendInfo:
     """What a call made now, in this thread, would run on."""
-    return BackendInfo(*_settings().info, workers(), _cuda_is_ready())
+    return BackendInfo(*chosen_backend(), workers(), _cuda_is_ready())
 
 
 class configure:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array
-from .config import backend_for
+from .loading import backend_for
 
 
 def philox_normals(like: Array, key: int, step: int, numbers: Array | None = None) -> Array:

@@ -56,18 +56,21 @@ class _Trial:
         sample, held_out = (Sample.of(p.A, PairSummary.of(p.A, p.Y, p.X)) for p in (train, test))
         raw, model = sample.statistics, select(sample, "model", 0.0, "full").statistics
         self.optimal = optimal = UnweightedProblem(model)
+        tikhonov = solve_tikhonov(optimal, 1e-5, 1000)
+        learned = {"Learned LMMSE": train_affine(raw, 1e-6, 100)}
+        problem = UnweightedProblem(raw)
+        for family in _FAMILIES if steps else ():
+            learned[f"Learned {family}"] = train_regularizer(problem, family.lower(), 1e-6, steps)
+        iterated = {"Optimal Tikhonov": tikhonov.converged}
+        iterated |= {name: trained.converged for name, trained in learned.items()}
+        self.unconverged = [name for name, converged in iterated.items() if not converged]
         self.maps = {
             "Optimal LMMSE": model.lmmse,
             "Optimal Lavrentiev": optimal.lavrentiev,
             "Optimal Quadratic": optimal.map_of(optimal.quadratic),
-            "Optimal Tikhonov": optimal.map_of(solve_tikhonov(optimal, 1e-5, 1000).N),
-            "Learned LMMSE": train_affine(raw, 1e-6, 100).W,
+            "Optimal Tikhonov": optimal.map_of(tikhonov.N),
+            **{name: trained.W for name, trained in learned.items()},
         }
-        learned = UnweightedProblem(raw)
-        for family in _FAMILIES if steps else ():
-            self.maps[f"Learned {family}"] = train_regularizer(
-                learned, family.lower(), 1e-6, steps
-            ).W
         self.maps["Best scalar ridge"] = best_ridge(optimal, raw)
         self.risks = {
             split: {name: on.risk(W, raw.intercept(W)) for name, W in self.maps.items()}
@@ -91,6 +94,11 @@ class _Trial:
             f"{name}-signals": partial(plot.signals, X, Y, estimates, delay),
             f"{name}-regularizers": lambda: plot.regularizers(self.regularizers()),
         }
+
+
+def _convergence_notes(unconverged: Iterable[str]) -> list[str]:
+    names = ", ".join(dict.fromkeys(unconverged))
+    return [f"Stopped before converging: {names}."] if names else []
 
 
 def best_ridge(problem: UnweightedProblem, on: Statistics) -> Array:
@@ -130,6 +138,7 @@ def plateau(train: int = 50_000, test: int = 20_000, steps: int = 300, seed: int
             f"eigenvalue of the quadratic M: {np.linalg.eigvalsh(matrices['Quadratic'])[0]:.2f} "
             "(slides: -0.19)."
         )
+    lines += _convergence_notes(trial.unconverged)
     return Report("\n".join(lines), trial.risks, trial.figures("plateau", 29.5))
 
 
@@ -144,10 +153,12 @@ def speech(
     rng = np.random.default_rng(seed)
     frames = [datasets.speech_frames(Path(data) / split) for split in ("train", "test")]
     risks = {}
+    unconverged: list[str] = []
     figures: dict[str, Callable[[], Any]] = {}
     for level in track(levels):
         train, test = (datasets.speech(part, level, rng) for part in frames)
         trial = _Trial(train, test, steps)
+        unconverged += trial.unconverged
         figures = figures or trial.figures("speech", 0)
         for split, column in trial.risks.items():
             for name, risk in column.items():
@@ -164,4 +175,5 @@ def speech(
     for split in ("train", "test"):
         rows = [[name, *(cell(split, name, level) for level in levels)] for name in trial.maps]
         lines.append(format_table([split, *(f"η = {level:g}" for level in levels)], rows))
+    lines += _convergence_notes(unconverged)
     return Report("\n\n".join(lines), risks, figures)

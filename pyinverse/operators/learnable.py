@@ -27,7 +27,7 @@ class ParametricOperator(Operator):
     _parameter_names: ClassVar[tuple[str, ...]]
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
-        if any(map(_is_learnable, (*arguments, *options.values()))):
+        if "torch" in sys.modules and any(map(_is_learnable, (*arguments, *options.values()))):
             given = inspect.signature(cls.__init__).bind(None, *arguments, **options).arguments
             if any(_is_learnable(given.get(name)) for name in cls._parameter_names):
                 del given["self"]

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from abc import ABC, abstractmethod
+from abc import ABC, ABCMeta, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,9 +22,9 @@ def join_pylops() -> None:
 
     It multiplies and stacks no others, and to inherit from its class would import it.
     """
-    base = getattr(sys.modules.get("pylops"), "LinearOperator", None)
-    if hasattr(base, "register"):
-        base.register(SolverInterface)  # type: ignore[union-attr]
+    pylops = sys.modules.get("pylops")
+    if pylops is not None and isinstance(getattr(pylops, "LinearOperator", None), ABCMeta):
+        pylops.LinearOperator.register(SolverInterface)
 
 
 class SolverInterface(ABC):
@@ -39,16 +39,22 @@ class SolverInterface(ABC):
     forceflat = True
 
     @abstractmethod
+    def __call__(self, x: ArrayLike) -> Array: ...
+
+    @abstractmethod
+    def adjoint(self, y: ArrayLike) -> Array: ...
+
+    @abstractmethod
     def _product(self, columns: Array, transposed: bool) -> Array:
         """The matrix, or its transpose, times a vector or a matrix."""
 
     def matvec(self, x: ArrayLike) -> Array:
         """``A x`` as a flat vector, for one signal `x` of any shape."""
-        return self._product(as_operand(x, "x").reshape(-1), False)
+        return self(as_operand(x, "x").reshape(self.in_shape)).reshape(-1)
 
     def rmatvec(self, y: ArrayLike) -> Array:
         """``Aᵀ y`` as a flat vector, for one signal `y` of any shape."""
-        return self._product(as_operand(y, "y").reshape(-1), True)
+        return self.adjoint(as_operand(y, "y").reshape(self.out_shape)).reshape(-1)
 
     def matmat(self, X: ArrayLike) -> Array:
         """``A X``, where each column of `X` is a flattened signal."""
