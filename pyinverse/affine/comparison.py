@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..operators import OperatorLike
 from ..text import format_table
+from .arguments import EstimatorOptions
 from .estimator import LMMSE
 from .regularizers import Lavrentiev, Quadratic, Tikhonov
 from .sample import PairSummary, Sample
@@ -21,17 +23,25 @@ REGULARIZERS = (Lavrentiev, Quadratic, Tikhonov)
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of `compare`. Each dict has an entry for each estimator, and it prints as a table.
+    """The result of `compare`. It prints as a table, and each dict has a key for each estimator.
 
     Attributes:
-        risks: On the moments that were fitted, where the families' order is certain.
-        forecasts: For new data, as `risk_` is.
-        test_risks: On the held-out pairs, if any were given.
-        coupling: ``‖Qᵀ Se (I − Q Qᵀ)‖ / ‖Se‖``, Q spanning range(A). By the gap theorem,
-            Lavrentiev without a weight equals LMMSE exactly when this is zero.
-        coupling_by_chance: About what sampling error alone would make it.
-        asymmetry: ``‖M − Mᵀ‖ / ‖M + Mᵀ‖`` for Lavrentiev's M; NaN if M does not exist.
-        smallest_eigenvalue: Of the quadratic M; NaN likewise.
+        risks: The risks on the moments that were fitted, where the families' order is certain.
+        forecasts: The risks that are forecast for new data, as `risk_` is.
+        test_risks: The risks on the held-out pairs, or None if none were given.
+        moments: The kind of moments that was fitted: "model" or "empirical".
+        coupling: ``‖Qᵀ Se (I − Q Qᵀ)‖ / ‖Se‖``, where Se is the noise's covariance and Q spans
+            range(A). Lavrentiev without a weight equals LMMSE exactly when this is zero.
+        coupling_by_chance: About what sampling error alone would make `coupling`.
+        asymmetry: ``‖M − Mᵀ‖ / ‖M + Mᵀ‖`` for Lavrentiev's M, or NaN if no finite M exists.
+        smallest_eigenvalue: That of the quadratic M, or NaN if no finite M exists.
+        duality_gap: How far unweighted Tikhonov's risk may lie above its optimum.
+
+    Example:
+        >>> X, noise = np.random.default_rng(0).normal(size=(2, 500, 3))
+        >>> print(pi.compare(np.eye(3), X + noise, X))
+        estimator ... fitted risk ... forecast ... gap
+        ...
     """
 
     risks: dict[str, float]
@@ -77,16 +87,35 @@ class Comparison:
 
 
 def compare(
-    A: Any,
+    A: OperatorLike,
     Y: ArrayLike,
     X: ArrayLike,
     Y_test: ArrayLike | None = None,
     X_test: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[EstimatorOptions],
 ) -> Comparison:
     """Fit all seven estimators, and report what ignoring the noise model costs on this data.
 
-    `options` are those of `LMMSE`.
+    Args:
+        A: The operator, or anything that `as_operator` takes.
+        Y: Observations, of shape (..., *A.out_shape).
+        X: The signals behind them, of shape (..., *A.in_shape).
+        Y_test: Held-out observations, on which the risks are measured too.
+        X_test: The signals behind those.
+        **options: `moments`, `shrinkage`, `solver`, `noise`, `tol` and `max_iterations`, as
+            `LMMSE` takes them.
+
+    Returns:
+        Each estimator's risks, and whether they differ by more than chance.
+
+    Example:
+        Two sensors see one number, and the second is much noisier:
+
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 1))
+        >>> Y = X + rng.normal(size=(2000, 2)) * [0.1, 1]
+        >>> pi.compare([[1], [1]], Y, X).noise_model_matters
+        True
     """
     if (Y_test is None) != (X_test is None):
         raise ValueError("Give both Y_test and X_test, or neither.")

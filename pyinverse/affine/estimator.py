@@ -20,10 +20,11 @@ from ..arrays import (
     require_positive,
     to_host,
 )
-from ..covariances import FAMILIES, as_covariance
-from ..operators import Operator, single_operator
+from ..covariances import FAMILIES, Covariance, CovarianceLike, as_covariance
+from ..operators import Operator, OperatorLike, single_operator
 from ..operators.simple import multiply_rows
-from ..priors import as_gaussian_prior
+from ..priors import GaussianPrior, as_gaussian_prior
+from .arguments import with_shared_arguments
 from .gradient import Trained, train_affine
 from .sample import PairSummary, Sample
 from .scikit import not_fitted_error, r2_score
@@ -47,23 +48,11 @@ class Solution:
 
 
 class AffineEstimator:
-    """Learns ``x̂ = W y + b``, in scikit-learn's manner. Observations are the features.
-
-    Args:
-        A: Anything that `as_operator` takes.
-        moments: "model" trusts A and takes the noise as independent of the signal; "empirical"
-            does not. "auto" takes the one that is forecast to do better.
-        shrinkage: How far covariances move towards isotropic ones: 0 to 1, or "auto".
-        solver: "exact", or "gradient" for the paper's learned maps.
-        noise: The family of the noise's covariance: "full", "diagonal", "isotropic",
-            "stationary" or "autoregressive".
-        tol: The relative duality gap, or gain in risk a gradient step, at which a solver stops.
-        max_iterations: The most that it may take.
-    """
+    """Learns ``x̂ = W y + b``, in scikit-learn's manner. Observations are the features."""
 
     def __init__(
         self,
-        A: Any,
+        A: OperatorLike,
         moments: str = "auto",
         shrinkage: str | float = "auto",
         solver: str = "exact",
@@ -104,7 +93,20 @@ class AffineEstimator:
         return single_operator(self.A)
 
     def fit(self, Y: ArrayLike, X: ArrayLike) -> Self:
-        """Learn from observations `Y` of signals `X`, in one pass."""
+        """Learn the map from example pairs, in one pass over them.
+
+        Args:
+            Y: Observations, of shape (..., *A.out_shape).
+            X: The signals behind them, of shape (..., *A.in_shape).
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> X = np.random.default_rng(0).normal(size=(100, 1))
+            >>> pi.LMMSE([[2]]).fit(2 * X, X).coef_
+            array([[0.5]])
+        """
         operator = self._checked_operator()
         summary = PairSummary.of(operator, Y, X)
         self._solution = self._solve(operator, summary)
@@ -112,7 +114,22 @@ class AffineEstimator:
         return self
 
     def partial_fit(self, Y: ArrayLike, X: ArrayLike) -> Self:
-        """Add pairs to those seen so far. The map is solved for when it is next used."""
+        """Add example pairs to those seen so far. The map is solved for when it is next used.
+
+        Args:
+            Y: Observations, of shape (..., *A.out_shape).
+            X: The signals behind them, of shape (..., *A.in_shape).
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> estimator = pi.LMMSE([[2]])
+            >>> for X in np.random.default_rng(0).normal(size=(4, 25, 1)):
+            ...     estimator = estimator.partial_fit(2 * X, X)
+            >>> estimator.coef_
+            array([[0.5]])
+        """
         if self._summary is None and self._solution is not None:
             raise ValueError(
                 "This estimator was not fitted on pairs, so none can be added. Use fit."
@@ -124,8 +141,21 @@ class AffineEstimator:
         self._operator, self._solution = operator, None
         return self
 
-    def fit_model(self, prior: Any, noise: Any) -> Self:
-        """Solve for a known `GaussianPrior` and noise covariance, with no shrinkage."""
+    def fit_model(self, prior: GaussianPrior | Covariance, noise: CovarianceLike) -> Self:
+        """Solve for the map under a known model, with no examples and no shrinkage.
+
+        Args:
+            prior: The signals' `GaussianPrior`, or their covariance if their mean is zero.
+            noise: The noise's covariance, as an object or a matrix.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> white = pi.IsotropicCov(std=1)
+            >>> pi.LMMSE([[1]]).fit_model(white, white).coef_
+            array([[0.5]])
+        """
         operator = self._checked_operator()
         advice = "Use reconstruct, which forms no matrix for a stationary prior and noise."
         require_memory(8 * sum(operator.shape) ** 2, "A dense fit of this size", advice)
@@ -166,8 +196,21 @@ class AffineEstimator:
             self._solution = self._solve(operator, self._summary)
         return operator, self._solution
 
-    def predict(self, Y: ArrayLike, out: Any = None) -> Array:
-        """The estimate of the signal behind each observation."""
+    def predict(self, Y: ArrayLike, out: Array | None = None) -> Array:
+        """Estimate the signal behind each observation.
+
+        Args:
+            Y: Observations, of shape (..., *A.out_shape).
+            out: An array to write the result to.
+
+        Returns:
+            The estimates, of shape (..., *A.in_shape).
+
+        Example:
+            >>> white = pi.IsotropicCov(std=1)
+            >>> pi.LMMSE(np.eye(2)).fit_model(white, white).predict([2, 6])
+            array([1., 3.])
+        """
         operator, solution = self._fitted()
         matrix, offset = solution.constants
 
@@ -177,7 +220,22 @@ class AffineEstimator:
         return map_rows(estimate, Y, "Y", operator.out_shape, operator.in_shape, out)
 
     def score(self, Y: ArrayLike, X: ArrayLike) -> float:
-        """scikit-learn's R²."""
+        """Measure the estimates by scikit-learn's R².
+
+        Args:
+            Y: Observations, of shape (..., *A.out_shape).
+            X: The signals behind them, of shape (..., *A.in_shape).
+
+        Returns:
+            The share of a sample's variance that is explained, averaged over the samples of a
+            signal. 1 is perfect, and 0 is what the mean signal scores.
+
+        Example:
+            >>> white = pi.IsotropicCov(std=1)
+            >>> estimator = pi.LMMSE([[1]]).fit_model(white, white)
+            >>> round(estimator.score([[-1], [1]], [[-1], [1]]), 6)
+            0.75
+        """
         estimates = to_host(as_array(self.predict(Y), "Y"))
         signals = to_host(as_array(X, "X"))
         if estimates.shape != signals.shape:
@@ -204,6 +262,7 @@ class AffineEstimator:
 
     @property
     def intercept_(self) -> Array:
+        """b, of shape (n,) over flattened signals."""
         return self._fitted()[1].b
 
     @property
@@ -228,9 +287,33 @@ class AffineEstimator:
         return np.asarray(self._detail("losses"))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Read the constructor's arguments, as scikit-learn's `clone` and searches do.
+
+        Args:
+            deep: It has no effect, because no argument is an estimator.
+
+        Returns:
+            The value of each argument, by name.
+
+        Example:
+            >>> pi.LMMSE([[1]], shrinkage=0.2).get_params()["shrinkage"]
+            0.2
+        """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
+        """Change some of the constructor's arguments. They take effect at the next `fit`.
+
+        Args:
+            **params: The new values, by name.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> pi.LMMSE([[1]]).set_params(noise="diagonal")
+            LMMSE(A=[[1]], noise='diagonal')
+        """
         for name, value in params.items():
             setattr(self, require_choice(name, "A parameter's name", self.get_params()), value)
         return self
@@ -254,5 +337,17 @@ class AffineEstimator:
         return f"{type(self).__name__}({', '.join(changed)})"
 
 
+@with_shared_arguments
 class LMMSE(AffineEstimator):
-    """The affine map of least mean squared error. See `AffineEstimator` for the arguments."""
+    """The affine map ``x̂ = W y + b`` of least mean squared error, as a scikit-learn regressor.
+
+    Args:
+        {shared arguments}
+
+    Example:
+        >>> A = pi.Convolution([1, 2, 1], 20)
+        >>> X = pi.AutoregressiveCov([0.9]).sample(20, 500, rng=0)
+        >>> Y = A(X) + pi.IsotropicCov(std=0.1).sample(22, 500, rng=1)
+        >>> pi.LMMSE(A).fit(Y[:400], X[:400]).score(Y[400:], X[400:]) > 0.95
+        True
+    """

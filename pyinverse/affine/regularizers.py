@@ -13,7 +13,8 @@ from ..linalg import LinAlgError
 from ..linalg.errors import warn_unconverged
 from ..linalg.foreign import is_foreign
 from ..linalg.semidefinite import EPS, symmetrized, whitener
-from ..operators import Operator, single_operator
+from ..operators import Operator, OperatorLike, single_operator
+from .arguments import with_shared_arguments
 from .estimator import AffineEstimator, Solution
 from .gradient import train_regularizer
 from .sample import Sample
@@ -28,17 +29,13 @@ class NoSuchParameterError(ValueError, AttributeError):
 
 
 class Regularizer(AffineEstimator):
-    """``x̂ = (AᵀΩA + M)⁻¹ (AᵀΩ (y − noise_mean) + M x0)``, where Ω = I without a `noise_weight`.
-
-    With the weight, the best map of every family is the LMMSE one for model moments. See
-    `AffineEstimator` for the other arguments.
-    """
+    """``x̂ = (AᵀΩA + M)⁻¹ (AᵀΩ (y − noise_mean) + M x0)``, where Ω = I without a `noise_weight`."""
 
     _family: ClassVar[str]
 
     def __init__(
         self,
-        A: Any,
+        A: OperatorLike,
         noise_weight: bool = True,
         moments: str = "auto",
         shrinkage: str | float = "auto",
@@ -82,6 +79,7 @@ class Regularizer(AffineEstimator):
         return self.unweighted_map(UnweightedProblem(statistics))
 
     def unweighted_map(self, problem: UnweightedProblem) -> tuple[Array, dict[str, Any]]:
+        """The family's best W for `problem`, and what else its solver reports."""
         if self.solver == "gradient":
             return self._trained(
                 train_regularizer(problem, self._family, self.tol, self.max_iterations)
@@ -94,15 +92,27 @@ class Regularizer(AffineEstimator):
     @classmethod
     def from_parameters(
         cls,
-        A: Any,
+        A: OperatorLike,
         M: ArrayLike,
         Omega: ArrayLike | None = None,
         x0: ArrayLike = 0.0,
         noise_mean: ArrayLike = 0.0,
     ) -> Self:
-        """The map with these parameters; a number stands for that multiple of I.
+        """Make the map that has your own parameters, with no fit.
 
-        Its `risk_` is NaN, since no data is known.
+        Args:
+            A: The operator, or anything that `as_operator` takes.
+            M: The (n, n) regulariser. A number stands for that multiple of the identity.
+            Omega: The (m, m) noise weight, or a number. By default it is the identity.
+            x0: The signal that the estimates are pulled towards, or a number.
+            noise_mean: What is subtracted from each observation, or a number.
+
+        Returns:
+            An estimator that is ready to `predict`. Its `risk_` is NaN, since no data is known.
+
+        Example:
+            >>> pi.Quadratic.from_parameters(np.eye(2), M=3).predict([4, 8])
+            array([1., 2.])
         """
         estimator = cls(A, noise_weight=Omega is not None)
         operator = estimator._operator = single_operator(A)
@@ -151,23 +161,39 @@ class Regularizer(AffineEstimator):
 
     @property
     def M_(self) -> Array:
+        """The (n, n) regulariser. Reading it raises if no finite M gives the fitted map."""
         return self._parameter("M")
 
     @property
     def Omega_(self) -> Array:
+        """The (m, m) noise weight. Reading it raises if it would invert a singular covariance."""
         return self._parameter("Omega")
 
     @property
     def x0_(self) -> Array:
+        """The flattened signal that the estimates are pulled towards: the signals' mean."""
         return self._parameter("x0")
 
     @property
     def noise_mean_(self) -> Array:
+        """The mean of ``y − A x``, flattened."""
         return self._parameter("noise_mean")
 
 
+@with_shared_arguments
 class Lavrentiev(Regularizer):
-    """M is any matrix. See `Regularizer`."""
+    """Lavrentiev regularisation, whose learned M may be any matrix.
+
+    The estimate is ``(AᵀΩA + M)⁻¹ (AᵀΩ (y − noise_mean) + M x0)``.
+
+    Args:
+        {shared arguments}
+
+    Example:
+        >>> prior, noise = pi.IsotropicCov(var=1), pi.IsotropicCov(var=4)
+        >>> pi.Lavrentiev([[1]], noise_weight=False).fit_model(prior, noise).M_
+        array([[4.]])
+    """
 
     _family = "lavrentiev"
 
@@ -175,8 +201,20 @@ class Lavrentiev(Regularizer):
         return problem.lavrentiev, {}
 
 
+@with_shared_arguments
 class Quadratic(Regularizer):
-    """M is symmetric, and may be indefinite. See `Regularizer`."""
+    """Quadratic regularisation, whose learned M is symmetric but may be indefinite.
+
+    The estimate is ``(AᵀΩA + M)⁻¹ (AᵀΩ (y − noise_mean) + M x0)``.
+
+    Args:
+        {shared arguments}
+
+    Example:
+        >>> prior, noise = pi.IsotropicCov(var=1), pi.IsotropicCov(var=4)
+        >>> pi.Quadratic([[1]]).fit_model(prior, noise).Omega_
+        array([[0.25]])
+    """
 
     _family = "quadratic"
 
@@ -184,8 +222,20 @@ class Quadratic(Regularizer):
         return problem.map_of(problem.quadratic), {}
 
 
+@with_shared_arguments
 class Tikhonov(Regularizer):
-    """``M = RᵀR``. See `Regularizer`."""
+    """Tikhonov regularisation, whose learned ``M = RᵀR`` is positive semidefinite.
+
+    The estimate is ``(AᵀΩA + M)⁻¹ (AᵀΩ (y − noise_mean) + M x0)``.
+
+    Args:
+        {shared arguments}
+
+    Example:
+        >>> prior, noise = pi.IsotropicCov(var=1), pi.IsotropicCov(var=4)
+        >>> pi.Tikhonov([[1]], noise_weight=False).fit_model(prior, noise).R_
+        array([[2.]])
+    """
 
     _family = "tikhonov"
 
@@ -201,13 +251,28 @@ class Tikhonov(Regularizer):
     @classmethod
     def from_parameters(
         cls,
-        A: Any,
-        R: ArrayLike,
+        A: OperatorLike,
+        R: OperatorLike,
         Omega: ArrayLike | None = None,
         x0: ArrayLike = 0.0,
         noise_mean: ArrayLike = 0.0,
     ) -> Self:
-        """As `Regularizer.from_parameters`, with a matrix or operator R of n columns."""
+        """Make the map that has your own parameters, with no fit.
+
+        Args:
+            A: The operator, or anything that `as_operator` takes.
+            R: A matrix or operator of n columns, or a number for that multiple of the identity.
+            Omega: The (m, m) noise weight, or a number. By default it is the identity.
+            x0: The signal that the estimates are pulled towards, or a number.
+            noise_mean: What is subtracted from each observation, or a number.
+
+        Returns:
+            An estimator that is ready to `predict`. Its `risk_` is NaN, since no data is known.
+
+        Example:
+            >>> pi.Tikhonov.from_parameters(np.eye(2), R=2).predict([5, 10])
+            array([1., 2.])
+        """
         is_operator = is_foreign(R) or is_sparse(R)
         factor = single_operator(R).to_dense() if is_operator else as_parameter(R, "R")
         M = factor.T @ factor if factor.ndim == 2 else factor**2

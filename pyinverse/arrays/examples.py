@@ -1,6 +1,7 @@
 """Training examples and random-number arguments."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .checks import require_finite
 from .convert import Array, as_array, to_host
 
-RandomLike: TypeAlias = int | np.random.Generator | None
+RandomLike: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 
 
 def as_examples(value: Any, name: str, ndim: int) -> list[Array]:

@@ -15,15 +15,38 @@ _BACKENDS = ("native", "numba")
 
 
 class BackendWarning(RuntimeWarning):
-    """The compiled kernels are missing, so the slower Numba ones run."""
+    """The compiled kernels are missing, so the slower Numba ones run.
+
+    Example:
+        To make that an error:
+
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=pi.BackendWarning):
+        ...     pi.Convolution([1, 1], 1)([2])
+        array([2., 2.])
+    """
 
 
 @dataclass(frozen=True)
 class BackendInfo:
-    name: str  # "native" or "numba"
-    isa: str | None  # "baseline", "avx2" or "avx512"; None for Numba
+    """What `backend_info` returns.
+
+    Attributes:
+        name: The back end for host arrays: "native" or "numba".
+        isa: The instruction set: "baseline", "avx2" or "avx512", or None for Numba.
+        workers: How many threads a call may use.
+        cuda: Whether GPU arrays can be processed.
+
+    Example:
+        >>> with pi.configure(backend="numba", workers=3) as info:
+        ...     info
+        BackendInfo(name='numba', isa=None, workers=3, cuda=...)
+    """
+
+    name: str
+    isa: str | None
     workers: int
-    cuda: bool  # Whether GPU arrays can be processed.
+    cuda: bool
 
 
 @dataclass(frozen=True)
@@ -120,7 +143,15 @@ def workers() -> int:
 
 
 def backend_info() -> BackendInfo:
-    """What a call made now, in this thread, would run on."""
+    """Report what a call made now, in this thread, would run on.
+
+    Returns:
+        The back end, its instruction set, the number of threads, and whether a GPU is usable.
+
+    Example:
+        >>> pi.backend_info().name in ("native", "numba")
+        True
+    """
     return BackendInfo(*chosen_backend(), workers(), _cuda_is_ready())
 
 
@@ -128,7 +159,18 @@ class configure:
     """Choose the back end, instruction set or number of threads for the calling thread.
 
     In a ``with`` statement the choice ends with the block; otherwise it stays. New threads start
-    from PYINVERSE_BACKEND, PYINVERSE_ISA and PYINVERSE_WORKERS. BLAS keeps its own threads.
+    from PYINVERSE_BACKEND, PYINVERSE_ISA and PYINVERSE_WORKERS. An argument that is None leaves
+    that setting as it is.
+
+    Args:
+        backend: "native" for the compiled kernels, or "numba".
+        workers: How many threads a call may use. BLAS keeps its own threads.
+        isa: The native kernels' instruction set: "baseline", "avx2" or "avx512".
+
+    Example:
+        >>> with pi.configure(workers=1):
+        ...     pi.backend_info().workers
+        1
     """
 
     def __init__(

@@ -3,7 +3,7 @@
 from .autoregressive import AutoregressiveCov
 from .base import Covariance
 from .dense import FullCov, oas_weight, shrunk
-from .families import FAMILIES, as_covariance
+from .families import FAMILIES, CovarianceLike, as_covariance
 from .grouped import GroupedCov, group_rows
 from .independent import DiagonalCov, IsotropicCov
 from .masked import MaskedCov
@@ -13,6 +13,7 @@ __all__ = [
     "FAMILIES",
     "AutoregressiveCov",
     "Covariance",
+    "CovarianceLike",
     "DiagonalCov",
     "FullCov",
     "GroupedCov",

@@ -1,7 +1,7 @@
 """Noise that is a linear function of its own past."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,16 @@ _MOST_COEFS = 64
 
 
 class AutoregressiveCov(Covariance):
-    """The stationary process ``e[t] = Σ coefs[k] e[t-1-k] + innovation``, along the last axis."""
+    """The stationary process ``e[t] = Σ coefs[k] e[t-1-k] + innovation``, along the last axis.
+
+    Args:
+        coefs: The weights of the past samples, the latest first. The process must be stable.
+        innovation_std: The standard deviation of the white noise that drives it.
+
+    Example:
+        >>> print(pi.AutoregressiveCov([0.8], innovation_std=0.6).std.round(6))
+        1.0
+    """
 
     def __init__(self, coefs: ArrayLike, innovation_std: float = 1.0) -> None:
         self.coefs = (
@@ -38,15 +47,31 @@ class AutoregressiveCov(Covariance):
 
     @classmethod
     def from_error_filter(cls, error_filter: Array, variance: float) -> Self:
+        """The process that `error_filter`, which starts with 1, whitens to `variance`."""
         return cls(-error_filter[1:], math.sqrt(max(variance, 0)))
 
     @property
-    def std(self) -> Any:
+    def std(self) -> Array:
         return np.sqrt(self._orders[0][1])
 
     @classmethod
-    def fit(cls, samples: Any, ndim: int = 1, order: int | None = None) -> Self:
-        """Estimate from stretches of any lengths. By default the order is chosen by BIC."""
+    def fit(cls, samples: ArrayLike, ndim: int = 1, order: int | None = None) -> Self:
+        """Estimate the process from stretches of it. Their mean is removed.
+
+        Args:
+            samples: An array whose rows are stretches, or a list of stretches of any lengths.
+            ndim: How many last axes make one stretch. It must be 1.
+            order: The number of coefficients. By default the Bayesian information criterion
+                chooses it.
+
+        Returns:
+            The fitted covariance.
+
+        Example:
+            >>> noise = pi.AutoregressiveCov([0.8]).sample(20_000, rng=0)
+            >>> pi.AutoregressiveCov.fit(noise, order=1).coefs.round(1)
+            array([0.8])
+        """
         if ndim != 1:
             raise ValueError("AutoregressiveCov runs along one axis. For images use StationaryCov.")
         order = None if order is None else require_integer(order, "order", minimum=0)
@@ -86,7 +111,18 @@ class AutoregressiveCov(Covariance):
         return 1
 
     def autocovariance(self, length: int) -> Array:
-        """Lags from 0, up to `length` of them; those that are lost in rounding are left off."""
+        """Compute the covariance of two samples at each distance.
+
+        Args:
+            length: The most lags to give.
+
+        Returns:
+            The covariances from lag 0 on. Those so small that rounding hides them are left off.
+
+        Example:
+            >>> pi.AutoregressiveCov([0.8], innovation_std=0.6).autocovariance(3)
+            array([1.  , 0.8 , 0.64])
+        """
         lags = [self._orders[0][1]]
         for error_filter, _ in self._orders[1:]:
             lags.append(-float(error_filter[:0:-1] @ lags))

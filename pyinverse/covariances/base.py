@@ -3,14 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
+    RandomLike,
     Shape,
+    ShapeLike,
     all_finite,
     as_array,
     as_examples,
@@ -28,16 +30,35 @@ RowMap = Callable[[Array], Array]
 
 
 class Covariance(ABC):
-    """The covariance of zero-mean signals. `shape` arguments are the shape of one signal."""
+    """The covariance S of zero-mean signals. The same classes describe noise and priors.
+
+    Example:
+        >>> noise = pi.IsotropicCov(std=2)
+        >>> isinstance(noise, pi.Covariance), noise.solve([4, 8])
+        (True, array([1., 2.]))
+    """
 
     @property
     @abstractmethod
-    def std(self) -> Any:
+    def std(self) -> Array:
         """The standard deviation of each sample; it broadcasts against a signal."""
 
     @classmethod
-    def fit(cls, samples: Any, ndim: int = 1) -> Self:
-        """Estimate from examples, whose last `ndim` axes are one signal. Their mean is removed."""
+    def fit(cls, samples: ArrayLike, ndim: int = 1) -> Self:
+        """Estimate a covariance of this family from examples. Their mean is removed.
+
+        Args:
+            samples: An array of examples. The isotropic and stationary families also take a list
+                of examples of different sizes.
+            ndim: How many last axes make one example.
+
+        Returns:
+            The fitted covariance.
+
+        Example:
+            >>> pi.DiagonalCov.fit([[1, 10], [-1, -10]]).std
+            array([ 1., 10.])
+        """
         return cls._fit(as_examples(samples, "samples", require_integer(ndim, "ndim")))
 
     @classmethod
@@ -59,10 +80,12 @@ class Covariance(ABC):
         """
 
     @abstractmethod
-    def multiplier(self, shape: Shape) -> RowMap: ...
+    def multiplier(self, shape: Shape) -> RowMap:
+        """The function that multiplies unchecked (rows, *shape) signals by S."""
 
     @abstractmethod
-    def solver(self, shape: Shape) -> RowMap: ...
+    def solver(self, shape: Shape) -> RowMap:
+        """The function that multiplies unchecked (rows, *shape) signals by S⁻¹."""
 
     @abstractmethod
     def _logdet(self, shape: Shape) -> float: ...
@@ -71,16 +94,43 @@ class Covariance(ABC):
     def _sample(self, shape: Shape, count: int, rng: np.random.Generator) -> Array: ...
 
     def lags(self, shape: Shape) -> Array | None:
-        """If stationary, the autocovariance with lag 0 in the middle, on an axis for each of
-        `shape`; it is zero past its ends. Otherwise None."""
+        """The autocovariance if S is stationary, and otherwise None.
+
+        It has an axis for each of `shape`, with lag 0 in the middle, and is zero past its ends.
+        """
         return None
 
     def __call__(self, r: ArrayLike) -> Array:
-        """``S r`` for each signal in `r`."""
+        """Multiply each signal by the covariance.
+
+        Args:
+            r: Signals, with any batch axes in front.
+
+        Returns:
+            ``S r``, with the shape of `r`.
+
+        Example:
+            >>> pi.DiagonalCov(var=[1, 4])([3, 3])
+            array([ 3., 12.])
+        """
         return self._mapped(self.multiplier, r)
 
     def solve(self, r: ArrayLike) -> Array:
-        """``S⁻¹ r`` for each signal in `r`."""
+        """Multiply each signal by the covariance's inverse.
+
+        Args:
+            r: Signals, with any batch axes in front.
+
+        Returns:
+            ``S⁻¹ r``, with the shape of `r`.
+
+        Raises:
+            LinAlgError: If the covariance is singular.
+
+        Example:
+            >>> pi.DiagonalCov(var=[1, 4]).solve([2, 2])
+            array([2. , 0.5])
+        """
         return self._mapped(self.solver, r)
 
     def _mapped(self, make: Callable[[Shape], RowMap], r: ArrayLike) -> Array:
@@ -98,14 +148,27 @@ class Covariance(ABC):
 
         return map_rows(fill, r, "r", shape, shape)
 
-    def _split(self, shape: Any) -> tuple[int, Shape]:
+    def _split(self, shape: ShapeLike) -> tuple[int, Shape]:
         """`shape` as a number of independent copies, and the shape of each."""
         whole = as_shape(shape)
         cut = len(whole) - self.signal_ndim(whole)
         return math.prod(whole[:cut]), whole[cut:]
 
-    def to_dense(self, shape: Any) -> Array:
-        """The matrix over flattened signals."""
+    def to_dense(self, shape: ShapeLike) -> Array:
+        """Form the covariance matrix.
+
+        Args:
+            shape: The shape of one signal.
+
+        Returns:
+            The float64 matrix over flattened signals.
+
+        Example:
+            >>> pi.StationaryCov([2, 1]).to_dense(3)
+            array([[2., 1., 0.],
+                   [1., 2., 1.],
+                   [0., 1., 2.]])
+        """
         copies, own = self._split(shape)
         n = math.prod(own)
         require_memory(2 * (copies * n) ** 2, "A dense covariance", "Use its solve method instead.")
@@ -116,12 +179,39 @@ class Covariance(ABC):
         n = math.prod(shape)
         return self.multiplier(shape)(np.eye(n).reshape(n, *shape)).reshape(n, n)
 
-    def logdet(self, shape: Any) -> float:
+    def logdet(self, shape: ShapeLike) -> float:
+        """Compute the logarithm of the covariance matrix's determinant.
+
+        Args:
+            shape: The shape of one signal.
+
+        Returns:
+            The logarithm, which is minus infinity for a singular covariance.
+
+        Example:
+            >>> round(pi.IsotropicCov(var=np.e).logdet((2, 3)), 6)
+            6.0
+        """
         copies, own = self._split(shape)
         return copies * self._logdet(own)
 
-    def sample(self, shape: Any, size: Any = None, rng: Any = None) -> Array:
-        """Gaussian draws, as a float64 array of shape ``(*size, *shape)``."""
+    def sample(
+        self, shape: ShapeLike, size: ShapeLike | None = None, rng: RandomLike = None
+    ) -> Array:
+        """Draw zero-mean Gaussian signals that have this covariance.
+
+        Args:
+            shape: The shape of one signal.
+            size: The number of draws, or the shape of their batch. By default there is one.
+            rng: A seed or a `numpy.random.Generator`. With None, the draws differ each time.
+
+        Returns:
+            A float64 array of shape ``(*size, *shape)``.
+
+        Example:
+            >>> pi.AutoregressiveCov([0.9]).sample(100, size=5, rng=0).shape
+            (5, 100)
+        """
         copies, own = self._split(shape)
         sizes = () if size is None else tuple(size) if np.iterable(size) else (size,)
         batch = tuple(require_integer(length, "size", minimum=0) for length in sizes)

@@ -2,12 +2,22 @@
 
 import math
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Constant, Moments, Shape, as_array, as_parameter, as_shape, as_table
+from ..arrays import (
+    Array,
+    Constant,
+    Moments,
+    Shape,
+    ShapeLike,
+    as_array,
+    as_parameter,
+    as_shape,
+    as_table,
+)
 from ..linalg.semidefinite import root, symmetrized, whitener
 from .base import Covariance, RowMap, singular_error
 
@@ -32,9 +42,18 @@ def shrunk(matrix: Array, weight: float) -> Array:
 
 
 class FullCov(Covariance):
-    """Any positive semidefinite (n, n) `matrix`, over signals of `shape` (by default n)."""
+    """A covariance with no structure, held as a matrix.
 
-    def __init__(self, matrix: ArrayLike, shape: Any = None) -> None:
+    Args:
+        matrix: A symmetric positive semidefinite (n, n) matrix. It may be singular.
+        shape: The shape of one signal, which has n samples. By default signals are vectors.
+
+    Example:
+        >>> pi.FullCov([[4, 1], [1, 9]]).std
+        array([2., 3.])
+    """
+
+    def __init__(self, matrix: ArrayLike, shape: ShapeLike | None = None) -> None:
         given = as_parameter(matrix, "matrix", ndim=2)
         n = len(given)
         self.shape = as_shape(n if shape is None else shape)
@@ -55,6 +74,7 @@ class FullCov(Covariance):
 
     @property
     def matrix(self) -> Array:
+        """The (n, n) matrix, read-only."""
         return self._matrix.host
 
     @property

@@ -1,14 +1,17 @@
 """The families by name."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .autoregressive import AutoregressiveCov
 from .base import Covariance
 from .dense import FullCov
 from .independent import DiagonalCov, IsotropicCov
 from .stationary import StationaryCov
+
+CovarianceLike: TypeAlias = Covariance | ArrayLike
 
 FAMILIES: dict[str, type[Covariance]] = {
     "isotropic": IsotropicCov,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Array, to_device_of
 from .base import Covariance
@@ -19,12 +20,24 @@ def group_rows(labels: Array) -> Iterator[tuple[int, Any]]:
 
 
 class GroupedCov:
-    """Observation i of the flattened batch has the covariance ``self[self.labels[i]]``.
+    """A noise covariance for each group of observations, as a fit with `groups` estimates it.
 
-    `covs` is a covariance for each group, or an array of their isotropic variances.
+    ``noise[g]`` is the covariance of group g. The whole object can be passed back as `noise`.
+
+    Args:
+        covs: A covariance for each group, or an array of their isotropic variances.
+        labels: The group of each observation in the flattened batch, counted from 0.
+        ndim: How many axes one observation has.
+
+    Example:
+        >>> noise = pi.GroupedCov([pi.IsotropicCov(std=1), pi.IsotropicCov(std=3)], [0, 0, 1])
+        >>> noise[1]
+        IsotropicCov(std=3)
     """
 
-    def __init__(self, covs: Sequence[Covariance] | Array, labels: Array, ndim: int = 1) -> None:
+    def __init__(
+        self, covs: Sequence[Covariance] | Array, labels: ArrayLike, ndim: int = 1
+    ) -> None:
         self.labels, self.ndim = np.asarray(labels), ndim
         if not isinstance(covs, np.ndarray) and all(isinstance(c, IsotropicCov) for c in covs):
             covs = np.array([cov.std**2 for cov in covs])
@@ -54,6 +67,7 @@ class GroupedCov:
         return stds.reshape(len(stds), *[1] * (self.ndim + 1 - stds.ndim), *stds.shape[1:])
 
     def for_rows(self, first: int, count: int) -> "GroupedCov":
+        """The noise of `count` observations, from number `first` on."""
         return GroupedCov(self.covs, self.labels[first : first + count], self.ndim)
 
     def solve_rows(self, r: Array) -> Array:
@@ -69,6 +83,7 @@ class GroupedCov:
         return solved
 
     def public(self) -> "Covariance | GroupedCov":
+        """What a result holds: the covariance itself, if there is only one group."""
         return self[0] if len(self) == 1 else self
 
     def __repr__(self) -> str:

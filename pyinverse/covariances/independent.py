@@ -37,11 +37,12 @@ class _IndependentCov(Covariance):
             raise ValueError("IsotropicCov takes one number, and DiagonalCov one for each sample.")
 
     @property
-    def var(self) -> Any:
+    def var(self) -> Array:
+        """The variance of each sample; it broadcasts against a signal."""
         return self._variances.host.copy()[()]
 
     @property
-    def std(self) -> Any:
+    def std(self) -> Array:
         return np.sqrt(self._variances.host)
 
     def signal_ndim(self, shape: Shape) -> int:
@@ -70,7 +71,16 @@ class _IndependentCov(Covariance):
 
 
 class IsotropicCov(_IndependentCov):
-    """White noise of one level: ``IsotropicCov(std=0.1)`` or ``IsotropicCov(var=0.01)``."""
+    """White noise of one level. Give exactly one of the two arguments, by name.
+
+    Args:
+        std: The standard deviation of every sample.
+        var: Its square.
+
+    Example:
+        >>> pi.IsotropicCov(var=0.01)
+        IsotropicCov(std=0.1)
+    """
 
     @classmethod
     def _fit(cls, groups: list[Array]) -> Self:
@@ -89,7 +99,17 @@ class IsotropicCov(_IndependentCov):
 
 
 class DiagonalCov(_IndependentCov):
-    """Independent samples with their own levels; `std` or `var` broadcasts against a signal."""
+    """Independent samples, each with its own level. Give exactly one argument, by name.
+
+    Args:
+        std: The standard deviations, as an array that broadcasts against a signal.
+        var: Their squares.
+
+    Example:
+        >>> pi.DiagonalCov(std=[1, 3]).to_dense(2)
+        array([[1., 0.],
+               [0., 9.]])
+    """
 
     @classmethod
     def _fit(cls, groups: list[Array]) -> Self:

@@ -1,6 +1,6 @@
 """The covariance of the samples that a mask keeps."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class MaskedCov(Covariance):
         self.whole, self.mask = whole, mask
 
     @property
-    def std(self) -> Any:
+    def std(self) -> Array:
         return np.broadcast_to(self.whole.std, self.mask.in_shape)[self.mask.keep]
 
     @classmethod

@@ -28,10 +28,15 @@ _FITTED_LAGS = 1 << 16
 
 
 class StationaryCov(Covariance):
-    """Given by its autocovariance, which is zero past the lags given.
+    """A covariance that depends only on how far apart two samples are. It fits any signal size.
 
-    In 1-D, `autocovariance` starts at lag 0. In 2-D and 3-D it has odd lengths, with lag 0 in the
-    middle. `fit` takes examples of any sizes.
+    Args:
+        autocovariance: The covariance at each lag, and zero is assumed past its ends. In 1-D it
+            starts at lag 0. In 2-D and 3-D it has odd lengths, with lag 0 in the middle.
+
+    Example:
+        >>> pi.StationaryCov([2, 1])([0, 1, 0, 0])
+        array([1., 2., 1., 0.])
     """
 
     def __init__(self, autocovariance: ArrayLike) -> None:
@@ -49,7 +54,7 @@ class StationaryCov(Covariance):
         self._lags, self._cache = (lags + np.flip(lags)) / 2, Cache()
 
     @property
-    def std(self) -> Any:
+    def std(self) -> Array:
         return np.sqrt(self._variance)
 
     @classmethod

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_generator
+from ..arrays import Array, RandomLike, as_generator
 from ..covariances import DiagonalCov
 from ..extras import require_extra
 from ..operators import Convolution, Identity, Operator
+
+__all__ = ["Pairs", "manifold", "plateau", "speech", "speech_frames", "timeseries"]
 
 SPEECH_RATE = 8000
 SPEECH_FRAME = 500
@@ -18,7 +19,19 @@ SPEECH_FRAME = 500
 
 @dataclass(frozen=True)
 class Pairs:
-    """Signals X and their observations ``Y = A(X) + noise``."""
+    """Signals and their observations, ``Y = A(X) + noise``.
+
+    Attributes:
+        A: The operator.
+        Y: The observations, as rows.
+        X: The signals, as rows.
+
+    Example:
+        >>> from pyinverse.experiments import datasets
+        >>> pairs = datasets.timeseries(100, rng=0)
+        >>> pi.LMMSE(pairs.A).fit(pairs.Y, pairs.X).coef_.shape
+        (10, 8)
+    """
 
     A: Operator
     Y: Array
@@ -34,8 +47,21 @@ def plateau_noise() -> DiagonalCov:
     return DiagonalCov(std=np.linspace(1e-2**0.5, 5e-4**0.5, 259))
 
 
-def plateau(count: int, rng: Any = None) -> Pairs:
-    """Sums of one to four plateaus on 200 points, blurred, under noise that fades."""
+def plateau(count: int, rng: RandomLike = None) -> Pairs:
+    """Draw sums of one to four plateaus on 200 points, blurred, under noise that fades.
+
+    Args:
+        count: How many signals to draw.
+        rng: A seed or a `numpy.random.Generator`.
+
+    Returns:
+        The signals, their observations and the operator.
+
+    Example:
+        >>> from pyinverse.experiments import datasets
+        >>> datasets.plateau(3, rng=0).Y.shape
+        (3, 259)
+    """
     generator, t = as_generator(rng), np.linspace(0, 1, 200)
     X, plateaus = np.zeros((count, 200)), generator.integers(1, 5, (count, 1))
     for k in range(4):
@@ -47,7 +73,21 @@ def plateau(count: int, rng: Any = None) -> Pairs:
 
 
 def speech_frames(folder: str | PathLike[str]) -> Array:
-    """Each WAV or FLAC file of `folder`, scaled to peak 1 and cut into frames of 500."""
+    """Read recordings, scale each to peak 1, and cut them into frames of 500 samples.
+
+    Args:
+        folder: A folder of mono WAV or FLAC files at 8 kHz.
+
+    Returns:
+        The frames, as rows.
+
+    Example:
+        >>> import soundfile
+        >>> from pyinverse.experiments import datasets
+        >>> soundfile.write("tone.wav", np.sin(np.arange(8000)), 8000)
+        >>> datasets.speech_frames(".").shape
+        (16, 500)
+    """
     soundfile = require_extra("soundfile", "files")
     paths = sorted(p for p in Path(folder).iterdir() if p.suffix.lower() in (".flac", ".wav"))
     if not paths:
@@ -68,7 +108,7 @@ def speech_operator() -> Convolution:
     return Convolution(echoes, SPEECH_FRAME)
 
 
-def wind(count: int, length: int = 2 * SPEECH_FRAME - 1, rng: Any = None) -> Array:
+def wind(count: int, length: int = 2 * SPEECH_FRAME - 1, rng: RandomLike = None) -> Array:
     """Gusts of low-passed Brownian noise at peak 1, plus a little white noise."""
     from scipy.signal import butter, sosfilt
 
@@ -81,8 +121,22 @@ def wind(count: int, length: int = 2 * SPEECH_FRAME - 1, rng: Any = None) -> Arr
     return gusts + 0.05 * generator.standard_normal((count, length))
 
 
-def speech(frames: Array, level: float, rng: Any = None) -> Pairs:
-    """`frames` through ten echoes, under wind times `level` (the paper's η)."""
+def speech(frames: Array, level: float, rng: RandomLike = None) -> Pairs:
+    """Pass frames of speech through ten echoes, and add wind.
+
+    Args:
+        frames: Rows of 500 samples, such as `speech_frames` gives.
+        level: The peak of the wind's gusts: the paper's η.
+        rng: A seed or a `numpy.random.Generator`.
+
+    Returns:
+        The frames, their observations and the operator.
+
+    Example:
+        >>> from pyinverse.experiments import datasets
+        >>> datasets.speech(np.zeros((3, 500)), level=0.3, rng=0).Y.shape
+        (3, 999)
+    """
     A = speech_operator()
     return Pairs(A, A(frames) + level * wind(len(frames), rng=rng), frames)
 
@@ -98,15 +152,42 @@ def timeseries_noise() -> DiagonalCov:
     return DiagonalCov(std=0.01 * np.array([1, 2, 3, 4, 1, 2, 3, 4]))
 
 
-def timeseries(count: int, rng: Any = None) -> Pairs:
-    """Signals of 10 samples on a curve, high-passed, under uneven noise."""
+def timeseries(count: int, rng: RandomLike = None) -> Pairs:
+    """Draw signals of 10 samples that lie on a curve, high-passed, under uneven noise.
+
+    Args:
+        count: How many signals to draw.
+        rng: A seed or a `numpy.random.Generator`.
+
+    Returns:
+        The signals, their observations and the operator.
+
+    Example:
+        >>> from pyinverse.experiments import datasets
+        >>> datasets.timeseries(3, rng=0).Y.shape
+        (3, 8)
+    """
     generator, A = as_generator(rng), Convolution([-0.33, 1, -0.33], 10, "valid")
     X = manifold_signals(generator.uniform(2, 5, count), 0, 10)
     return Pairs(A, A(X) + timeseries_noise().sample(8, count, generator), X)
 
 
-def manifold(count: int, noise_std: float, rng: Any = None) -> Pairs:
-    """Signals of 50 samples on a surface, under white noise."""
+def manifold(count: int, noise_std: float, rng: RandomLike = None) -> Pairs:
+    """Draw signals of 50 samples that lie on a surface, under white noise.
+
+    Args:
+        count: How many signals to draw.
+        noise_std: The noise's standard deviation.
+        rng: A seed or a `numpy.random.Generator`.
+
+    Returns:
+        The signals, their observations and the operator, which is the identity.
+
+    Example:
+        >>> from pyinverse.experiments import datasets
+        >>> datasets.manifold(3, noise_std=0.01, rng=0).Y.shape
+        (3, 50)
+    """
     generator = as_generator(rng)
     alpha, beta = generator.uniform(2, 5, (2, count))
     X = manifold_signals(alpha, beta, 50)

@@ -11,7 +11,16 @@ from .factor import Factor, require_factored
 
 
 class BandedCholesky(Factor):
-    """The result of `cholesky_banded`."""
+    """The Cholesky factors of a batch of banded matrices, as `cholesky_banded` returns them.
+
+    Attributes:
+        batch_shape: The shape of the batch of matrices.
+        n: The order of each matrix.
+
+    Example:
+        >>> pi.linalg.cholesky_banded([[4, 4, 4], [1, 1, 0]]).n
+        3
+    """
 
     def _log_diagonal(self) -> Array:
         return -np.log(self._data[..., 0])
@@ -22,9 +31,21 @@ class BandedCholesky(Factor):
 
 
 def cholesky_banded(ab: ArrayLike) -> BandedCholesky:
-    """Factor positive definite matrices in SciPy's lower band storage, (..., bands, n).
+    """Factor banded, symmetric, positive definite matrices.
 
-    ``ab[k, j]`` is entry ``(j + k, j)``. The corner that lies outside the matrix is ignored.
+    Args:
+        ab: The matrices in SciPy's lower band storage, of shape (..., bands, n): ``ab[k, j]`` is
+            entry ``(j + k, j)``. The corner that lies outside the matrix is ignored.
+
+    Returns:
+        The factors, which have `solve` and `logdet`.
+
+    Raises:
+        LinAlgError: Naming the first matrix that is not definite.
+
+    Example:
+        >>> pi.linalg.cholesky_banded([[2, 2, 2], [1, 1, 0]]).solve([3, 4, 3])
+        array([1., 1., 1.])
     """
     given = as_array(ab, "ab")
     if given.ndim < 2 or 0 in given.shape[-2:]:

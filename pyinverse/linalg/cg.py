@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,36 +22,64 @@ from ..arrays import (
 )
 from ..arrays.kinds import is_sparse
 from .errors import LinAlgError, member_name, warn_unconverged
-from .foreign import foreign_product, is_foreign
+from .foreign import ForeignMatrix, foreign_product, is_foreign
 
 LinearMap = Callable[[Array], Array]
+MatrixLike: TypeAlias = LinearMap | ForeignMatrix | ArrayLike
 
 
 @dataclass(frozen=True)
 class CGResult:
+    """What `cg` returns.
+
+    Attributes:
+        x: The solutions, with the shape of `b`.
+        iterations: How many the slowest signal took.
+        residual: ``‖b − A x‖ / ‖b‖`` of each signal, as the recurrence tracked it.
+        converged: Whether every signal met the tolerance.
+
+    Example:
+        >>> result = pi.linalg.cg(np.eye(3), [1, 2, 3])
+        >>> result.iterations, result.converged
+        (1, True)
+    """
+
     x: Array
     iterations: int
-    residual: Array  # ‖b − A x‖ / ‖b‖ of each signal, by the recurrence.
+    residual: Array
     converged: bool
 
 
 def cg(
-    A: Any,
+    A: MatrixLike,
     b: ArrayLike,
-    preconditioner: Any = None,
+    preconditioner: MatrixLike | None = None,
     *,
     x0: ArrayLike | None = None,
     rtol: float | None = None,
     max_iterations: int | None = None,
     ndim: int | None = None,
 ) -> CGResult:
-    """Solve ``A x = b`` for each signal in `b`; each stops at its own relative residual.
+    """Solve ``A x = b`` by conjugate gradients. Each signal stops at its own relative residual.
 
     Args:
-        A: A symmetric positive definite matrix, operator, or function of a batch.
-        preconditioner: The same, approximating A's inverse.
-        rtol: By default 1e-10 in float64 and 1e-5 in float32.
+        A: A symmetric positive definite matrix, operator or covariance, or a function of a batch.
+        b: The right-hand sides, with any batch axes in front.
+        preconditioner: Given as `A` is, it approximates A's inverse.
+        x0: The first guess. By default it is zero.
+        rtol: The relative residual to reach. By default it is 1e-10, or 1e-5 in float32.
+        max_iterations: By default 100, plus ten for each sample of a signal.
         ndim: How many last axes a signal has. By default the operator's, or 1.
+
+    Returns:
+        The solutions as `x`, and how the iteration ended. If it ran out, it also warns.
+
+    Raises:
+        LinAlgError: If `A` or the preconditioner proves not to be definite.
+
+    Example:
+        >>> pi.linalg.cg([[4, 2], [2, 2]], [8, 6]).x
+        array([1., 2.])
     """
     rhs = contiguous(as_array(b, "b"))
     require_finite(rhs, "b")

@@ -35,7 +35,17 @@ _STRIP = 64
 
 
 class Cholesky(Factor):
-    """The result of `cholesky`."""
+    """The Cholesky factors of a batch of dense matrices, as `cholesky` returns them.
+
+    Attributes:
+        batch_shape: The shape of the batch of matrices.
+        n: The order of each matrix.
+
+    Example:
+        >>> pi.linalg.cholesky([[4, 2], [2, 2]]).L
+        array([[2., 0.],
+               [1., 1.]])
+    """
 
     @property
     def L(self) -> Array:
@@ -90,10 +100,20 @@ def as_square(value: Any, name: str) -> tuple[Array, Shape, int]:
 
 
 def cholesky(a: ArrayLike) -> Cholesky:
-    """Factor symmetric positive definite matrices of shape (..., n, n).
+    """Factor symmetric positive definite matrices.
+
+    Args:
+        a: The matrices, of shape (..., n, n), with both triangles filled.
+
+    Returns:
+        The factors, which have `solve`, `logdet` and `L`.
 
     Raises:
         LinAlgError: Naming the first matrix that is not symmetric or not definite.
+
+    Example:
+        >>> pi.linalg.cholesky([[4, 2], [2, 2]]).solve([8, 6])
+        array([1., 2.])
     """
     matrices, batch, n = as_square(a, "a")
     count, dtype = math.prod(batch), working_dtype(matrices)

@@ -15,7 +15,14 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class ConvergenceWarning(RuntimeWarning):
-    """An iteration stopped short of its tolerance, or chains did not mix."""
+    """An iteration stopped short of its tolerance, or chains did not mix.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore", category=pi.ConvergenceWarning):
+        ...     pi.linalg.cg(np.diag([1, 2, 3]), np.ones(3), max_iterations=1).converged
+        False
+    """
 
 
 def warn_unconverged(message: str) -> None:

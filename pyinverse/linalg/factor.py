@@ -37,14 +37,25 @@ class Factor(ABC):
     def _log_diagonal(self) -> Array:
         """The logarithms of the factors' diagonals, as (count, n)."""
 
-    def solve(self, b: ArrayLike, out: Any = None) -> Array:
-        """``a⁻¹ b`` for b of shape (..., n), whose batch broadcasts against the factors'.
+    def solve(self, b: ArrayLike, out: Array | None = None) -> Array:
+        """Solve ``a x = b``. The arithmetic is in the factor's type, and the result in b's.
 
-        The arithmetic is in the factor's type, and the result in b's.
+        Args:
+            b: Right-hand sides of shape (..., n), whose batch broadcasts against the factors'.
+            out: An array to write the result to.
+
+        Returns:
+            ``a⁻¹ b``, of shape (..., n).
+
+        Example:
+            >>> pi.linalg.cholesky([np.eye(2), 4 * np.eye(2)]).solve([4, 8])
+            array([[4., 8.],
+                   [1., 2.]])
         """
         return map_rows(self.solve_rows, b, "b", (self.n,), (self.n,), out, self.batch_shape)
 
     def solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
+        """`solve` without its checks, as an `arrays.RowFunction`."""
         require_same_device(a=self._data, b=b)
         if b.dtype == self._data.dtype:
             return not len(b) or self._solve_rows(b, out, members)
@@ -57,7 +68,15 @@ class Factor(ABC):
         return all_finite(out)
 
     def logdet(self) -> Array:
-        """The logarithm of each matrix's determinant."""
+        """Compute the logarithm of each matrix's determinant.
+
+        Returns:
+            An array of shape `batch_shape`, or a number for a single matrix.
+
+        Example:
+            >>> print(pi.linalg.cholesky(np.e * np.eye(3)).logdet().round(6))
+            3.0
+        """
         total = 2 * self._log_diagonal().sum(axis=-1, dtype=np.float64)
         result = total.astype(self._data.dtype).reshape(self.batch_shape)
         return returned_like(result, self._kind)[()]

@@ -1,11 +1,18 @@
 """Products with SciPy's and PyLops's operators, which act on flattened signals."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..arrays import Array, Shape, as_array, as_shape, on_host
 from ..arrays.kinds import is_sparse
+
+
+class ForeignMatrix(Protocol):
+    """A SciPy sparse matrix or `LinearOperator`, or a PyLops operator."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
 
 def is_foreign(value: object) -> bool:

@@ -28,17 +28,45 @@ _JACOBI_ORDER = 32
 
 
 def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Array:
-    """X with ``a X + X b = q``, for a (..., m, m), b (..., n, n) and q (..., m, n).
+    """Solve ``a X + X b = q``, for batches that broadcast against each other.
+
+    Args:
+        a: The left coefficients, of shape (..., m, m).
+        b: The right coefficients, of shape (..., n, n).
+        q: The right-hand sides, of shape (..., m, n).
+
+    Returns:
+        X, of shape (..., m, n).
 
     Raises:
         LinAlgError: Naming the first equation that is singular to working precision.
+
+    Example:
+        >>> pi.linalg.solve_sylvester([[1]], np.diag([1, 2]), [[2, 6]])
+        array([[1., 2.]])
     """
     given = {"a": as_square(a, "a")[0], "b": as_square(b, "b")[0], "q": as_array(q, "q")}
     return returned_like(_solve(given["a"], given["b"], given), q)
 
 
 def solve_lyapunov(b: ArrayLike, q: ArrayLike) -> Array:
-    """X with ``b X + X bᵀ = q``, batched as `solve_sylvester` is."""
+    """Solve ``b X + X bᵀ = q``, for batches that broadcast against each other.
+
+    Args:
+        b: The coefficients, of shape (..., n, n).
+        q: The right-hand sides, of shape (..., n, n).
+
+    Returns:
+        X, of shape (..., n, n).
+
+    Raises:
+        LinAlgError: Naming the first equation that is singular to working precision.
+
+    Example:
+        >>> pi.linalg.solve_lyapunov(np.diag([1, 2]), [[2, 3], [3, 8]])
+        array([[1., 1.],
+               [1., 2.]])
+    """
     given = {"b": as_square(b, "b")[0], "q": as_array(q, "q")}
     return returned_like(_solve(given["b"], None, given), q)
 

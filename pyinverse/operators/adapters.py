@@ -1,26 +1,18 @@
 """Matrices and other libraries' operators, as ours."""
 
 import math
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import ShapeLike, as_array, as_shape, require_finite
 from ..arrays.kinds import is_sparse, is_tensor
-from ..linalg.foreign import is_foreign
+from ..linalg.foreign import ForeignMatrix, is_foreign
 from .base import ForeignOperator, Operator, own_operator
 from .learnable import without_gradient
 from .simple import Identity, Matrix
 from .solver_interface import as_operand
-
-
-class ForeignMatrix(Protocol):
-    """A SciPy sparse matrix or `LinearOperator`, or a PyLops operator."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
 
 OperatorLike: TypeAlias = Operator | ForeignMatrix | ArrayLike
 

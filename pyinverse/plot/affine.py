@@ -14,7 +14,17 @@ if TYPE_CHECKING:
 
 
 def regularizers(matrices: Mapping[str, Array]) -> "Figure":
-    """Each M as an image, above the real parts of its eigenvalues."""
+    """Draw each regulariser as an image, above the real parts of its eigenvalues.
+
+    Args:
+        matrices: Square matrices, such as estimators' `M_`, by the names to give them.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> pi.plot.regularizers({"ridge": np.eye(4)}).savefig("regularizers.png")
+    """
     figure, panels = new_figure(2, len(matrices), (4.6, 3.6))
     for (name, M), image, spectrum in zip(matrices.items(), *panels, strict=True):
         limit = np.quantile(abs(M), 0.99) or abs(M).max()
@@ -29,7 +39,18 @@ def regularizers(matrices: Mapping[str, Array]) -> "Figure":
 
 
 def risks(comparison: Comparison) -> "Figure":
-    """Each estimator's risk above LMMSE's."""
+    """Draw how far each estimator's risk lies above LMMSE's.
+
+    Args:
+        comparison: The result of `compare`.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> X, noise = np.random.default_rng(0).normal(size=(2, 500, 3))
+        >>> pi.plot.risks(pi.compare(np.eye(3), X + noise, X)).savefig("risks.png")
+    """
     figure, ((panel,),) = new_figure(1, 1, (7, 3.8))
     series = {"fitted": comparison.risks}
     series |= {"held-out": comparison.test_risks} if comparison.test_risks else {}

@@ -1,10 +1,11 @@
 """Estimates, noises and traces."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..arrays import Array, as_array, as_shape, to_host
+from ..arrays import Array, ShapeLike, as_array, as_shape, to_host
 from ..covariances import Covariance, DiagonalCov, FullCov, GroupedCov
 from ..covariances.spectra import fast_shape, spectrum_on
 from ..inference import Result
@@ -13,6 +14,8 @@ from .canvas import new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+BatchIndex: TypeAlias = int | tuple[int, ...]
+
 _MOST_LINES = 10
 
 
@@ -20,10 +23,27 @@ def _host(values: Any, index: Any = ()) -> Array:
     return to_host(as_array(values[index] if index != () else values, "values"))
 
 
-def estimate(result: Result, index: Any = (), truth: Any = None, observed: Any = None) -> "Figure":
-    """``result.x[index]`` with its uncertainty: a 95% band in 1-D, and a map in 2-D.
+def estimate(
+    result: Result,
+    index: BatchIndex = (),
+    truth: ArrayLike | None = None,
+    observed: ArrayLike | None = None,
+) -> "Figure":
+    """Draw one estimate with its uncertainty: a 95% band in 1-D, and a map in 2-D.
 
-    `truth` and `observed` are single signals.
+    Args:
+        result: The result of an inference call.
+        index: Which signal of the batch to draw. It is not needed for a single signal.
+        truth: The true signal, to draw beside it.
+        observed: Its observation, to draw beside it.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> white = pi.IsotropicCov(std=1)
+        >>> result = pi.reconstruct(np.eye(5), np.ones((3, 5)), white, white)
+        >>> pi.plot.estimate(result, index=2).savefig("estimate.png")
     """
     x, std = _host(result.x, index), None if result.std is None else _host(result.std, index)
     others = {
@@ -61,10 +81,18 @@ def _images(images: dict[str, Array], std: Array | None) -> "Figure":
     return figure
 
 
-def noise(cov: Covariance | GroupedCov, shape: Any = None) -> "Figure":
-    """A full covariance as a matrix, a diagonal one as levels, and a stationary one as a spectrum.
+def noise(cov: Covariance | GroupedCov, shape: ShapeLike | None = None) -> "Figure":
+    """Draw a full covariance as a matrix, a diagonal one as levels, and any other as a spectrum.
 
-    `shape` is needed for a stationary covariance of images.
+    Args:
+        cov: The covariance, such as a result's `noise`. Of many groups, the first ten are drawn.
+        shape: The shape of one signal. It is needed for a stationary covariance of images.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> pi.plot.noise(pi.AutoregressiveCov([0.9])).savefig("noise.png")
     """
     grouped = isinstance(cov, GroupedCov)
     members = (
@@ -85,7 +113,7 @@ def noise(cov: Covariance | GroupedCov, shape: Any = None) -> "Figure":
             )
             panel.set(xlabel="sample", ylabel="standard deviation")
             continue
-        lags = member.lags(as_shape(shape or 4096))
+        lags = member.lags(as_shape(4096 if shape is None else shape))
         if lags is None:
             raise TypeError(f"A {type(member).__name__} cannot be drawn.")
         grid = fast_shape(tuple(max(size, 4096 if lags.ndim == 1 else 128) for size in lags.shape))
@@ -101,9 +129,21 @@ def noise(cov: Covariance | GroupedCov, shape: Any = None) -> "Figure":
     return figure
 
 
-def traces(result: Result, index: Any = ()) -> "Figure":
-    """The noise level through EM or, from kept draws, each chain's first samples of signal
-    `index`."""
+def traces(result: Result, index: BatchIndex = ()) -> "Figure":
+    """Draw the noise level through EM's iterations, or each chain's draws of three samples.
+
+    Args:
+        result: A result of `agem`, or of `mala` with ``keep_draws=True``.
+        index: Which signal of the batch to draw the chains of.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> white = pi.IsotropicCov(std=1)
+        >>> result = pi.mala(np.eye(3), np.ones(3), white, white, keep_draws=True)
+        >>> pi.plot.traces(result).savefig("traces.png")
+    """
     if "noise_trace" in result.diagnostics:
         figure, ((panel,),) = new_figure(1, 1, (6, 3.8))
         trace = np.array(np.broadcast_arrays(*result.diagnostics["noise_trace"]))

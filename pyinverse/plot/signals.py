@@ -16,7 +16,22 @@ if TYPE_CHECKING:
 def signals(
     truth: Array, observed: Array, estimates: Mapping[str, Array], delay: float = 0
 ) -> "Figure":
-    """A panel for each row of `truth`. Observations are drawn `delay` samples earlier."""
+    """Draw signals with their observations and estimates, one signal to a panel.
+
+    Args:
+        truth: The true signals, as rows.
+        observed: Their observations, as rows.
+        estimates: Rows of estimates, by the names to give them.
+        delay: How many samples earlier to draw the observations, so that they line up.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> X = np.eye(2, 10, 4)
+        >>> Y = pi.Convolution([0.25, 0.5, 0.25], 10)(X)
+        >>> pi.plot.signals(X, Y, {"none": Y[:, 1:-1]}, delay=1).savefig("signals.png")
+    """
     figure, panels = new_figure(len(truth), 1, (9, 2.1), sharex=True)
     for row, panel in enumerate(panels[:, 0]):
         places = np.arange(observed.shape[1]) - delay
@@ -30,7 +45,18 @@ def signals(
 
 
 def projections(points: Array) -> "Figure":
-    """Each coordinate of `points` against the next."""
+    """Draw each coordinate of a cloud of points against the next.
+
+    Args:
+        points: The points, as rows.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> points = np.random.default_rng(0).normal(size=(100, 3))
+        >>> pi.plot.projections(points).savefig("projections.png")
+    """
     count = points.shape[1] - 1
     side = math.ceil(count**0.5)
     figure, panels = new_figure(side, side, (1.4, 1.4))

@@ -18,7 +18,16 @@ _MANIFEST = "pyinverse.json"
 
 
 class FormatError(ValueError):
-    """A file is not one of ours, is damaged, or comes from a newer version."""
+    """A file is not one of ours, is damaged, or comes from a newer version.
+
+    Example:
+        >>> np.save("array.npy", np.ones(3))
+        >>> try:
+        ...     pi.load("array.npy")
+        ... except pi.FormatError as error:
+        ...     print(error)
+        array.npy is damaged, or is not a pyinverse file: ...
+    """
 
 
 def _described(obj: object) -> tuple[str, Fields]:
@@ -44,10 +53,20 @@ def _encoded(value: Any, arrays: list[Array]) -> Any:
     return {"kind": kind, "fields": {name: _encoded(item, arrays) for name, item in fields.items()}}
 
 
-def save(obj: Any, path: str | os.PathLike[str]) -> None:
-    """Write an operator, covariance, prior, estimator, posterior, result or sampler state.
+def save(obj: object, path: str | os.PathLike[str]) -> None:
+    """Write an object to a file, which is replaced whole or not at all.
 
-    The file is replaced whole, or not at all.
+    Args:
+        obj: An operator, covariance, prior, estimator, posterior, result or sampler state.
+        path: Where to write it. The usual suffix is .pyinv.
+
+    Raises:
+        TypeError: If the object holds code, such as your own function or a PyLops operator.
+
+    Example:
+        >>> pi.save(pi.IsotropicCov(std=0.5), "noise.pyinv")
+        >>> pi.load("noise.pyinv")
+        IsotropicCov(std=0.5)
     """
     _described(obj)
     arrays: list[Array] = []
@@ -102,10 +121,21 @@ class _Reader:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote. No code in the file is ever run, and arrays come back on the host.
+    """Read what `save` wrote. No code in the file is ever run.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The object, with its arrays on the host.
 
     Raises:
         FormatError: If the file is damaged, or from a newer version.
+
+    Example:
+        >>> pi.save(pi.Convolution([1, 2], 3), "blur.pyinv")
+        >>> pi.load("blur.pyinv").kernel
+        array([1., 2.])
     """
     with open(path, "rb") as file:
         try:
