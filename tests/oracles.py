@@ -39,13 +39,30 @@ def convolution_matrix(kernel, shape, *args, **options):
     return convolve(units, np.asarray(kernel), *args, **options).reshape(n, -1).T
 
 
-def assert_close(actual, expected, tolerance=None):
-    """Within `tolerance` of the largest entry; by default, 100 rounding errors of actual's type."""
+def assert_close(actual, expected, tolerance=None, terms=None):
+    """Each entry is within `tolerance` of its own size; by default, 100 rounding errors.
+
+    An entry that is a sum can cancel. `terms` then gives the sum of its terms' absolute values,
+    which takes the place of its size, up to the size of the largest entry.
+    """
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
     tolerance = 100 * np.finfo(actual.dtype).eps if tolerance is None else tolerance
-    scale = np.abs(expected).max(initial=0)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
+    size = np.abs(expected)
+    size = size if terms is None else np.minimum(terms, size.max(initial=0))
+    wrong = ~(np.abs(actual - expected) <= tolerance * size)
+    assert not wrong.any(), (
+        f"{wrong.sum()} of {wrong.size} entries are off by more than {tolerance:.1e} of their size."
+        f"\nFound:    {actual[wrong][:5]}\nExpected: {expected[wrong][:5]}"
+    )
+
+
+def assert_close_normwise(actual, expected, tolerance=None):
+    """Each entry is within `tolerance` of the largest one.
+
+    Only for FFTs, solvers and fits, which spread the error of large entries over small ones.
+    """
+    assert_close(actual, expected, tolerance, terms=np.inf)
 
 
 def run_python(code, **options):

@@ -31,6 +31,7 @@ def objects():
         "convolution": BLUR,
         "product": (mask @ pi.Toeplitz([2, 1, 0, 0], [2, 3, 1, 0]) @ pi.Diagonal(X[1])).T,
         "matrices": pi.Matrix(X[:3]) @ pi.as_operator(scipy.sparse.eye(4, k=1)) @ pi.Identity(4),
+        "sum": BLUR - 2 * pi.Identity(4),
         "isotropic": WHITE,
         "diagonal": pi.DiagonalCov(std=[1, 2, 3, 4]),
         "full": pi.FullCov(X.T @ X),

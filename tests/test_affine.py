@@ -14,7 +14,7 @@ from pyinverse.affine import gradient
 from pyinverse.arrays import Moments
 from pyinverse.experiments import datasets
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 REGULARIZERS = [pi.Lavrentiev, pi.Quadratic, pi.Tikhonov]
 UNWEIGHTED = [functools.partial(family, noise_weight=False) for family in REGULARIZERS]
@@ -41,8 +41,10 @@ def measured_risk(estimator, Y, X):
 def test_moments_merge(cut, offset):
     X = np.random.default_rng(cut).normal(size=(300, 4)) + offset
     merged = Moments.of((cut,), X=X[:cut]) + Moments.of((300 - cut,), X=X[cut:])
-    assert_close(merged.mean, (X - offset).mean(axis=0) + offset)
-    assert_close(merged.covariance, np.cov((X - offset).T, bias=True), 1e-13 + 1e-16 * offset)
+    assert_close(merged.mean, (X - offset).mean(axis=0) + offset, terms=abs(X).mean(axis=0))
+    assert_close_normwise(
+        merged.covariance, np.cov((X - offset).T, bias=True), 1e-13 + 1e-16 * offset
+    )
 
 
 def test_lmmse_is_the_formula(backend, dtype, rng):
@@ -52,11 +54,11 @@ def test_lmmse_is_the_formula(backend, dtype, rng):
     Sx, Se = np.cov(X.T), np.cov((Y - X @ a.T).T)
     W = Sx @ a.T @ np.linalg.inv(a @ Sx @ a.T + Se)
     estimator = pi.LMMSE(A, "model", 0).fit(Y, X)
-    assert_close(estimator.coef_, W, 1e-11)
+    assert_close_normwise(estimator.coef_, W, 1e-11)
     assert estimator.predict(Y).dtype == dtype
-    assert_close(estimator.predict(Y), (Y - Y.mean(0, float)) @ W.T + X.mean(0, float))
+    assert_close_normwise(estimator.predict(Y), (Y - Y.mean(0, float)) @ W.T + X.mean(0, float))
     regression = LinearRegression().fit(Y.astype(float), X.astype(float))
-    assert_close(pi.LMMSE(A, "empirical", 0).fit(Y, X).coef_, regression.coef_, 1e-11)
+    assert_close_normwise(pi.LMMSE(A, "empirical", 0).fit(Y, X).coef_, regression.coef_, 1e-11)
 
 
 @pytest.mark.parametrize("make", ALL_SEVEN)
@@ -126,7 +128,7 @@ def test_parameters_give_the_map(make, rng, m, n, rank):
     fitted = make(A).fit(Y, X)
     M, Omega = fitted.M_, fitted.Omega_
     right = (Y - fitted.noise_mean_) @ Omega @ A + M @ fitted.x0_
-    assert_close(np.linalg.solve(A.T @ Omega @ A + M, right.T).T, fitted.predict(Y), 1e-8)
+    assert_close_normwise(np.linalg.solve(A.T @ Omega @ A + M, right.T).T, fitted.predict(Y), 1e-8)
     given = fitted.R_ if isinstance(fitted, pi.Tikhonov) else M
     rebuilt = type(fitted).from_parameters(A, given, Omega, fitted.x0_, fitted.noise_mean_)
     assert_close(rebuilt.predict(Y), fitted.predict(Y), 1e-7)
@@ -251,7 +253,7 @@ def test_default_does_not_shrink_a_low_rank_signal(rng):
 @pytest.mark.parametrize("make", ALL_SEVEN)
 def test_noise_free_offset_and_constant_data(make, rng):
     A, X = pi.Convolution(rng.normal(size=(2, 2)), (3, 3)), 1e6 + rng.normal(size=(50, 3, 3))
-    assert_close(make(A).fit(A(X), X).predict(A(X)) - 1e6, X - 1e6, 1e-6)
+    assert_close_normwise(make(A).fit(A(X), X).predict(A(X)) - 1e6, X - 1e6, 1e-6)
     flat = np.full_like(X, 3)
     assert_close(make(A).fit(A(flat), flat).predict(A(flat)), flat)
 

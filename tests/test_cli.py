@@ -13,7 +13,7 @@ import pyinverse as pi
 from pyinverse import files
 from pyinverse.cli import main
 
-from oracles import assert_close
+from oracles import assert_close_normwise as assert_close
 
 KERNEL = np.array([0.2, 0.5, 0.3])
 SIGNALS = pi.AutoregressiveCov([0.9], 0.05).sample(3000, 2, rng=0)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import pyinverse as pi
 from pyinverse import linalg
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
 
@@ -114,7 +114,9 @@ def test_units(backend, dtype, name):
         scaled = CALLS[name](units)((units * Y).astype(dtype)) / dtype(units)
         # In float32, rounding can flip a chain's accept test.
         chaotic = dtype == np.float32 and name.startswith(("mala", "agem"))
-        assert_close(scaled, expected, 0.2 if chaotic else 2e-3 if dtype == np.float32 else 1e-5)
+        assert_close_normwise(
+            scaled, expected, 0.2 if chaotic else 2e-3 if dtype == np.float32 else 1e-5
+        )
 
 
 @every_call
@@ -176,7 +178,7 @@ def test_noise_free_and_constant_recordings(rng, dtype, n):
     kernel = np.array([1, 0.4]) if x.ndim == 1 else np.array([[1, 0.2], [0.2, 0.1]])
     y = pi.Convolution(kernel, n)(x).astype(dtype)
     known = pi.deconvolve(y, kernel, noise=pi.IsotropicCov(std=0), mode="full")
-    assert_close(known.x, x, 1e-3)
+    assert_close_normwise(known.x, x, 1e-3)
     assert_close(pi.deconvolve(0 * y + 3, kernel).x, np.full(y.shape, 3 / kernel.sum()), 1e-5)
     assert not pi.deconvolve(0 * y, kernel).x.any()
 
@@ -193,8 +195,8 @@ def test_any_small_shape(backend, n, taps, batch):
     y, a = rng.normal(size=(batch, n + taps - 1)), blur.to_dense()
     covariance = np.linalg.inv(a.T @ a / 0.09 + np.linalg.inv(prior.to_dense(n)))
     expected, std = y @ a @ covariance / 0.09, np.sqrt(np.diag(covariance))
-    assert_close(pi.reconstruct(blur, y, prior, white(1)).x, expected, 1e-10)
-    assert_close(pi.LMMSE(blur).fit_model(prior, white(1)).predict(y), expected, 1e-10)
+    assert_close_normwise(pi.reconstruct(blur, y, prior, white(1)).x, expected, 1e-10)
+    assert_close_normwise(pi.LMMSE(blur).fit_model(prior, white(1)).predict(y), expected, 1e-10)
     assert np.abs((pi.mala(blur, y, prior, white(1), 500).x - expected) / std).max() < 0.6
     assert np.isfinite(pi.deconvolve(y, blur.kernel, axes=1).std).all()
     assert np.isfinite(pi.reconstruct(blur, y, prior).x).all()

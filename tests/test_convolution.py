@@ -10,12 +10,17 @@ from hypothesis import strategies as st
 
 import pyinverse as pi
 
-from oracles import PAD_MODES, assert_close, convolve, run_python
+from oracles import PAD_MODES, assert_close, assert_close_normwise, convolve, run_python
 
 
 @pytest.fixture(params=["direct", "fft"])
 def method(request):
     return request.param
+
+
+def assert_as_exact_as(method, found, expected):
+    """For sums that do not cancel, where only an FFT has any error beyond an entry's own."""
+    (assert_close_normwise if method == "fft" else assert_close)(found, expected)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +33,9 @@ def method(request):
     ],
 )
 def test_known_answers(kernels, method, x, h, mode, boundary, expected):
-    assert_close(pi.Convolution(h, len(x), mode, boundary, method=method)(x), expected)
+    assert_as_exact_as(
+        method, pi.Convolution(h, len(x), mode, boundary, method=method)(x), expected
+    )
 
 
 def test_valid_needs_a_short_kernel():
@@ -38,7 +45,7 @@ def test_valid_needs_a_short_kernel():
 
 def test_adjoint_is_not_a_flipped_kernel(kernels, method):
     A = pi.Convolution([1, 2, 3], 4, "same", "reflect", method=method)
-    assert_close(A.adjoint([1, 0, 0, 0]), [5, 1, 0, 0])
+    assert_as_exact_as(method, A.adjoint([1, 0, 0, 0]), [5, 1, 0, 0])
 
 
 def test_float64_kernel_does_not_promote(backend):
@@ -56,7 +63,12 @@ def test_loud_signals_do_not_leak(kernels, method, rng):
     x = (rng.normal(size=(34, 300)) * np.tile([[1e8], [1]], (17, 1))).astype(np.float32)
     h = rng.normal(size=100)
     for row, expected in zip(pi.Convolution(h, 300, method=method)(x), convolve(x, h), strict=True):
-        assert_close(row, expected)
+        assert_close_normwise(row, expected)
+
+
+def test_a_direct_sum_keeps_a_quiet_tail(kernels, dtype, rng):
+    x, h = np.geomspace(1, 1e-20, 500, dtype=dtype), rng.random(9)
+    assert_close(pi.Convolution(h, 500, method="direct")(x), convolve(x, h))
 
 
 @given(st.data())
@@ -76,7 +88,7 @@ def test_random_shapes(kernels, dtype, data):
     h, x = rng.random(taps), (units * rng.random((2, *shape))).astype(dtype)
     A = pi.Convolution(h, shape, mode, boundary, origin, method=method)
     expected = convolve(x, h, mode, boundary, origin)
-    assert_close(A(x), expected)
+    assert_as_exact_as(method, A(x), expected)
     y = rng.random(expected.shape).astype(dtype)
     assert_close(np.vdot(x.astype(float), A.adjoint(y)).astype(dtype), np.vdot(expected, y))
 
@@ -91,7 +103,7 @@ def test_signals_of_many_tiles(kernels, dtype, rng, shape, taps):
     x, h = rng.normal(size=shape).astype(dtype), rng.normal(size=taps)
     A = pi.Convolution(h, shape, "same")
     result = A(x)
-    assert_close(result, scipy.signal.fftconvolve(x.astype(float), h, "same"))
+    assert_close_normwise(result, scipy.signal.fftconvolve(x.astype(float), h, "same"))
     with pi.configure(workers=3):
         threaded = A(x)
     assert np.array_equal(threaded, result)
@@ -101,7 +113,7 @@ def test_signals_of_many_tiles(kernels, dtype, rng, shape, taps):
 def test_boundaries_are_those_of_ndimage(rng, boundary):
     x, h = rng.normal(size=(20, 17)), rng.normal(size=(5, 7))
     expected = scipy.ndimage.convolve(x, h, mode=boundary)
-    assert_close(pi.Convolution(h, x.shape, "same", boundary)(x), expected)
+    assert_close_normwise(pi.Convolution(h, x.shape, "same", boundary)(x), expected)
 
 
 @pytest.mark.parametrize(("batch", "bank"), [((5,), (5,)), ((4, 1), (3,)), ((), (2, 3))])
@@ -111,14 +123,22 @@ def test_a_kernel_for_each_signal(kernels, method, rng, batch, bank):
     expected = np.vectorize(
         lambda x, h: 2 * convolve(x, h, "same", "mirror"), signature="(n),(k)->(n)"
     )(x, h)
+    assert_close_normwise(A(x), expected)
+    assert_close_normwise(A.adjoint(x), np.einsum("...mn,...m->...n", A.to_dense(), x))
+    assert_close_normwise(np.einsum("...mn,...n->...m", A.to_dense(), x), expected)
+
+
+def test_a_sum_of_banks(backend, rng):
+    x, first, second = rng.random((2, 3, 20)), rng.random((2, 1, 5)), rng.random((3, 5))
+    A = pi.Convolution(first, 20, method="direct") + 2 * pi.Convolution(second, 20, method="direct")
+    expected = np.vectorize(np.convolve, signature="(n),(k)->(m)")(x, first + 2 * second)
     assert_close(A(x), expected)
-    assert_close(A.adjoint(x), np.einsum("...mn,...m->...n", A.to_dense(), x))
-    assert_close(np.einsum("...mn,...n->...m", A.to_dense(), x), expected)
+    assert_close(np.vdot(A.adjoint(expected), x), np.vdot(expected, expected))
 
 
 def test_more_kernels_than_spectra_are_kept(backend, rng):
     x, h = rng.normal(size=(2, 4000, 500))
-    assert_close(pi.Convolution(h, 500)(x), scipy.signal.fftconvolve(x, h, axes=1))
+    assert_close_normwise(pi.Convolution(h, 500)(x), scipy.signal.fftconvolve(x, h, axes=1))
 
 
 def test_any_layout(backend, rng, tmp_path):
@@ -128,11 +148,11 @@ def test_any_layout(backend, rng, tmp_path):
     unaligned = np.frombuffer(b"." + x.tobytes(), offset=1).reshape(x.shape)
     mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
     for layout in [np.asfortranarray(x), x.astype(">f8"), x[::-1].copy()[::-1], unaligned, mapped]:
-        assert_close(A(layout), expected)
+        assert_close_normwise(A(layout), expected)
     strided = np.zeros((4, 6, 80))[..., ::2]
     assert A(x, out=strided) is strided
-    assert_close(strided, expected)
-    assert_close(A(x, out=x), expected)
+    assert_close_normwise(strided, expected)
+    assert_close_normwise(A(x, out=x), expected)
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
@@ -178,8 +198,8 @@ def test_offsets_past_32_bits(backend, tmp_path):
 def test_many_short_signals(backend, dtype, rng, shape, taps):
     x, h = rng.normal(size=(300, *shape)).astype(dtype), rng.normal(size=taps)
     A = pi.Convolution(h, shape, "same", "reflect")
-    assert_close(A(x), convolve(x, h, "same", "reflect"))
-    assert_close(A.adjoint(x).reshape(300, -1), x.reshape(300, -1) @ A.to_dense())
+    assert_close_normwise(A(x), convolve(x, h, "same", "reflect"))
+    assert_close_normwise(A.adjoint(x).reshape(300, -1), x.reshape(300, -1) @ A.to_dense())
     x[200] = np.nan
     with pytest.raises(ValueError, match=r"x\[200, 0"):
         A(x)

@@ -8,7 +8,7 @@ import scipy.signal
 
 import pyinverse as pi
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 
 def autoregressive_matrix(coefs, std, n):
@@ -54,11 +54,11 @@ def test_against_the_dense_matrix(name, backend, dtype, rng):
     assert_close(cov.to_dense(shape), dense)
     assert_close(np.broadcast_to(cov.std, shape).ravel(), np.sqrt(np.diag(dense)))
     assert cov.logdet(shape) == pytest.approx(np.linalg.slogdet(dense).logabsdet, abs=1e-10)
-    assert_close(cov(r), (r.reshape(5, -1) @ dense).reshape(r.shape))
+    assert_close_normwise(cov(r), (r.reshape(5, -1) @ dense).reshape(r.shape))
     solved = cov.solve(r)
     assert solved.dtype == dtype
     expected = np.linalg.solve(dense, r.reshape(5, -1).T).T.reshape(r.shape)
-    assert_close(solved, expected, 1e-4 if dtype == np.float32 else 1e-9)
+    assert_close_normwise(solved, expected, 1e-4 if dtype == np.float32 else 1e-9)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -75,8 +75,10 @@ def test_samples_have_the_covariance(name):
 def test_fit_recovers_the_covariance(name, units):
     cov, shape, dense = CASES[name]
     draws = units * (cov.sample(shape, 40_000, rng=0) + 1000)
-    assert_close(type(cov).fit(draws, ndim=len(shape)).to_dense(shape) / units**2, dense, 0.03)
-    assert_close(type(cov).nearest(dense, shape, 1e9).to_dense(shape), dense, 1e-6)
+    assert_close_normwise(
+        type(cov).fit(draws, ndim=len(shape)).to_dense(shape) / units**2, dense, 0.03
+    )
+    assert_close_normwise(type(cov).nearest(dense, shape, 1e9).to_dense(shape), dense, 1e-6)
 
 
 def test_autoregressive_fit_takes_any_lengths_and_finds_the_order():
@@ -89,7 +91,7 @@ def test_autoregressive_fit_takes_any_lengths_and_finds_the_order():
 def test_stationary_fit_of_images():
     cov, _, _ = CASES["image"]
     fitted = pi.StationaryCov.fit(cov.sample((300, 300), 4, rng=0), ndim=2)
-    assert_close(fitted.to_dense((4, 5)), cov.to_dense((4, 5)), 0.04)
+    assert_close_normwise(fitted.to_dense((4, 5)), cov.to_dense((4, 5)), 0.04)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_long_signals_take_linear_memory(cov):
     n = 200_000
     tracemalloc.start()
     draw = cov.sample(n, rng=0)
-    assert_close(cov(cov.solve(draw)), draw, 1e-10)
+    assert_close_normwise(cov(cov.solve(draw)), draw, 1e-10)
     expected = n * np.log(0.19 * cov.std**2) - np.log(0.19)
     assert cov.logdet(n) == pytest.approx(expected, abs=1e-6)
     peak = tracemalloc.get_traced_memory()[1]

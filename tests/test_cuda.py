@@ -19,7 +19,7 @@ from pyinverse import linalg
 from pyinverse.backends.random import philox_normals
 
 import fake_cupy
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 from structures import structures
 
 kernels = pytest.importorskip("_pyinverse_cuda", reason="built without nvcc")
@@ -53,7 +53,7 @@ def both(cupy):
         ):
             assert isinstance(ours, cupy.ndarray)
             assert ours.dtype == theirs.dtype
-            assert_close(ours.get(), theirs, tolerance)
+            assert_close_normwise(ours.get(), theirs, tolerance)
 
     return check
 
@@ -225,4 +225,4 @@ def test_torch_tensors_stay_on_the_device():
     with torch.cuda.stream(torch.cuda.Stream()):
         result = A(torch.tensor(X, device="cuda") * 2)
         assert result.is_cuda
-        assert_close(result.cpu(), A(2 * X))
+        assert_close_normwise(result.cpu(), A(2 * X))

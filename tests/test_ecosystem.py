@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 import pyinverse as pi
 from pyinverse import plot
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 A, PRIOR = pi.Convolution([1, 2, 0.5], 8), pi.GaussianPrior(1, pi.AutoregressiveCov([0.9]))
 NOISE = pi.DiagonalCov(std=np.linspace(0.2, 2, 10))
@@ -32,7 +32,7 @@ def test_scikit_learn():
     pipeline = make_pipeline(StandardScaler(with_std=False), pi.LMMSE(A))
     search = GridSearchCV(pipeline, {"lmmse__shrinkage": [0.0, 1.0]}, cv=3).fit(Y, X)
     assert search.best_params_ == {"lmmse__shrinkage": 0.0}
-    assert_close(search.predict(Y), pi.LMMSE(A, shrinkage=0).fit(Y, X).predict(Y), 1e-9)
+    assert_close_normwise(search.predict(Y), pi.LMMSE(A, shrinkage=0).fit(Y, X).predict(Y), 1e-9)
 
 
 def test_other_libraries_solvers():
@@ -80,7 +80,7 @@ def test_a_torch_module_is_a_prior(rng):
     ours = pi.DAE([module.weight.detach().T], [module.bias.detach()], [], 0.5)
     theirs, v = pi.DenoiserPrior(module, 0.5), rng.normal(size=(5, 8))
     assert_close(theirs.score(X[:5]), ours.score(X[:5]), 1e-5)
-    assert_close(theirs.vjp_rows(X[:5], v), ours.vjp(X[:5], v), 1e-5)
+    assert_close_normwise(theirs.vjp_rows(X[:5], v), ours.vjp(X[:5], v), 1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,7 @@ class TestDask:
         assert spread.risk_ == pytest.approx(local.risk_)
         lazy = spread.predict(distributed(Y).reshape(30, 20, 10))
         assert isinstance(lazy, dask.array.Array)
-        assert_close(lazy.compute(), local.predict(Y).reshape(30, 20, 8), 1e-12)
+        assert_close_normwise(lazy.compute(), local.predict(Y).reshape(30, 20, 8), 1e-12)
 
     @pytest.mark.parametrize(
         "prior", [None, PRIOR, pi.MixturePrior.fit(X, components=2), pi.TotalVariation(1)]
@@ -117,7 +117,7 @@ class TestDask:
         )
         local, spread = (pi.reconstruct(A, y, prior, family, "all") for y in (Y, distributed(Y)))
         assert_close(spread.noise.std, local.noise.std, 1e-8)
-        assert_close(spread.x.compute(), local.x, 1e-2 if local.method == "admm" else 1e-8)
+        assert_close_normwise(spread.x.compute(), local.x, 1e-2 if local.method == "admm" else 1e-8)
 
     def test_nan_is_placed(self, cluster):
         spoiled = np.where(np.arange(6000).reshape(600, 10) == 4003, np.nan, Y)
@@ -138,7 +138,7 @@ class TestDask:
         spread = pi.agem(
             A, distributed(Y), network, "diagonal", groups, chains=4, callback=kill_once
         )
-        assert_close(spread.x.compute(), local.x, 1e-8)
+        assert_close_normwise(spread.x.compute(), local.x, 1e-8)
         assert_close(spread.noise.std, local.noise.std, 1e-8)
         assert set(cluster.run(os.getpid).values()) != before
 

@@ -7,7 +7,7 @@ import soundfile
 
 import pyinverse as pi
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 from structures import AR, BUMP, WHITE, structures
 
 
@@ -21,7 +21,7 @@ def test_structured_solves_match_the_dense_posterior(backend, rng, method, A, co
     assert result.method == method
     assert np.abs((result.x.reshape(2, -1) - mean) / std).max() < (0.02 if method == "cg" else 1e-7)
     assert np.sqrt(np.mean((result.std[1].ravel() / std - 1) ** 2)) < 0.11  # It states 0.09.
-    assert_close(result.posterior.mean(Y[1].astype(np.float32)), result.x[1], 1e-3)
+    assert_close_normwise(result.posterior.mean(Y[1].astype(np.float32)), result.x[1], 1e-3)
     draws = result.posterior.sample(Y[0], 30, rng).reshape(30, -1)
     assert np.mean(((draws - mean[0]) / std) ** 2) == pytest.approx(1, abs=0.1)
 
@@ -50,9 +50,9 @@ def test_results_line_up_with_the_signal(rng, kernel, origin, lag, n):
     x = AR.sample(n + 100, rng=rng)
     y = np.convolve(x, kernel)[50 + lag :][:n] + 1e-3 * rng.normal(size=n)
     result = pi.deconvolve(y, kernel, origin=origin)
-    assert_close(result.x[30:-30], x[80 : n + 20], 0.05)
+    assert_close_normwise(result.x[30:-30], x[80 : n + 20], 0.05)
     assert (result.diagnostics["origin"] == "causal") == (lag == 0)
-    assert_close(pi.deconvolve(np.convolve(x, kernel), kernel, mode="full").x, x, 0.05)
+    assert_close_normwise(pi.deconvolve(np.convolve(x, kernel), kernel, mode="full").x, x, 0.05)
 
 
 @pytest.mark.parametrize("criterion", ["likelihood", "gcv", "discrepancy"])
@@ -67,7 +67,7 @@ def test_blind_results_do_not_depend_on_units_or_offset(rng, criterion, n):
         assert result.noise.std == pytest.approx(0.5, rel=0.06)
     for units in (1e-8, 1e8):
         scaled = pi.deconvolve(units * (y + 1e4 * BUMP.sum()), BUMP, criterion=criterion)
-        assert_close(scaled.x / units - 1e4, result.x, 1e-3)
+        assert_close_normwise(scaled.x / units - 1e4, result.x, 1e-3)
 
 
 def test_each_recording_gets_its_own_noise_and_gaps(rng):
@@ -78,7 +78,7 @@ def test_each_recording_gets_its_own_noise_and_gaps(rng):
     )
     result = pi.deconvolve(Y.T, kernel, axes=0)
     assert result.noise.std[:, 0] == pytest.approx(levels, rel=0.15)
-    assert_close(result.x[:, 0], pi.deconvolve(Y[0], kernel).x, 1e-6)
+    assert_close_normwise(result.x[:, 0], pi.deconvolve(Y[0], kernel).x, 1e-6)
     keep = rng.random(Y.shape) < 0.9
     gappy = pi.deconvolve(np.where(keep, Y, np.nan), kernel, mask=keep)
     assert gappy.noise.std[:, 0] == pytest.approx(levels, rel=0.3)
@@ -112,14 +112,14 @@ def test_total_variation_and_bounds_reach_their_optima(rng):
         options={"maxiter": 999},
     ).x
     tight = {"tol": 1e-10, "iterations": 20_000}
-    assert_close(
+    assert_close_normwise(
         pi.admm(A, y, pi.TotalVariation(4), WHITE, **tight).x,
         steps @ (split[:15] - split[15:]),
         1e-4,
     )
     stacked = np.vstack([a / 0.3, np.eye(15)])
     expected = scipy.optimize.nnls(stacked, np.append(y / 0.3, np.zeros(15)))[0]
-    assert_close(
+    assert_close_normwise(
         pi.admm(A, y, pi.IsotropicCov(std=1), WHITE, bounds=(0, None), **tight).x, expected, 1e-6
     )
 
@@ -223,7 +223,9 @@ def test_bad_arguments(options, message):
 def test_a_prior_and_bounds_of_the_windows_own_size(rng):
     X, A = AR.sample(30, 500, rng), pi.Convolution(BUMP, 30, "same")
     Y, prior = A(X[:5]) + WHITE.sample(30, 5, rng), pi.GaussianPrior.fit(X)
-    assert_close(pi.deconvolve(Y, BUMP, prior, WHITE).x, pi.reconstruct(A, Y, prior, WHITE).x)
+    assert_close_normwise(
+        pi.deconvolve(Y, BUMP, prior, WHITE).x, pi.reconstruct(A, Y, prior, WHITE).x
+    )
     floor = np.linspace(-1, 1, 30)
     assert (pi.deconvolve(Y, BUMP, bounds=(floor, None)).x >= floor).all()
 
@@ -238,7 +240,7 @@ def test_known_group_noises_under_gaps(rng, shared_gaps):
     for y, x, own, cov in zip(Y, result.x, keep, members[::-1], strict=True):
         a, S = pi.Convolution(BUMP, 48, "valid").to_dense()[own], AR.to_dense(48)
         Cy = a @ S @ a.T + cov.to_dense(40)[own][:, own]
-        assert_close(x, S @ a.T @ np.linalg.solve(Cy, y[own]), 1e-9)
+        assert_close_normwise(x, S @ a.T @ np.linalg.solve(Cy, y[own]), 1e-9)
 
 
 def test_a_known_noise_with_unused_groups_is_reported_as_given(rng):
@@ -246,4 +248,6 @@ def test_a_known_noise_with_unused_groups_is_reported_as_given(rng):
     Y = AR.sample(2000, 2, rng)
     result = pi.reconstruct(pi.Identity(2000), Y, noise=noise)
     assert result.noise is noise
-    assert_close(result.x[0], pi.reconstruct(pi.Identity(2000), Y[0], noise=noise[2]).x, 1e-6)
+    assert_close_normwise(
+        result.x[0], pi.reconstruct(pi.Identity(2000), Y[0], noise=noise[2]).x, 1e-6
+    )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import pyinverse as pi
 from pyinverse import linalg
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 
 def definite(rng, *shape):
@@ -27,12 +27,12 @@ def solve(a, b):
 def test_cholesky(kernels, dtype, rng, shape):
     a = definite(rng, *shape).astype(dtype)
     factor = pickle.loads(pickle.dumps(linalg.cholesky(a)))
-    assert_close(factor.L, np.linalg.cholesky(a.astype(float)))
+    assert_close_normwise(factor.L, np.linalg.cholesky(a.astype(float)))
     assert_close(factor.logdet(), np.linalg.slogdet(a.astype(float)).logabsdet)
     for batch in [shape[:-1], (), (3, *shape[:-1])]:
         b = rng.normal(size=(*batch, shape[-1])).astype(dtype)
         assert factor.solve(b).dtype == dtype
-        assert_close(factor.solve(b), solve(a, b))
+        assert_close_normwise(factor.solve(b), solve(a, b))
 
 
 def test_cholesky_across_chunks_and_types(backend, rng):
@@ -67,7 +67,7 @@ def test_banded(kernels, dtype, n, bands, rows, many):
     each = np.broadcast_to(reference, (rows, *reference.shape[-2:]))
     expected = [scipy.linalg.cho_solve_banded((c, True), r) for c, r in zip(each, b, strict=True)]
     factor = linalg.cholesky_banded(ab)
-    assert_close(factor.solve(b), expected)
+    assert_close_normwise(factor.solve(b), expected)
     assert_close(factor.logdet(), 2 * np.log(reference[..., 0, :]).sum(axis=-1))
 
 
@@ -93,15 +93,17 @@ def test_sylvester_and_lyapunov(kernels, dtype, rng, symmetric, batch, m, n, uni
     x, square = rng.normal(size=(*batch, m, n)), rng.normal(size=(*batch, m, m))
     solution = linalg.solve_sylvester(a, b, (a @ x + x @ b).astype(dtype))
     assert solution.dtype == dtype
-    assert_close(solution, x)
-    assert_close(linalg.solve_lyapunov(a, (a @ square + square @ a.mT).astype(dtype)), square)
+    assert_close_normwise(solution, x)
+    assert_close_normwise(
+        linalg.solve_lyapunov(a, (a @ square + square @ a.mT).astype(dtype)), square
+    )
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_sylvester_with_shared_coefficients(backend, rng, symmetric):
     a = definite(rng, 5) + (not symmetric) * np.tri(5)
     q = rng.normal(size=(7, 5, 5))
-    assert_close(
+    assert_close_normwise(
         linalg.solve_sylvester(a, a, q), [scipy.linalg.solve_sylvester(a, a, x) for x in q]
     )
 
@@ -122,7 +124,7 @@ def test_levinson_breakdown(kernels):
     assert_close(pi.Toeplitz([1e-17, 1, 0.5]).solve([3.5, 4, 2.5]), [1, 2, 3])
     assert_close(pi.Toeplitz([0, 1]).solve([1, 2]), [2, 1])
     long, x = pi.Toeplitz(np.pad([1e-17, 1, 0.5], (0, 300))), np.arange(303.0)
-    assert_close(long.solve(long(x)), x, 1e-10)
+    assert_close_normwise(long.solve(long(x)), x, 1e-10)
 
 
 @pytest.mark.parametrize("kind", ["definite", "smooth", "indefinite", "general"])
@@ -146,7 +148,7 @@ def test_toeplitz_solve(backend, dtype, rng, kind, n):
 def test_long_toeplitz_solve(rng, row_decay):
     lags = np.arange(300_000)
     T, x = pi.Toeplitz(0.95**lags, row_decay**lags), rng.normal(size=len(lags))
-    assert_close(T.solve(T(x)), x, 1e-11)
+    assert_close_normwise(T.solve(T(x)), x, 1e-11)
 
 
 @pytest.mark.parametrize("column", [[1, 1, 1], [0, 0], [0, 1, 0], np.cos(np.arange(20))])
@@ -163,7 +165,7 @@ def test_conjugate_gradients(dtype, rng):
     assert result.converged
     assert result.iterations < 30
     for x, expected in zip(result.x, solve(a, b), strict=True):
-        assert_close(x, expected, 1e-3 if dtype == np.float32 else 1e-8)
+        assert_close_normwise(x, expected, 1e-3 if dtype == np.float32 else 1e-8)
 
 
 def test_conjugate_gradients_reports_failure(rng):

@@ -6,7 +6,7 @@ import scipy.stats
 import pyinverse as pi
 from pyinverse.experiments import bayes, datasets
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 BLUR = pi.Convolution([1, 2, 1], 12)
 SMOOTH = pi.GaussianPrior(1, pi.AutoregressiveCov([0.9], 0.3))
@@ -49,7 +49,7 @@ def test_mixture_posterior(dtype, rng):
         mean, total = mean + evidence * own, total + evidence
         second = second + evidence * (own**2 + np.diag(S - gain @ A @ S))
     result = pi.reconstruct(A, Y.astype(dtype), prior, Se)
-    assert_close(result.x, mean / total)
+    assert_close_normwise(result.x, mean / total)
     assert_close(result.std, np.sqrt(second / total - (mean / total) ** 2))
     draws = result.posterior.sample(Y, 20_000, rng=0)
     assert np.abs((draws.mean(0) - result.x) / result.std).max() < 4 / 20_000**0.5
@@ -59,7 +59,7 @@ def test_mixture_posterior(dtype, rng):
 def test_singular_noise_and_prior_mean():
     white = pi.IsotropicCov(std=1)
     assert_close(pi.reconstruct(np.eye(2), [1, 0], white, np.ones((2, 2))).x, [2 / 3, -1 / 3])
-    assert_close(
+    assert_close_normwise(
         pi.reconstruct(np.eye(2), [4, 0], pi.GaussianPrior([2, 2], white), white).x, [3, 1]
     )
 
@@ -96,8 +96,8 @@ def test_unrelated_recordings_do_not_spoil_each_other(rng):
     assert result.noise.std.shape == (20, 1)
     assert np.abs(np.log(result.noise.std[:, 0] / levels)).max() < 0.7
     alone = pi.reconstruct(A, Y[3], SMOOTH, "isotropic")
-    assert_close(result.x[0, 3], alone.x, 1e-3)
-    assert_close(pi.reconstruct(A, Y, SMOOTH, result.noise).x, result.x.reshape(20, 100))
+    assert_close_normwise(result.x[0, 3], alone.x, 1e-3)
+    assert_close_normwise(pi.reconstruct(A, Y, SMOOTH, result.noise).x, result.x.reshape(20, 100))
 
 
 @pytest.mark.parametrize("method", [pi.reconstruct, pi.agem, pi.dmsp])
@@ -115,7 +115,7 @@ def test_agem_agrees_with_exact_em(rng, family):
     exact, sampled = (
         f(BLUR, Y, p, family, "all") for f, p in [(pi.reconstruct, SMOOTH), (pi.agem, denoiser)]
     )
-    assert_close(
+    assert_close_normwise(
         sampled.noise.to_dense(14), exact.noise.to_dense(14), 0.25 if family == "full" else 0.1
     )
     exact = pi.reconstruct(BLUR, Y, SMOOTH, sampled.noise)
@@ -127,7 +127,9 @@ def test_baselines_find_the_gaussian_estimate(rng):
     noise, sigma = NOISES["diagonal"], 0.1
     Y, denoiser = observe(noise, 50, rng), pi.DenoiserPrior(SMOOTH.denoise, sigma)
     exact = pi.reconstruct(BLUR, Y, SMOOTH, noise)
-    assert_close(pi.admm(BLUR, Y, denoiser, noise, tol=1e-9, iterations=5000).x, exact.x, 1e-6)
+    assert_close_normwise(
+        pi.admm(BLUR, Y, denoiser, noise, tol=1e-9, iterations=5000).x, exact.x, 1e-6
+    )
     smoothed = pi.GaussianPrior(1, SMOOTH.cov.to_dense(12) + sigma**2 * np.eye(12))
     gap = pi.dmsp(BLUR, Y, denoiser, noise).x - pi.reconstruct(BLUR, Y, smoothed, noise).x
     assert np.sqrt(np.mean(gap**2)) < 1.5 * sigma

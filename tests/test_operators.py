@@ -1,5 +1,6 @@
 """Every operator, on every back end, instruction set and type, against a dense matrix."""
 
+import functools
 import importlib.util
 import itertools
 import pickle
@@ -12,7 +13,7 @@ import scipy.sparse.linalg
 
 import pyinverse as pi
 
-from oracles import PAD_MODES, assert_close, convolution_matrix
+from oracles import PAD_MODES, assert_close, assert_close_normwise, convolution_matrix
 
 
 def convolutions(rng):
@@ -77,33 +78,66 @@ def others(rng):
 
 _rng = np.random.default_rng(1)
 REGISTRY = {name: pair for name, *pair in [*convolutions(_rng), *others(_rng)]}
+# The cost model picks their method.
+MAY_TAKE_AN_FFT = (
+    "origin",
+    "sparse-k",
+    "toeplitz",
+    "product",
+    "flat",
+    "scaled",
+    "sum",
+    "transpose",
+)
+
+
+@functools.cache
+def magnitudes(name):
+    """Each entry's size. Where a boundary folds taps together, it is the sum of theirs."""
+    A, dense = REGISTRY[name]
+    if isinstance(A, pi.Convolution):
+        return convolution_matrix(abs(A.kernel), A.in_shape, A.mode, A.boundary, A.origin)
+    return abs(dense)
+
+
+def assert_product(name, found, rows, transposed):
+    """Only an FFT may spread the rounding error of large entries over small ones."""
+    matrix, sizes = (m if transposed else m.T for m in (REGISTRY[name][1], magnitudes(name)))
+    if name.endswith("-fft") or name.startswith(MAY_TAKE_AN_FFT):
+        assert_close_normwise(found, rows @ matrix)
+    else:
+        assert_close(found, rows @ matrix, terms=abs(rows) @ sizes)
 
 
 def test_every_operator_matches_its_matrix(kernels, dtype, rng, subtests):
-    for name, (A, dense) in REGISTRY.items():
+    for name, (A, _) in REGISTRY.items():
         with subtests.test(name):
-            for apply, matrix, takes, gives in [
-                (A, dense, A.in_shape, A.out_shape),
-                (A.adjoint, dense.T, A.out_shape, A.in_shape),
+            for apply, transposed, takes, gives in [
+                (A, False, A.in_shape, A.out_shape),
+                (A.adjoint, True, A.out_shape, A.in_shape),
             ]:
                 x = rng.normal(size=(2, 3, *takes)).astype(dtype)
                 result = apply(x)
                 assert result.dtype == dtype
-                assert_close(result, (x.reshape(6, -1) @ matrix.T).reshape(2, 3, *gives))
+                assert result.shape == (2, 3, *gives)
+                assert_product(name, result.reshape(6, -1), x.reshape(6, -1), transposed)
                 assert apply(x[:0]).shape == (0, 3, *gives)
 
 
 @pytest.mark.parametrize("name", REGISTRY)
 def test_other_forms(name, rng):
     A, dense = REGISTRY[name]
-    assert_close(A.to_dense(), dense)
+    if isinstance(A, pi.Convolution | pi.Toeplitz) or not name.startswith(MAY_TAKE_AN_FFT):
+        assert_close(A.to_dense(), dense, terms=magnitudes(name))
+    else:
+        assert_close_normwise(A.to_dense(), dense)
     x, y = rng.normal(size=(A.shape[1], 3)), rng.normal(size=(A.shape[0], 3))
     wrapped = A.to_scipy()
-    assert_close(wrapped @ x, dense @ x)
-    assert_close(wrapped.rmatvec(y[:, 0]), dense.T @ y[:, 0])
-    assert_close(y.T @ A, y.T @ dense)
+    assert_product(name, (wrapped @ x).T, x.T, False)
+    assert_product(name, wrapped.rmatvec(y[:, 0]), y[:, 0], True)
+    assert_product(name, y.T @ A, y.T, True)
     if name != "pylops":  # PyLops's own operators do not pickle.
-        assert_close(pickle.loads(pickle.dumps(A)) @ x, dense @ x)
+        assert_product(name, (pickle.loads(pickle.dumps(A)) @ x).T, x.T, False)
 
 
 @pytest.mark.parametrize("name", [name for name in REGISTRY if name != "mask"])

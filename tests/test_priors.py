@@ -5,7 +5,7 @@ import scipy.stats
 
 import pyinverse as pi
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 
 def two_clusters(rng):
@@ -27,8 +27,10 @@ def test_mixture_density_score_and_denoiser(rng):
         return np.log(sum(w * scipy.stats.multivariate_normal(m, c).pdf(x) for w, m, c in parts))
 
     assert_close(prior.log_density(x), log_density(x))
-    assert_close(prior.score(x), gradient(log_density, x), 1e-7)
-    assert_close(prior.denoise(x, 2), x + 4 * gradient(lambda v: log_density(v, 4), x), 1e-7)
+    assert_close_normwise(prior.score(x), gradient(log_density, x), 1e-7)
+    assert_close_normwise(
+        prior.denoise(x, 2), x + 4 * gradient(lambda v: log_density(v, 4), x), 1e-7
+    )
 
 
 @pytest.mark.parametrize("units", [1e-8, 1, 1e8])
@@ -44,7 +46,8 @@ def test_mixture_fit_finds_the_clusters(rng, units):
 def test_laplace_denoiser():
     grid, y = np.linspace(-30, 30, 600_001), np.array([-9, -0.3, 0, 2.0])
     weights = np.exp(-abs(grid) / 0.5 - (y[:, None] - grid) ** 2 / 2)
-    assert_close(pi.LaplacePrior(0.5).denoise(y, 1), weights @ grid / weights.sum(1), 1e-7)
+    mean, terms = (weights @ values / weights.sum(1) for values in (grid, abs(grid)))
+    assert_close(pi.LaplacePrior(0.5).denoise(y, 1), mean, 1e-7, terms)
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "silu"])
@@ -53,9 +56,11 @@ def test_network_and_its_jacobian(rng, activation):
     act = {"relu": lambda v: v.clip(0), "tanh": np.tanh, "silu": lambda v: v / (1 + np.exp(-v))}
     network, (x, v) = pi.DAE(weights, biases, [activation], 0.1), rng.normal(size=(2, 4, 3))
     expected = act[activation](x @ weights[0] + 1) @ weights[1] + 1
-    assert_close(network.denoise(x), expected)
-    assert_close(network.score(x), (expected - x) / 0.01)
-    assert_close(network.vjp(x, v), gradient(lambda p: (network.denoise(p) * v).sum(1), x), 1e-7)
+    assert_close_normwise(network.denoise(x), expected)
+    assert_close_normwise(network.score(x), (expected - x) / 0.01)
+    assert_close_normwise(
+        network.vjp(x, v), gradient(lambda p: (network.denoise(p) * v).sum(1), x), 1e-7
+    )
 
 
 @pytest.mark.parametrize("units", [1e-8, 1e8])
@@ -87,7 +92,7 @@ def test_patchwise_sees_whole_patches(rng):
     x = rng.normal(size=(8, 12))
     flatten = pi.DenoiserPrior(lambda v, s: 0 * v + v.mean((1, 2), keepdims=True), 1, batched=True)
     blocks = x.reshape(2, 4, 3, 4).mean(axis=(1, 3))
-    assert_close(
+    assert_close_normwise(
         pi.Patchwise(flatten, (4, 4), shifts=1).denoise(x), np.kron(blocks, np.ones((4, 4)))
     )
 
@@ -111,6 +116,6 @@ def test_bad_arguments(make, message):
 def test_an_image_denoiser_does_not_blend_signals(rng):
     x = rng.normal(size=(5, 30))
     smoother = pi.DenoiserPrior(lambda v, sigma: scipy.ndimage.gaussian_filter(v, 1), 0.1)
-    assert_close(smoother.denoise(x), scipy.ndimage.gaussian_filter1d(x, 1))
+    assert_close_normwise(smoother.denoise(x), scipy.ndimage.gaussian_filter1d(x, 1))
     patches = pi.GaussianPrior.fit(x.reshape(-1, 2, 3), ndim=2)
     assert pi.Patchwise(patches).patch == (2, 3)

@@ -11,7 +11,7 @@ from pyinverse.backends import backend_for
 from pyinverse.backends.numba.philox import philox
 from pyinverse.backends.random import philox_normals
 
-from oracles import assert_close
+from oracles import assert_close, assert_close_normwise
 
 FLAT = pi.Matrix([[0.0]]), [0.0]  # No information, so that the posterior is the prior.
 WHITE = pi.IsotropicCov(std=1)
@@ -35,7 +35,7 @@ def test_every_back_end_draws_the_same_normals(kernels, dtype):
     normals = philox_normals(np.empty((300, 333), dtype), key=2**61 + 5, step=7)
     assert scipy.stats.kstest(normals.ravel(), "norm").pvalue > 1e-3
     with pi.configure(backend="numba"):
-        assert_close(normals, philox_normals(np.empty((300, 333)), 2**61 + 5, 7), 1e-6)
+        assert_close_normwise(normals, philox_normals(np.empty((300, 333)), 2**61 + 5, 7), 1e-6)
 
 
 def test_acceptance_ratio(kernels, dtype):
@@ -125,8 +125,8 @@ def test_the_fused_kernel_takes_the_same_steps(kernels, rng, rule):
         for prior in (network, pi.DenoiserPrior(network.denoise, 0.5))
     )
     assert 0.2 < fused.diagnostics["acceptance"].mean() < 0.99
-    assert_close(fused.draws, stepwise.draws, 1e-6)
-    assert_close(fused.x, fused.draws.mean(axis=(0, 1)))
+    assert_close_normwise(fused.draws, stepwise.draws, 1e-6)
+    assert_close_normwise(fused.x, fused.draws.mean(axis=(0, 1)))
     assert_close(fused.std, fused.draws.std(axis=(0, 1)), 1e-12)
 
 
@@ -145,7 +145,7 @@ def test_seeds_workers_and_resuming(backend, dtype, rng, prior):
         )
         both = pi.mala(*problem, 50, resume=first, keep_draws=True)
     assert np.array_equal(both.draws, whole.draws)
-    assert_close(both.x, whole.x)
+    assert_close_normwise(both.x, whole.x)
     assert first.draws.shape == (4, 50, 30, 5)
     with pytest.raises(ValueError, match="other observations"):
         pi.mala(problem[0], problem[1] + 1, prior, WHITE, resume=first)

@@ -172,6 +172,7 @@ WITHOUT_GRADIENTS = {
     "covariance": lambda v: WHITE.solve(v),
     "in a list": lambda v: WHITE.solve([v, v]),
     "parameter": lambda v: pi.DiagonalCov(std=v).std,
+    "coefficients": lambda v: pi.AutoregressiveCov(v / 20).coefs,
     "number": lambda v: pi.LaplacePrior(v[0]).scale,
     "linalg": lambda v: pi.linalg.cholesky(np.eye(4)).solve(v),
     "estimator": lambda v: pi.LMMSE(A).fit_model(WHITE, WHITE).predict(v),

@@ -11,10 +11,12 @@ from ..arrays import (
     Cache,
     Constant,
     Shape,
+    as_array,
     as_examples,
     as_parameter,
     require_integer,
     require_positive,
+    to_host,
 )
 from ..operators import Convolution, Toeplitz
 from .base import Covariance, RowMap, singular_error
@@ -37,9 +39,8 @@ class AutoregressiveCov(Covariance):
     """
 
     def __init__(self, coefs: ArrayLike, innovation_std: float = 1.0) -> None:
-        self.coefs = (
-            as_parameter(np.atleast_1d(coefs), "coefs", 1) if np.size(coefs) else np.ones(0)
-        )
+        given = np.atleast_1d(to_host(as_array(coefs, "coefs")))
+        self.coefs = as_parameter(given, "coefs", 1) if given.size else np.ones(0)
         self.innovation_std = require_positive(innovation_std, "innovation_std", or_zero=True)
         self.error_filter = np.append(1, -self.coefs)
         self._orders = lower_orders(self.error_filter, self.innovation_std**2)

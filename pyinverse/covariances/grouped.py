@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, to_device_of
+from ..arrays import Array, as_array, to_device_of, to_host
 from .base import Covariance
 from .independent import IsotropicCov
 
@@ -38,7 +38,7 @@ class GroupedCov:
     def __init__(
         self, covs: Sequence[Covariance] | Array, labels: ArrayLike, ndim: int = 1
     ) -> None:
-        self.labels, self.ndim = np.asarray(labels), ndim
+        self.labels, self.ndim = to_host(as_array(labels, "labels")), ndim
         if not isinstance(covs, np.ndarray) and all(isinstance(c, IsotropicCov) for c in covs):
             covs = np.array([cov.std**2 for cov in covs])
         self.covs = covs
