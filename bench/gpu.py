@@ -39,7 +39,7 @@ def build_and_test(folder):
     )
     run("cmake", "--build", folder)
     run(sys.executable, "-c", "import pyinverse; assert pyinverse.backend_info().cuda")
-    tests = sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py"
+    tests = sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py", "tests/test_stand_in.py"
     run(*tests)
     for tool in ("memcheck", "racecheck"):
         few = "(cholesky and f32) or (many_tiles and f32 and shape3) or (sampler and network)"

@@ -57,7 +57,7 @@ def test_import_is_quiet_and_light():
         import os, sys, numpy
         threads = len(os.listdir("/proc/self/task"))
         import pyinverse
-        heavy = {"numba", "cupy", "torch", "matplotlib", "dask", "scipy.signal"}
+        heavy = {"numba", "cupy", "torch", "matplotlib", "sklearn", "dask", "scipy.signal"}
         print(heavy & set(sys.modules), len(os.listdir("/proc/self/task")) - threads)
     """)
         == "set() 0"
