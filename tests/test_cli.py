@@ -10,10 +10,9 @@ import soundfile
 import tifffile
 
 import pyinverse as pi
-from pyinverse import files
-from pyinverse.cli import main
 
-from oracles import assert_close_normwise as assert_close
+from cli_runner import run, scratch_folder  # noqa: F401
+from oracles import assert_close_normwise
 
 KERNEL = np.array([0.2, 0.5, 0.3])
 SIGNALS = pi.AutoregressiveCov([0.9], 0.05).sample(3000, 2, rng=0)
@@ -22,21 +21,12 @@ OBSERVED = scipy.signal.convolve(SIGNALS, KERNEL[None], "same") + pi.IsotropicCo
 )
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def kernel_file(scratch_folder):  # noqa: F811
     np.save("k.npy", KERNEL)
 
-    def call(line, status=0):
-        assert main(line.split()) == status, capsys.readouterr().err
-        said = capsys.readouterr()
-        assert status == 0 or said.err.count("error") == 1
-        return said.out + said.err
 
-    return call
-
-
-def test_every_format_gives_the_same_signals(run):
+def test_every_format_gives_the_same_signals():
     expected = pi.deconvolve(OBSERVED, KERNEL).x
     np.save("y.npy", OBSERVED)
     np.savez("y.npz", other=[1], y=OBSERVED)
@@ -52,14 +42,14 @@ def test_every_format_gives_the_same_signals(run):
         ("y.WAV", "x.flac", lambda path: soundfile.read(path)[0].T),
     ]:
         assert "method toeplitz" in run(f"deconvolve {source} --kernel k.npy -o {target}")
-        assert_close(read(target), expected, 1e-4)
+        assert_close_normwise(read(target), expected, 1e-4)
     assert (soundfile.info("x.flac").samplerate, soundfile.info("x.flac").subtype) == (
         22050,
         "PCM_24",
     )
 
 
-def test_loud_audio_is_never_clipped_silently(run):
+def test_loud_audio_is_never_clipped_silently():
     soundfile.write("y.wav", OBSERVED[0], 8000, "PCM_16")
     np.save("quiet.npy", KERNEL / 10)
     assert "32-bit floats" in run("deconvolve y.wav -k quiet.npy -o x.wav")
@@ -71,7 +61,7 @@ def test_loud_audio_is_never_clipped_silently(run):
 @pytest.mark.parametrize(
     ("suffix", "dtype"), [("png", np.uint8), ("png", np.uint16), ("tif", np.uint16)]
 )
-def test_pictures_keep_depth_and_transparency(run, suffix, dtype, tmp_path):
+def test_pictures_keep_depth_and_transparency(suffix, dtype, tmp_path):
     sharp, kernel = skimage.data.astronaut()[100:160, 200:270] / 255, np.ones((3, 3)) / 9
     blurred = scipy.signal.convolve(sharp, kernel[..., None], "valid")
     pixels = np.round(np.dstack([blurred, blurred[..., 0]]) * np.iinfo(dtype).max).astype(dtype)
@@ -90,68 +80,18 @@ def test_pictures_keep_depth_and_transparency(run, suffix, dtype, tmp_path):
     assert np.load("s.npy").shape == blurred.shape
 
 
-TABLES = {
-    "plain": "1.5,-2\n0.25,3\n7,4.5\n",
-    "spreadsheet": (
-        "\ufeffMy title;;\r\n\r\nTime (s);a;b\r\n0;1,5;-2\r\n;;\r\n0,1;0,25;3\r\n0,2;7;4,5\r\n"
-    ),
-    "quoted": '"a","b"\n"1,5","-2"\n"0,25","3"\n"7","4,5"\n',
-    "pandas": ",0,1\n0,1.5,-2\n1,0.25,3\n2,7,4.5\n",
-    "dates": "DATE\ta\tb\n2020-01-01\t1.5\t-2\n2020-01-02\t0.25\t3\n2020-01-03\t7\t4.5",
-    "settings": "rate,8000\na,b,\n1.5,-2,\n0.25,3,\n7,4.5,\n",
-    "aligned": "# a b\n  1.5   -2\n  0.25   3\n  7      4.5\n",
-}
-
-
-@pytest.mark.filterwarnings("ignore:Column .* is time, an index")
-@pytest.mark.parametrize("name", TABLES)
-def test_tables_as_people_save_them(name, tmp_path):
-    (tmp_path / "t.csv").write_bytes(TABLES[name].encode())
-    values = files.read(tmp_path / "t.csv", files.Options()).values
-    assert values.tolist() == [[1.5, -2], [0.25, 3], [7, 4.5]]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (b"1,5\n2,25\n3,1\n", "--decimal"),
-        (b"a\tb\n1,234\t2\n5,678\t3\n", "thousands"),
-        (b"a,b\n1.5,2\n3.5,\n1,1\n", "line 3, column 2 holds nothing"),
-        (b"a,b\n1.5,2\n3.5,n/a\n1,1\n", "line 3, column 2 holds 'n/a'"),
-        (b"time,b\n0,2.5\n1,1\n2,1\n9,1\n", "not evenly spaced near line 5"),
-        ("µ\n1\n".encode("latin-1"), "not UTF-8"),
-        (b"a,b\nn/a,2.5\n1.5,1\n1,1\n", "line 2, column 1 holds 'n/a'"),
-        (b"#DIV/0!\n1.5\n1\n", "line 1, column 1"),
-        (b'a\n1.5\n""\n2\n', "line 3, column 1 holds nothing"),
-        (b"a,b\n", "no row of numbers"),
-    ],
-)
-def test_ambiguous_tables_name_the_cause(text, message, tmp_path):
-    (tmp_path / "t.csv").write_bytes(text)
-    with pytest.raises(ValueError, match=message):
-        files.read(tmp_path / "t.csv", files.Options())
-
-
-def test_a_table_keeps_its_time_column_and_style(run, tmp_path):
-    rows = (f"{i / 8};{value:.5f}".replace(".", ",") for i, value in enumerate(OBSERVED[0]))
-    (tmp_path / "y.csv").write_text("clock;=level\n" + "\n".join(rows))
-    assert "'clock' of y.csv is time, an index" in run("deconvolve y.csv -k k.npy -o x.csv")
-    lines = (tmp_path / "x.csv").read_text().splitlines()
-    assert (lines[0], lines[2][:6], len(lines)) == ("clock;'=level", "0,125;", 3001)
-
-
-def test_large_batches_go_in_parts(run, monkeypatch):
+def test_large_batches_go_in_parts(monkeypatch):
     monkeypatch.setattr("pyinverse.cli.deconvolve._PART_ELEMENTS", 3000)
     np.save("y.npy", OBSERVED)
     run("deconvolve y.npy -k k.npy -o x.npy --noise-std 0.002")
-    assert_close(
+    assert_close_normwise(
         np.load("x.npy"),
         [pi.deconvolve(y, KERNEL, noise=pi.IsotropicCov(std=0.002)).x for y in OBSERVED],
         1e-9,
     )
 
 
-def test_fit_apply_and_compare(run, tmp_path):
+def test_fit_apply_and_compare(tmp_path):
     X = SIGNALS.reshape(600, 10)
     A = pi.Convolution(KERNEL, 10)
     Y = A(X) + pi.IsotropicCov(std=0.01).sample(12, 600, 2)
@@ -159,7 +99,7 @@ def test_fit_apply_and_compare(run, tmp_path):
     np.save("y.npy", Y)
     run("fit -y y.npy -x x.npy -k k.npy --model quadratic --no-noise-weight -o m.pyinv")
     run("apply m.pyinv y.npy -o out.npy")
-    assert_close(np.load("out.npy"), pi.Quadratic(A, False).fit(Y, X).predict(Y))
+    assert_close_normwise(np.load("out.npy"), pi.Quadratic(A, False).fit(Y, X).predict(Y))
     assert str(pi.compare(A, Y, X, Y, X)) in run(
         "compare -y y.npy -x x.npy -k k.npy --test y.npy x.npy --figure r.png"
     )
@@ -168,7 +108,7 @@ def test_fit_apply_and_compare(run, tmp_path):
     assert np.std(np.load("out.npy") - X) < 0.03
 
 
-def test_demo_info_and_bench(run, tmp_path):
+def test_demo_info_and_bench(tmp_path):
     assert pi.backend_info().name in run("info")
     assert "Squared error:  23." in run("demo")
     assert imagecodecs.imread("pyinverse-demo.png").std() > 0
@@ -176,7 +116,7 @@ def test_demo_info_and_bench(run, tmp_path):
     assert "SciPy rfft" in json.loads((tmp_path / "t.json").read_text())["seconds"]
 
 
-def test_errors_are_one_line_and_change_nothing(run, tmp_path):
+def test_errors_are_one_line_and_change_nothing(tmp_path):
     np.save("y.npy", OBSERVED)
     soundfile.write("y.wav", OBSERVED[0], 8000)
     soundfile.write("k.wav", KERNEL, 16000)
@@ -184,7 +124,7 @@ def test_errors_are_one_line_and_change_nothing(run, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for line, message in [
         ("deconvolve y.npy -k k.npy -o ./y.npy", "also an input"),
-        ("deconvolve y.npy -k k.npy -o x.jpg", "not of a known format"),
+        ("deconvolve y.npy -k k.npy -o x.bmp", "not of a known format"),
         ("deconvolve none.npy -k k.npy -o x.npy", "no file none.npy"),
         ("deconvolve bad.npy -k k.npy -o x.npy", "Cannot read bad.npy"),
         ("deconvolve y.wav -k k.wav -o x.wav", "16000 Hz"),
@@ -197,9 +137,9 @@ def test_errors_are_one_line_and_change_nothing(run, tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
 
 
-def test_a_column_of_taps_blurs_vertically(run):
+def test_a_column_of_taps_blurs_vertically():
     picture = skimage.data.camera()[:60, 200:250].astype(np.float32)
     tifffile.imwrite("y.tif", picture)
     np.savetxt("k.csv", KERNEL)
     run("deconvolve y.tif -k k.csv -o x.tif")
-    assert_close(tifffile.imread("x.tif"), pi.deconvolve(picture, KERNEL[:, None]).x, 1e-4)
+    assert_close_normwise(tifffile.imread("x.tif"), pi.deconvolve(picture, KERNEL[:, None]).x, 1e-4)

@@ -1,9 +1,10 @@
 """The command deconvolve."""
 
 import math
-import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,12 @@ import numpy as np
 
 from .. import files
 from ..arrays import Array, require_finite
-from ..covariances import IsotropicCov, StationaryCov
 from ..inference import Result, deconvolve
-from ..inference.noise import CRITERIA
-from ..inference.problem import NOISE_FAMILIES
-from ..priors import GaussianPrior, TotalVariation
-from ..storage import load
-from .inputs import (
-    Source,
-    add_file_options,
-    as_source_of,
-    file_options,
-    input_paths,
-    kernel_of,
-    require_same_rate,
-)
+from .inputs import Source, add_file_options, input_paths, output_options
+from .kernels import Kernel, add_kernel_options, read_kernel
+from .model import add_model_options, model_arguments
+from .sampling import require_same_steps
+from .scale import report_blank_result, require_plausible_noise
 from .support import Options, add_command, shows_progress, track
 
 _PART_ELEMENTS = 1 << 24  # A larger batch is read, fitted and written in parts.
@@ -47,129 +39,107 @@ def add_commands(commands: Any) -> None:
     )
     add("--origin", nargs="+", default=["auto"], help="center, causal, or the tap at lag 0")
     add("--axes", type=int, nargs="+", help="the axes of IN that the kernel runs along")
-    add("--bounds", type=float, nargs=2, metavar=("LOW", "HIGH"), help="such as 0 inf")
-    add("--gaps", action="store_true", help="take NaN as missing samples")
-    add(
-        "--criterion", choices=CRITERIA, default="likelihood", help="sets a fitted prior's strength"
-    )
-    add = parser.add_mutually_exclusive_group().add_argument
-    add(
-        "--prior",
-        type=Source.parse,
-        metavar="FILE",
-        help="a saved prior, or tv for total variation",
-    )
-    add(
-        "--examples",
-        type=Source.parse,
-        nargs="+",
-        metavar="FILE",
-        help="clean signals to learn from",
-    )
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--noise", choices=NOISE_FAMILIES, default="auto", help="the family to estimate")
-    add("--noise-std", type=float, metavar="STD", help="of white noise; full scale is 1")
-    add("--noise-sample", type=Source.parse, metavar="FILE", help="a stretch of pure noise")
+    add("--gaps", action="store_true", help="take NaN and empty cells as missing samples")
+    add_model_options(parser)
+    add_kernel_options(parser)
     add_file_options(parser)
 
 
-def _model(options: Options, recording: files.Recording, ndim: int) -> tuple[Any, Any]:
-    def signals(source: Source) -> Array:
-        other = source.read(options)
-        require_same_rate(recording, other, str(source.path))
-        return other.signals(ndim)
+@dataclass(frozen=True)
+class _Part:
+    """A slice of the data that is fitted by itself."""
 
-    prior: Any = None
-    if options.prior:
-        prior = TotalVariation() if str(options.prior.path) == "tv" else load(options.prior.path)
-    elif options.examples:
-        prior = GaussianPrior.fit(
-            [signals(source) for source in options.examples], ndim, "stationary"
-        )
-    if options.noise_sample:
-        return prior, StationaryCov.fit(signals(options.noise_sample), ndim)
-    return prior, options.noise if options.noise_std is None else IsotropicCov(
-        std=options.noise_std
-    )
+    values: Array
+    taps: Array
 
 
-def _parts(values: Array, taps: Array, axes: Any, by_channel: bool) -> Iterator[tuple[Any, Array]]:
-    """(index into the data, kernel)."""
-    if by_channel:
-        yield from ((np.s_[:, c : c + 1], taps[:, c]) for c in range(taps.shape[1]))
+def _parts(values: Array, kernel: Kernel, axes: Any, split_axis: int) -> Iterator[_Part]:
+    if kernel.by_channel:
+        channels = np.split(values, len(kernel.taps), split_axis)
+        yield from map(_Part, channels, kernel.taps)
     elif (
         values.size > _PART_ELEMENTS
-        and values.ndim > taps.ndim
+        and values.ndim > kernel.ndim
         and (axes is None or 0 not in np.mod(axes, values.ndim))
     ):
         step = max(1, _PART_ELEMENTS // math.prod(values.shape[1:]))
-        yield from ((np.s_[start : start + step], taps) for start in range(0, len(values), step))
+        for start in range(0, len(values), step):
+            yield _Part(values[start : start + step], kernel.taps)
     else:
-        yield np.s_[...], taps
+        yield _Part(values, kernel.taps)
+
+
+def _origin(words: list[str], kernel: Kernel) -> Any:
+    if words == ["auto"] and kernel.origin is not None:
+        return kernel.origin
+    return words[0] if words[0].isalpha() else [int(index) for index in words]
+
+
+def _runs_backwards(data: files.Recording, kernel: Kernel) -> bool:
+    """Whether the rows go down an axis that the kernel goes up, as in a newest-first log."""
+    axis = data.layout.axis if isinstance(data.layout, files.Table) else None
+    if axis is None or axis.step.size > 0 or kernel.ndim > 1:
+        return False
+    backwards = axis.is_time or kernel.is_oriented
+    if not np.array_equal(kernel.taps, kernel.taps[..., ::-1]):
+        direction = "from the last row up" if backwards else "from the first row down"
+        files.notify(f"The input's axis falls. The kernel is taken to run {direction}.")
+    return backwards
+
+
+def _signals_like(data: files.Recording, ndim: int, options: Options, source: Source) -> Array:
+    other = source.read(options)
+    if not options.ignore_step:
+        axes = zip(other.signal_axes(ndim) or (), data.signal_axes(ndim) or (), strict=False)
+        require_same_steps(data, other, str(source.path), dict(axes))
+    return other.signals(ndim)
+
+
+def _estimates(result: Result, with_std: bool) -> list[Array]:
+    if not with_std:
+        return [result.x]
+    if result.std is None:
+        raise ValueError(f"--std is not available: {result.method} gives a point estimate.")
+    return [result.x, result.std]
 
 
 def _run(options: Options) -> None:
-    files.require_writable([options.output, options.std], input_paths(options))
-    for path in filter(None, (options.output, options.std)):
+    paths = [options.output, *filter(None, [options.std])]
+    files.require_writable(paths, input_paths(options))
+    for path in paths:
         files.suffix_of(path)
-    recording, kernel = options.input.read(options), options.kernel.read(options, main=False)
-    require_same_rate(recording, kernel, "The kernel")
-    values, taps = recording.values, kernel_of(kernel)
-    if recording.kind == "image" and taps.ndim == 1 and kernel.details.get("row") is False:
-        taps = taps[:, None]  # A column of taps is a vertical blur.
-    by_channel = taps.ndim == 2 and "audio" in (kernel.kind, recording.kind)
-    if by_channel and taps.shape[1:] != values.shape[1:]:
-        raise ValueError(
-            f"The kernel has {taps.shape[1]} channels. Give one, or one for each of the input's."
-        )
+    data = options.input.read(options, gaps=options.gaps)
     if not options.gaps:
-        require_finite(values, str(options.input.path), advice="Replace it, or pass --gaps.")
-    ndim = 1 if by_channel else taps.ndim
-    axes, origin = options.axes or recording.signal_axes(ndim), options.origin
-    origin = origin[0] if origin[0].isalpha() else [int(index) for index in origin]
-    prior, noise = _model(options, recording, ndim)
-    settings = {"mode": options.mode, "bounds": options.bounds, "criterion": options.criterion}
+        require_finite(data.values, str(options.input.path), advice="Replace it, or pass --gaps.")
+    require_plausible_noise(options.noise_std, data)
+    kernel = read_kernel(options, data, options.origin == ["auto"] and options.mode == "same")
+    axes = options.axes or data.signal_axes(kernel.ndim)
+    solve = partial(
+        deconvolve,
+        origin=_origin(options.origin, kernel),
+        axes=axes,
+        mode=options.mode,
+        progress=shows_progress(),
+        **model_arguments(options, partial(_signals_like, data, kernel.ndim, options), kernel.ndim),
+    )
+    row_order = slice(None, None, -1 if _runs_backwards(data, kernel) else 1)
+    split_axis = (data.channel_axis or 0) if kernel.by_channel else 0
+    parts = list(_parts(data.values[row_order], kernel, axes, split_axis))
 
-    parts = list(_parts(values, taps, axes, by_channel))
-    with tempfile.TemporaryDirectory(
-        dir=options.output.resolve().parent, prefix=".pyinverse-"
-    ) as scratch:
-        outputs: dict[str, Array] = {}
-        for index, own_taps in track(parts) if len(parts) > 1 else parts:
-            mask = ~np.isnan(values[index]) if options.gaps else None
-            result = deconvolve(
-                values[index],
-                own_taps,
-                prior,
-                noise,
-                origin,
-                axes,
-                mask=mask,
-                progress=shows_progress(),
-                **settings,
-            )
-            for name in ("x", "std") if options.std else ("x",):
-                part = getattr(result, name)
-                if part is None:
-                    raise ValueError(
-                        f"--std is not available: {result.method} gives a point estimate."
-                    )
-                if name not in outputs:
-                    shape = list(part.shape)
-                    shape[by_channel] = (
-                        values.shape[by_channel] if len(parts) > 1 else shape[by_channel]
-                    )
-                    outputs[name] = np.lib.format.open_memmap(
-                        Path(scratch) / name, "w+", part.dtype, tuple(shape)
-                    )
-                outputs[name][index] = part
-        source = as_source_of(recording, ndim)
-        files.write(options.output, outputs["x"], source, file_options(options))
-        if options.std:
-            plain = replace(
-                source, details={k: v for k, v in source.details.items() if k != "alpha"}
-            )
-            files.write(options.std, outputs["std"], plain, file_options(options))
+    with ExitStack() as scratch:
+        spools = [scratch.enter_context(files.spool_beside(path)) for path in paths]
+        for part in track(parts) if len(parts) > 1 else parts:
+            mask = ~np.isnan(part.values) if options.gaps else None
+            result = solve(Y=part.values, kernel=part.taps, mask=mask)
+            report_blank_result(result.x, part.values, part.taps, axes, data)
+            for spool, estimate in zip(spools, _estimates(result, bool(options.std)), strict=True):
+                spool.append(np.moveaxis(estimate, split_axis, 0))
+        x, *std = (np.moveaxis(spool.joined(), 0, split_axis)[row_order] for spool in spools)
+        settings = output_options(options, kernel.ndim)
+        outputs = {options.output: (x, settings)}
+        if std:  # A spread of light has no sRGB value.
+            outputs[options.std] = std[0], replace(settings, linear=False)
+        files.write(outputs, data)
     print(f"Wrote {options.output}: {_summary(result)}")
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from .. import files, plot
 from ..affine import LMMSE, AffineEstimator, Lavrentiev, Quadratic, Tikhonov, compare
-from ..arrays import Array, require_finite, working_dtype
+from ..arrays import Array, require_finite
 from ..covariances import FAMILIES
-from ..operators import Convolution, Identity, Matrix, Operator
+from ..operators import Convolution, Identity, Operator, as_operator
 from ..priors import DAE, GaussianPrior, MixturePrior
 from ..storage import load, save
-from .inputs import Source, add_file_options, as_source_of, file_options, input_paths, kernel_of
+from .inputs import Source, add_file_options, input_paths, output_options
+from .kernels import add_kernel_options, read_kernel
 from .support import Options, add_command, count, shows_progress, track
 
 _ESTIMATORS = {cls.__name__.lower(): cls for cls in (LMMSE, Tikhonov, Quadratic, Lavrentiev)}
@@ -37,7 +38,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("model", type=Source.parse, metavar="MODEL")
     parser.add_argument("input", type=Source.parse, metavar="IN")
     parser.add_argument("--output", "-o", type=Path, required=True, metavar="OUT")
-    add_file_options(parser)
+    add_file_options(parser, reads_kernel=False)
 
     summary = "fit all seven estimators, and show what ignoring the noise model costs"
     example = "compare --observed y.npy --signals x.npy --kernel k.npy"
@@ -58,19 +59,25 @@ def _add_pair_options(parser: argparse.ArgumentParser, required: bool) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--kernel", "-k", type=Source.parse, metavar="K", help="the shapes tell the mode")
     add("--matrix", type=Source.parse, metavar="A", help="with neither, A is the identity")
+    add_kernel_options(parser)
     add_file_options(parser, writes_signals=False)
 
 
 def _pairs(options: Options) -> tuple[Operator, Array, Array]:
-    taps = kernel_of(options.kernel.read(options, main=False)) if options.kernel else None
-    ndim = options.ndim if taps is None else taps.ndim
-    Y, X = (source.read(options).signals(ndim) for source in (options.observed, options.signals))
+    observed = options.observed.read(options)
+    kernel = read_kernel(options, observed) if options.kernel else None
+    ndim = kernel.ndim if kernel else options.ndim
+    Y, X = observed.signals(ndim), options.signals.read(options).signals(ndim)
     if options.matrix:
-        return Matrix(options.matrix.read(options, main=False).values), Y, X
-    if taps is None:
+        return as_operator(options.matrix.read(options, "matrix").values), Y, X
+    if kernel is None:
         return Identity(X.shape[-ndim:]), Y, X
+    if kernel.by_channel:
+        raise ValueError("An estimator has one kernel, not one for each channel.")
     growth = np.sign(Y.shape[-1] - X.shape[-1] or Y.size - X.size)
-    return Convolution(taps, X.shape[-ndim:], ("same", "full", "valid")[growth]), Y, X
+    mode = ("same", "full", "valid")[growth]
+    origin = kernel.origin if kernel.origin and mode == "same" else "center"
+    return Convolution(kernel.taps, X.shape[-ndim:], mode, origin=origin), Y, X
 
 
 def _fit(options: Options) -> None:
@@ -99,6 +106,7 @@ def _fit(options: Options) -> None:
 
 def _apply(options: Options) -> None:
     files.require_writable([options.output], input_paths(options))
+    files.suffix_of(options.output)
     estimator, recording = load(options.model.path), options.input.read(options)
     if not isinstance(estimator, AffineEstimator):
         raise ValueError(
@@ -108,24 +116,12 @@ def _apply(options: Options) -> None:
     ndim = len(A.out_shape)
     Y = recording.signals(ndim)
     require_finite(Y, str(options.input.path), advice="Replace it.")
-    if (
-        files.suffix_of(options.output) == ".npy"
-        and Y.ndim > ndim
-        and recording.signal_axes(ndim) is None
-    ):
-        with files.replacing(options.output) as draft:
-            X = np.lib.format.open_memmap(
-                draft, "w+", working_dtype(Y), Y.shape[:-ndim] + A.in_shape
-            )
-            step = max(1, _PART_ELEMENTS * len(Y) // Y.size)
-            for start in track(range(0, len(Y), step)):
-                estimator.predict(Y[start : start + step], out=X[start : start + step])
-            X.flush()
-    else:
-        X = recording.laid_out(estimator.predict(Y), len(A.in_shape))
-        files.write(
-            options.output, X, as_source_of(recording, len(A.in_shape)), file_options(options)
-        )
+    step = max(1, _PART_ELEMENTS * len(Y) // Y.size) if Y.ndim > ndim else len(Y)
+    with files.spool_beside(options.output) as spool:
+        for start in track(range(0, len(Y), step)):
+            spool.append(estimator.predict(Y[start : start + step]))
+        X = recording.laid_out(spool.joined(), len(A.in_shape))
+        files.write({options.output: (X, output_options(options, len(A.in_shape)))}, recording)
     print(f"Wrote {options.output}: shape {X.shape}")
 
 

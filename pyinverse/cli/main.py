@@ -1,8 +1,12 @@
 """Parses the command line, and turns errors into one line."""
 
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
 
 from .. import __version__
 from . import bench, deconvolve, estimators, experiments
@@ -19,6 +23,26 @@ _USER_ERRORS = (
 )
 
 
+def _exit_for(number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+@contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    """Left to their default, these signals end the process before it removes its scratch files."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    may_handle = threading.current_thread() is threading.main_thread()
+    # A signal that is ignored, as under nohup, or that a host handles, stays as it is.
+    numbers = [n for n in numbers if may_handle and signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, _exit_for)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="pyinverse", description="Recover signals from y = A x + noise.")
     parser.add_argument("--version", action="version", version=f"pyinverse {__version__}")
@@ -26,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for module in (deconvolve, estimators, experiments, bench):
         module.add_commands(commands)
     options = parser.parse_args(arguments)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _unwinding_on_termination():
         warnings.simplefilter("default", UserWarning)
         warnings.simplefilter("default", RuntimeWarning)
         warnings.showwarning = lambda message, *_: _complain("warning", message)

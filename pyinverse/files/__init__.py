@@ -1,16 +1,29 @@
 """Reads and writes signals in the formats that people keep them in."""
 
-from .atomic import replacing
-from .formats import SUFFIXES, read, require_writable, suffix_of, write
-from .recording import Options, Recording
+from .atomic import replacing, require_writable
+from .formats import CONTAINER_SUFFIXES, SUFFIXES, read, suffix_of, write
+from .notices import notify
+from .options import Options, Role, TableOptions
+from .recording import CHANNEL_AXES, Recording
+from .spool import spool_beside
+from .steps import Step
+from .tables import Table
 
 __all__ = [
+    "CHANNEL_AXES",
+    "CONTAINER_SUFFIXES",
     "SUFFIXES",
     "Options",
     "Recording",
+    "Role",
+    "Step",
+    "Table",
+    "TableOptions",
+    "notify",
     "read",
     "replacing",
     "require_writable",
+    "spool_beside",
     "suffix_of",
     "write",
 ]

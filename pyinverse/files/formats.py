@@ -1,23 +1,47 @@
-"""Picks a format by a file's suffix."""
+"""Picks a format by a file's suffix, and says what a conversion loses."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..arrays import Array, as_array
-from . import containers, media, tables
-from .atomic import replacing
-from .recording import Options, Recording
+from . import audio, containers, fits, hdf5, matlab, pictures, tables
+from .atomic import replacing, require_writable
+from .notices import listed, notify
+from .options import Options
+from .recording import Recording
+
+
+@dataclass(frozen=True)
+class _Format:
+    """`write` returns the names of the source's metadata that it kept."""
+
+    read: Callable[[Path, Options], Recording]
+    write: Callable[[Path, Array, Recording, Options], set[str]]
+    has_names: bool = False  # Whether FILE:NAME picks one of several arrays.
+
 
 _FORMATS = {
-    ".npy": (containers.read_npy, containers.write_npy),
-    ".npz": (containers.read_npz, containers.write_npz),
-    ".mat": (containers.read_mat, containers.write_mat),
-    **dict.fromkeys((".csv", ".tsv", ".txt"), (tables.read_table, tables.write_table)),
-    **dict.fromkeys((".wav", ".flac"), (media.read_audio, media.write_audio)),
-    ".png": (media.read_png, media.write_image),
-    **dict.fromkeys((".tif", ".tiff"), (media.read_tiff, media.write_image)),
+    ".npy": _Format(containers.read_npy, containers.write_npy),
+    ".npz": _Format(containers.read_npz, containers.write_npz, has_names=True),
+    ".mat": _Format(matlab.read_mat, matlab.write_mat, has_names=True),
+    **dict.fromkeys(
+        (".h5", ".hdf5", ".hdf"), _Format(hdf5.read_hdf5, hdf5.write_hdf5, has_names=True)
+    ),
+    **dict.fromkeys(
+        (".fits", ".fit", ".fts"), _Format(fits.read_fits, fits.write_fits, has_names=True)
+    ),
+    **dict.fromkeys(
+        (".csv", ".tsv", ".txt", ".dat"), _Format(tables.read_table, tables.write_table)
+    ),
+    **dict.fromkeys((".wav", ".flac"), _Format(audio.read_audio, audio.write_audio)),
+    ".png": _Format(pictures.read_png, pictures.write_png),
+    **dict.fromkeys((".jpg", ".jpeg"), _Format(pictures.read_jpeg, pictures.write_jpeg)),
+    **dict.fromkeys((".tif", ".tiff"), _Format(pictures.read_tiff, pictures.write_tiff)),
 }
 SUFFIXES = tuple(_FORMATS)
+CONTAINER_SUFFIXES = tuple(suffix for suffix in _FORMATS if _FORMATS[suffix].has_names)
 
 
 def suffix_of(path: Path) -> str:
@@ -27,7 +51,8 @@ def suffix_of(path: Path) -> str:
 
 
 def read(path: Path, options: Options) -> Recording:
-    reader = _FORMATS[suffix_of(path)][0]
+    """The values are an array, or for a matrix perhaps a sparse array."""
+    reader = _FORMATS[suffix_of(path)].read
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     try:
@@ -36,25 +61,28 @@ def read(path: Path, options: Options) -> Recording:
         raise
     except Exception as error:  # Each reader has its own ways to fail on a damaged file.
         raise ValueError(f"Cannot read {path}: {error}") from error
-    if not as_array(recording.values, str(path)).size:
+    if options.role != "matrix" and not as_array(recording.values, str(path)).size:
         raise ValueError(f"{path} holds no numbers.")
-    return recording
+    if not options.linear:
+        return recording
+    if recording.kind != "picture":
+        raise ValueError(f"--linear is for pictures, and {path} is not one.")
+    return replace(recording, values=pictures.linear_light(recording.values))
 
 
-def require_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuses, before any work, outputs that would replace an input or each other."""
-    taken = [path for path in inputs if path is not None and path.exists()]
-    targets = [path for path in outputs if path is not None]
-    for path in targets:
-        if path.exists() and any(map(path.samefile, taken)):
-            raise ValueError(f"{path} is also an input. Write to another file.")
-        if not path.resolve().parent.is_dir():
-            raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
-    if len({path.resolve() for path in targets}) < len(targets):
-        raise ValueError("Two outputs have the same name.")
-
-
-def write(path: Path, values: Array, source: Recording, options: Options) -> None:
-    """`values` is laid out as `source`'s, whose rate, depth and labels carry through."""
-    with replacing(path) as draft:
-        _FORMATS[suffix_of(path)][1](draft, values, source, options)
+def write(outputs: Mapping[Path, tuple[Array, Options]], source: Recording) -> None:
+    """Writes all the files or none. Their values are laid out as `source`'s."""
+    require_writable(outputs, source.companions)
+    with ExitStack() as drafts:
+        for path, (values, options) in outputs.items():
+            draft = drafts.enter_context(replacing(path))
+            encoded = pictures.srgb(values) if options.linear else values
+            try:
+                kept = _FORMATS[suffix_of(path)].write(draft, encoded, source, options)
+            except (ImportError, MemoryError, OSError, ValueError):
+                raise
+            except Exception as error:  # Each library has its own ways to refuse an array.
+                raise ValueError(f"Cannot write {path}: {error}") from error
+            lost = [name for name in source.metadata if name not in kept]
+            if lost:
+                notify(f"{path.name} does not keep the input's {listed(lost)}.")

@@ -1,0 +1,118 @@
+"""WAV and FLAC files, scaled to ±1."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array
+from ..extras import require_extra
+from .audio_tags import inventory_of
+from .levels import loses_detail
+from .notices import notify
+from .options import Options
+from .recording import Recording
+from .steps import Step
+
+_FLOAT_SUBTYPES = ("FLOAT", "DOUBLE")
+_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
+_WAV_FORMATS = ("WAV", "WAVEX", "RF64")
+_TAG = " tag"
+
+
+@dataclass(frozen=True)
+class Encoding:
+    rate: int
+    subtype: str
+    container: str
+
+
+def _full_scale(subtype: str) -> int | None:
+    """Compressed subtypes decode to 16 bits."""
+    return None if subtype in _FLOAT_SUBTYPES else 1 << (_BITS.get(subtype, 16) - 1)
+
+
+def read_audio(path: Path, options: Options) -> Recording:
+    with require_extra("soundfile", "files").SoundFile(path) as file:
+        encoding = Encoding(file.samplerate, file.subtype, file.format)
+        tags = file.copy_metadata()
+        promised = file.frames
+        try:
+            values = file.read(promised)
+        except RuntimeError as error:
+            raise ValueError(f"it is truncated or damaged ({error})") from error
+    inventory = inventory_of(path)
+    missing = max(inventory.missing_share, 1 - len(values) / promised if promised else 0)
+    if missing:
+        notify(
+            f"{path.name} is truncated: {missing:.1%} of the samples that its header promises are "
+            f"missing. The {len(values) / encoding.rate:.3g} s that remain are used."
+        )
+    metadata = {name + _TAG: text for name, text in tags.items()}
+    metadata |= dict.fromkeys(inventory.others)
+    if inventory.tag_count > len(tags):
+        metadata["uncommon tags"] = None
+    if encoding.container == "WAVEX" and values.ndim == 2 and values.shape[1] > 2:
+        metadata["speaker positions"] = None
+    steps = {0: Step(1 / encoding.rate, "s")}
+    full_scale = _full_scale(encoding.subtype)
+    return Recording(values, "audio", encoding, metadata, steps=steps, full_scale=full_scale)
+
+
+def _clipped(values: Array, name: str) -> Array:
+    clipped = np.clip(values, -1, 1)
+    removed = 1 - np.square(clipped).sum() / np.square(values).sum()
+    notify(
+        f"{np.mean(clipped != values):.2%} of the samples were clipped to fit {name}, which "
+        f"removes {removed:.2%} of the energy. A .npy file keeps them."
+    )
+    return clipped
+
+
+def _fitting_subtype(path: Path, values: Array, source: Recording, container: str) -> str:
+    """The input's, unless it would clip the result or round it to silence."""
+    subtype: str = source.layout.subtype
+    if not require_extra("soundfile", "files").check_format(container, subtype):
+        notify(f"{container} cannot hold {subtype}, so {path.name} has 24 bits.")
+        subtype = "PCM_24"
+    full_scale = _full_scale(subtype)
+    peak = float(abs(values).max())
+    if full_scale is None or (peak <= 1 and not loses_detail(values, full_scale, source)):
+        return subtype
+    if container in _WAV_FORMATS:
+        notify(f"The result peaks at {peak:.3g} of full scale, so {path.name} has 32-bit floats.")
+        return "FLOAT"
+    harm, remedy = ("clip", "--clip") if peak > 1 else ("round to near silence", "--normalize")
+    raise ValueError(
+        f"The result peaks at {peak:.3g} of full scale, which {container} would {harm}. "
+        f"Write a .wav file, or pass {remedy}."
+    )
+
+
+def write_audio(path: Path, values: Array, source: Recording, options: Options) -> set[str]:
+    if source.kind != "audio":
+        raise ValueError(f"{path.name} needs a sample rate, which only an audio input gives.")
+    soundfile = require_extra("soundfile", "files")
+    encoding: Encoding = source.layout
+    container = path.suffix[1:].upper()
+    if container == "WAV" and encoding.container in _WAV_FORMATS:
+        container = encoding.container
+    holds_floats = container in _WAV_FORMATS and encoding.subtype in _FLOAT_SUBTYPES
+    if options.clip and not holds_floats and abs(values).max() > 1:
+        values = _clipped(values, path.name)
+    subtype = _fitting_subtype(path, values, source, container)
+    channels = 1 if values.ndim == 1 else values.shape[1]
+    # The file is built in memory, since libsndfile does not report every failed write.
+    buffer = io.BytesIO()
+    with soundfile.SoundFile(
+        buffer, "w", encoding.rate, channels, subtype, None, container
+    ) as file:
+        for name, text in source.metadata.items():
+            if name.endswith(_TAG):
+                setattr(file, name.removesuffix(_TAG), text)
+        file.write(values)
+    path.write_bytes(buffer.getbuffer())
+    # Each container drops some tags without a word.
+    with soundfile.SoundFile(path) as file:
+        return {name + _TAG for name in file.copy_metadata()}
