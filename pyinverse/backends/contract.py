@@ -111,6 +111,29 @@ class Sweep(NamedTuple):
     tallies: Array
 
 
+class WhittleFit(NamedTuple):
+    """Fits ``gain × signal + colour × noise`` to each row of powers. All is float64, on the host.
+
+    The logarithms of signal and noise are straight between knots.
+    """
+
+    place: Array  # (cells): from 0 up to, and not including, the last knot's number.
+    gain: Array  # (rows, cells), as are the next three.
+    colour: Array
+    power: Array
+    weight: Array  # How many independent powers each is the mean of.
+    # (2 knots, 2, 6). Let d be the first three entries of a penalty p of level i, times the levels
+    # i, i + 2 and i + 4. It costs strength × (√(1 + d²) − 1), or with heavy tails, if p[5] is set,
+    # strength × log(1 + d²) / 2. The strength is p[3] where d is positive, and otherwise p[4].
+    penalties: Array
+    signal_pull: float  # Multiplies the logarithm of the signal's total power, as a log prior.
+    noise_pull: float  # Multiplies the noise's mean level, likewise.
+    tolerance: float  # The fit stops when a step promises less gain than this.
+    iterations: int
+    levels: Array  # (rows, 2 knots), signal and noise in turn: the start, and then the fit.
+    scores: Array  # (rows, 3): the log likelihood, the log prior, and 1 if it converged.
+
+
 class Backend(Protocol):
     def correlator(self, problem: Correlation, taps: Array, method: str) -> RowFunction:
         """Plan `problem` for host taps of shape (filters, k0, k1, k2), in the data's type.
@@ -148,6 +171,8 @@ class Backend(Protocol):
         """On the host: each order's error variance and the top order's filter. Returns how many
         variances it got, stopping after one that is zero or not finite."""
         ...
+
+    def whittle(self, fit: WhittleFit) -> None: ...
 
     def propose(
         self,

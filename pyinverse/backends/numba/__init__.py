@@ -1,7 +1,7 @@
 """The kernels in Numba: serial, without the GIL, under a thread pool."""
 
 from ..contract import weight_count
-from . import banded, cholesky, langevin, spectral
+from . import banded, cholesky, langevin, spectral, whittle
 from .correlate import Correlator
 
 
@@ -14,6 +14,7 @@ class NumbaBackend:
     eigh = staticmethod(spectral.eigh)
     divide_by_sums = staticmethod(spectral.divide_by_sums)
     durbin = staticmethod(spectral.durbin)
+    whittle = staticmethod(whittle.whittle)
     propose = staticmethod(langevin.propose)
     accept = staticmethod(langevin.accept)
     sweep = staticmethod(langevin.sweep)
