@@ -11,6 +11,7 @@ void bind_table(py::module_& module, const char* name) {
   bind_correlation(table);
   bind_solvers(table);
   bind_sampling(table);
+  bind_spectral(table);
 }
 
 }  // namespace

@@ -70,5 +70,7 @@ template <class T>
 void bind_solvers(py::class_<KernelTable<T>>& table);
 template <class T>
 void bind_sampling(py::class_<KernelTable<T>>& table);
+template <class T>
+void bind_spectral(py::class_<KernelTable<T>>& table);
 
 }  // namespace pyinverse::bindings

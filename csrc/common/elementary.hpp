@@ -60,15 +60,15 @@ PYINVERSE_INLINE void sine_and_cosine(Float x, Float& sine, Float& cosine) {
                              y * (1.0f / 40320 + y * (-1.0f / 3628800 + y * (1.0f / 479001600))))));
 }
 
-// exp of x clamped to ±60. V is T or a vector of it, and Bits the unsigned type of V's layout.
-template <class T, class Bits, class V>
+// exp of x clamped to ±limit. V is T or a vector of it, and Bits the unsigned type of V's layout.
+template <class T, class Bits, int limit = 60, class V>
 PYINVERSE_INLINE V exponential(V x) {
   constexpr bool single = sizeof(T) == 4;
   constexpr int mantissa_bits = single ? 23 : 52, degree = single ? 7 : 13;
   // Adding this rounds to an integer, and leaves that plus the exponent's bias in the low bits.
   constexpr T rounder = single ? T(12582912.0 + 127) : T(6755399441055744.0 + 1023);
-  x = x > T(60) ? V{} + T(60) : x;
-  x = x < T(-60) ? V{} - T(60) : x;
+  x = x > T(limit) ? V{} + T(limit) : x;
+  x = x < T(-limit) ? V{} - T(limit) : x;
   const V rounded = x * T(1.4426950408889634) + rounder, k = rounded - rounder;
   const V r = x - k * T(0.693359375) + k * T(2.1219444005469058e-4);
   V series = V{} + T(1);

@@ -10,6 +10,7 @@
 #include "cpu/step.hpp"
 #include "cpu/sweep.hpp"
 #include "cpu/sylvester.hpp"
+#include "cpu/whittle.hpp"
 
 namespace pyinverse::PYINVERSE_ISA {
 
@@ -61,6 +62,10 @@ class Build final : public Kernels<T> {
   Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
                const Threads& threads) const override {
     return durbin_recursion(autocovariance, n, filter, variances, threads);
+  }
+
+  void whittle(const WhittleFit& fit, const Threads& threads) const override {
+    fit_whittle(fit, threads);
   }
 
   void propose(const Step<T>& step, T* proposal, const Threads& threads) const override {

@@ -9,6 +9,7 @@
 
 #include "common/correlation.hpp"
 #include "common/langevin.hpp"
+#include "common/whittle_fit.hpp"
 #include "cpu/pool.hpp"
 
 namespace pyinverse {
@@ -57,6 +58,9 @@ class Kernels {
   // how many variances it got, stopping after one that is zero or not finite.
   virtual Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
                        const Threads& threads) const = 0;
+
+  // In double precision, whatever T is.
+  virtual void whittle(const WhittleFit& fit, const Threads& threads) const = 0;
 
   // proposal and proposed_gradient are (chains, n); the other arrays are (chains).
   virtual void propose(const Step<T>& step, T* proposal, const Threads& threads) const = 0;

@@ -7,11 +7,13 @@ import numpy as np
 
 from ..arrays import Array, RowFunction
 from .config import workers
-from .contract import Correlation, Sweep, weight_count
+from .contract import Correlation, Sweep, WhittleFit, weight_count
 from .tiling import Costs, choose_tiling
 
 # Below this, even asking for the CPU affinity would show in the time.
 _SERIAL_NANOSECONDS = 30e3
+_SERIAL_WHITTLE_CELLS = 2000
+_FLOAT64 = np.dtype(np.float64)
 
 
 def _costs(itemsize: int, lanes: int) -> Costs:
@@ -58,6 +60,10 @@ class NativeBackend:
 
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         return int(self._tables[variances.dtype].durbin(autocovariance, error_filter, variances))
+
+    def whittle(self, fit: WhittleFit) -> None:
+        serial = len(fit.levels) == 1 or fit.power.size < _SERIAL_WHITTLE_CELLS
+        self._tables[_FLOAT64].whittle(*fit, 1 if serial else workers())
 
     def propose(self, position: Array, *arguments: Any) -> None:
         self._tables[position.dtype].propose(position, *arguments, workers())

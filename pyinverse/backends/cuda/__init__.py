@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array, contiguous
-from ..contract import Layer, Sweep, weight_count
+from ..contract import Layer, Sweep, WhittleFit, weight_count
 from .correlate import correlator
 from .launch import checked, kernels_for, launch
 
@@ -36,6 +36,9 @@ class CudaBackend:
 
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         raise TypeError("The Levinson-Durbin recursion is serial, and runs on the host.")
+
+    def whittle(self, fit: WhittleFit) -> None:
+        raise TypeError("A Whittle fit is small and serial, and runs on the host.")
 
     def propose(self, position: Array, *arguments: Any) -> None:
         kernels_for(position).propose(launch(), position, *arguments)
