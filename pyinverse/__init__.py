@@ -25,6 +25,7 @@ from .inference import (
     mala,
     reconstruct,
 )
+from .likelihoods import GaussianNoise, Likelihood, PoissonNoise, StudentNoise
 from .linalg import ConvergenceWarning
 from .operators import (
     Convolution,
@@ -45,6 +46,7 @@ from .priors import (
     MixturePrior,
     Patchwise,
     Prior,
+    SparsePrior,
     TotalVariation,
 )
 from .storage import FormatError, load, save
@@ -67,23 +69,28 @@ __all__ = [
     "DiagonalCov",
     "FormatError",
     "FullCov",
+    "GaussianNoise",
     "GaussianPrior",
     "GroupedCov",
     "Identity",
     "IsotropicCov",
     "LaplacePrior",
     "Lavrentiev",
+    "Likelihood",
     "Mask",
     "Matrix",
     "MixturePrior",
     "Operator",
     "Patchwise",
+    "PoissonNoise",
     "Posterior",
     "Prior",
     "Quadratic",
     "Result",
     "SamplerState",
+    "SparsePrior",
     "StationaryCov",
+    "StudentNoise",
     "Tikhonov",
     "Toeplitz",
     "TotalVariation",

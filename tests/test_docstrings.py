@@ -19,6 +19,8 @@ HOOKS = {
     *("matvec", "rmatvec", "matmat", "rmatmat", "eigs", "apply_columns", "require_single"),
     *("multiplier", "solver", "signal_ndim", "lags", "nearest", "from_error_filter"),
     *("public", "unweighted_map"),
+    *("value", "gradient", "quadratic", "information", "mean_variance"),
+    *("checked", "joined", "weighted", "with_variances"),
 }
 
 

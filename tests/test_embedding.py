@@ -150,8 +150,8 @@ def test_the_kernels_check_their_arguments():
 
 LAYERS = [
     {"extras", "limits", "progress", "text"}, {"arrays"}, {"backends"}, {"linalg"}, {"operators"},
-    {"covariances"}, {"priors"}, {"affine", "inference"}, {"files", "plot"}, {"storage"},
-    {"experiments"}, {"cli"},
+    {"covariances"}, {"priors", "likelihoods"}, {"affine", "inference"}, {"files", "plot"},
+    {"storage"}, {"experiments"}, {"cli"},
 ]  # fmt: skip
 
 

@@ -41,7 +41,6 @@ def circle_in(graph):
 
 def test_the_package_has_no_circle():
     graph = imports_by_module(Path(pi.__file__).parent)
-    graph = {k: v for k, v in graph.items() if ".inference" not in k and ".priors" not in k}
     assert circle_in(graph) == []
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..arrays import Array
 from ..covariances import IsotropicCov, StationaryCov
-from ..inference.noise import CRITERIA
-from ..inference.problem import NOISE_FAMILIES
+from ..inference.fitting.families import NOISE_FAMILIES
+from ..inference.problem import CRITERIA
 from ..priors import GaussianPrior, TotalVariation
 from ..storage import load
 from .inputs import Source

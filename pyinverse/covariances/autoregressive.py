@@ -108,6 +108,10 @@ class AutoregressiveCov(Covariance):
         fitted = fit_error_filter(products, n, count * lines, order, _MOST_COEFS, bayesian)
         return cls.from_error_filter(*fitted)
 
+    @property
+    def memory(self) -> float:
+        return len(self.coefs) if self.innovation_std else math.inf
+
     def signal_ndim(self, shape: Shape) -> int:
         return 1
 

@@ -38,6 +38,19 @@ class Covariance(ABC):
         (True, array([1., 2.]))
     """
 
+    is_independent = False  # Whether no two samples are correlated.
+    is_dense = False  # Whether it is a matrix, with no structure for a solver to use.
+
+    @property
+    def memory(self) -> float:
+        """How many earlier samples a sample depends on, which is the bandwidth of the inverse."""
+        return math.inf
+
+    @property
+    def unmasked(self) -> "Covariance":
+        """The covariance of the signal before any samples were dropped."""
+        return self
+
     @property
     @abstractmethod
     def std(self) -> Array:

@@ -53,6 +53,8 @@ class FullCov(Covariance):
         array([2., 3.])
     """
 
+    is_dense = True
+
     def __init__(self, matrix: ArrayLike, shape: ShapeLike | None = None) -> None:
         given = as_parameter(matrix, "matrix", ndim=2)
         n = len(given)

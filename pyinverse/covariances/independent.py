@@ -22,6 +22,8 @@ def _squared_deviations(table: Array, mean: Any) -> Array:
 
 
 class _IndependentCov(Covariance):
+    is_independent = True
+
     def __init__(self, *, std: ArrayLike | None = None, var: ArrayLike | None = None) -> None:
         if (std is None) == (var is None):
             raise TypeError(f"{type(self).__name__} takes exactly one of std= and var=.")
@@ -44,6 +46,10 @@ class _IndependentCov(Covariance):
     @property
     def std(self) -> Array:
         return np.sqrt(self._variances.host)
+
+    @property
+    def memory(self) -> float:
+        return 0 if self._variances.host.all() else math.inf
 
     def signal_ndim(self, shape: Shape) -> int:
         own = self._variances.host.shape

@@ -28,6 +28,10 @@ class MaskedCov(Covariance):
     def nearest(cls, matrix: Array, shape: Shape, count: float) -> Self:
         return cls._fit([])
 
+    @property
+    def unmasked(self) -> Covariance:
+        return self.whole
+
     def signal_ndim(self, shape: Shape) -> int:
         return 1
 

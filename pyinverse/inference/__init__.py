@@ -1,14 +1,13 @@
 """From observations to signals, their uncertainty and the noise."""
 
-from .admm import admm
-from .agem import agem, agem_admm
-from .baselines import daep, dmsp
-from .deconvolve import deconvolve
-from .exact import Posterior
-from .mala import mala
-from .reconstruct import reconstruct
+from .api.agem import agem, agem_admm
+from .api.deconvolve import deconvolve
+from .api.mala import mala
+from .api.point_estimates import admm, daep, dmsp
+from .api.reconstruct import reconstruct
 from .result import Result
-from .sampling import SamplerState
+from .solvers.exact.posterior import Posterior
+from .solvers.sampling.summary import SamplerState
 
 __all__ = [
     "Posterior",

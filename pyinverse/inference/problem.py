@@ -1,9 +1,12 @@
-"""The arguments that all inference calls share, checked."""
+"""The arguments that all inference calls share. Here they are checked and become objects, once."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
@@ -11,113 +14,209 @@ from ..arrays import (
     Shape,
     as_array,
     as_batch,
-    as_generator,
     contiguous,
     require_choice,
     require_finite,
     require_same_device,
+    returned_like,
+    split_batch,
+    split_masked,
+    to_device_of,
     to_host,
 )
-from ..covariances import GroupedCov, as_covariance
-from ..operators import Operator, single_operator
-from ..operators.structure import blur_of
-from ..priors import Prior, as_prior
+from ..arrays.kinds import is_distributed
+from ..covariances import Covariance, GroupedCov
+from ..likelihoods import GaussianNoise, Likelihood, known_noise
+from ..likelihoods.gaussian import as_weights
+from ..operators import Operator, OperatorLike, single_operator
+from ..operators.structure import Blur, blur_of
+from ..priors import Prior, PriorLike, as_prior
+from ..priors.terms import Bounds
+from .arguments import BoundsLike, GroupsLike, NoiseLike
+from .fitting.families import AUTO, ISOTROPIC, NOISE_FAMILIES, NoiseFamily
 
-NOISE_FAMILIES = ("auto", "isotropic", "diagonal", "full", "autoregressive")
-
-# Up to this many samples in a signal or an observation, dense matrices are the fastest way.
-DENSE_SIZE = 1024
-
-
-def random_key(rng: Any) -> int:
-    return int(as_generator(rng).integers(1 << 62))
-
-
-def is_white_or_known(noise: GroupedCov | str) -> bool:
-    """Whether this noise can be had without a prior to tell it from the signal."""
-    return not isinstance(noise, str) or noise in ("auto", "isotropic")
+CRITERIA = ("likelihood", "gcv", "discrepancy")
 
 
-def known_noise(noise: Any, shape: Shape, count: int | None) -> GroupedCov:
-    """For `count` observations of `shape`; with None, for any number."""
-    if isinstance(noise, str):
-        raise ValueError("This needs a known noise covariance. To estimate one, use agem.")
-    if isinstance(noise, GroupedCov):
-        grouped = noise
-    else:
-        grouped = GroupedCov([as_covariance(noise, "noise")], np.zeros(count or 0, int), len(shape))
-    if count not in (None, len(grouped.labels)):
-        raise ValueError(f"noise describes {len(grouped.labels)} observations, but Y has {count}.")
-    for group in range(len(grouped) if grouped.levels is None else 0):
-        grouped[group].signal_ndim(shape)
-    return grouped
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
+    """``Y = A x + noise``, and all that is known of x and of the noise."""
+
     A: Operator
     Y: Batch
+    prior: Prior | None = None  # None is to be fitted.
+    likelihood: Likelihood | None = None  # None is Gaussian noise of `family`, to be fitted.
+    family: NoiseFamily = AUTO
+    groups: Array | None = None  # Who shares a fit: a label from 0 up for each observation.
+    # (1 or observations, *out_shape), on the host. Solvers never see any: `weighting.py` moves
+    # them into A and Y.
+    weights: Array | None = None
+    bounds: Bounds | None = None
+    criterion: str = "likelihood"
+    initial: Array | None = None  # The caller's starting signals, as (observations, *in_shape).
 
     @classmethod
-    def of(cls, A: Any, Y: Any) -> "Problem":
+    def of(
+        cls,
+        A: OperatorLike,
+        Y: ArrayLike,
+        prior: PriorLike | None,
+        noise: NoiseLike,
+        groups: GroupsLike = None,
+        *,
+        weights: ArrayLike | None = None,
+        bounds: BoundsLike | None = None,
+        criterion: str = "likelihood",
+        start: ArrayLike | None = None,
+    ) -> Self:
         operator = single_operator(A)
+        Y, present = split_masked(Y, "Y")
+        all_weights = [given for given in (weights, present) if given is not None]
+        if isinstance(noise, GaussianNoise) and noise.weights is not None:
+            all_weights.append(noise.weights)
+            noise = GaussianNoise(noise.cov)
+        combined = None
+        if all_weights:
+            Y, combined = _without_missing(Y, all_weights, operator.out_shape)
         batch = as_batch(Y, "Y", operator.out_shape)
         if not batch.count:
             raise ValueError(f"Y holds no observation: its batch axes are {batch.batch_shape}.")
-        return cls(operator, batch)
-
-    @property
-    def is_small(self) -> bool:
-        return max(self.A.shape) <= DENSE_SIZE
-
-    @property
-    def is_large_blur(self) -> bool:
-        return not self.is_small and blur_of(self.A) is not None
-
-    def prior(self, prior: Any) -> Prior:
-        checked = as_prior(prior)
-        checked.require_fit(self.A.in_shape)
-        return checked
-
-    def noise(self, noise: Any) -> GroupedCov | str:
-        """A known noise, or the name of the family to estimate."""
-        if isinstance(noise, str):
-            return require_choice(noise, "noise, unless it is a covariance,", NOISE_FAMILIES)
-        return self.known(noise)
-
-    def known(self, noise: Any) -> GroupedCov:
-        return known_noise(noise, self.A.out_shape, self.Y.count)
-
-    def groupings(self, groups: Any) -> list[Array]:
-        """The labels of each way of sharing noise that is in question. They run from 0 up."""
-        shared, each = np.zeros(self.Y.count, int), np.arange(self.Y.count)
-        if groups is None:
-            return [shared, each][: self.Y.count]
-        if isinstance(groups, str):
-            return [shared if require_choice(groups, "groups", ("all", "each")) == "all" else each]
-        labels = (
-            to_host(groups)
-            if hasattr(groups, "get") and hasattr(groups, "device")
-            else np.asarray(groups)
-        )
-        if labels.shape not in (self.Y.batch_shape, each.shape):
+        require_choice(criterion, "criterion", CRITERIA)
+        if criterion != "likelihood" and (prior is not None or bounds is not None):
             raise ValueError(
-                f"groups must have a label for each observation, {self.Y.batch_shape}, not shape "
-                f"{labels.shape}."
+                "criterion sets the strength of the fitted prior. Give no prior or bounds."
             )
-        require_finite(labels, "groups")
-        return [np.unique(labels, return_inverse=True)[1].ravel()]
+        likelihood, family = _noise_model(noise, batch)
+        return cls(
+            A=operator,
+            Y=batch,
+            prior=None if prior is None else _checked_prior(prior, operator, batch),
+            likelihood=likelihood,
+            family=family,
+            groups=None if groups is None else _labels(groups, batch),
+            weights=combined,
+            bounds=None if bounds is None else _checked_bounds(bounds, operator.in_shape),
+            criterion=criterion,
+            initial=None if start is None else starting_signals(start, operator, batch),
+        )
 
-    def grouped(self, covs: Any, labels: Array) -> GroupedCov:
+    @cached_property
+    def blur(self) -> Blur | None:
+        return blur_of(self.A)
+
+    @property
+    def covariance(self) -> GroupedCov | None:
+        """The noise's, if that is known and Gaussian."""
+        return None if self.likelihood is None else self.likelihood.covariance
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the noise is, be it known or not."""
+        return self.likelihood is None or self.covariance is not None
+
+    @property
+    def given_prior(self) -> Prior:
+        """For the methods that cannot fit one."""
+        if self.prior is None:
+            raise TypeError("This method needs a prior. To have one fitted, use reconstruct.")
+        return self.prior
+
+    @property
+    def groupings(self) -> list[Array]:
+        """The labels of each way of sharing a fit that is in question, the simplest first."""
+        if self.groups is not None:
+            return [self.groups]
+        shared = np.zeros(self.Y.count, int)
+        return [shared] if self.Y.count == 1 else [shared, np.arange(self.Y.count)]
+
+    def grouped(self, covs: Sequence[Covariance] | Array, labels: Array) -> GroupedCov:
         return GroupedCov(covs, labels, len(self.A.out_shape))
 
-    def start(self, start: Any, leading: Shape = ()) -> Array:
-        """The caller's starting signals, as (*leading, observations, *in_shape)."""
-        given, shape = as_array(start, "start"), leading + self.Y.batch_shape + self.A.in_shape
-        require_finite(given, "start")
-        require_same_device(Y=self.Y.array, start=given)
-        try:
-            signals = np.broadcast_to(given, shape)
-        except ValueError:
-            raise ValueError(f"start must broadcast to {shape}, but is {given.shape}.") from None
-        return contiguous(signals, self.Y.dtype).reshape(*leading, -1, *self.A.in_shape)
+    def with_noise(self, cov: GroupedCov) -> Self:
+        return replace(self, likelihood=GaussianNoise(cov))
+
+    def with_white_noise(self, groups: Array | None) -> Self:
+        """Of a level that is to be fitted."""
+        return replace(self, likelihood=None, family=ISOTROPIC, groups=groups)
+
+
+def _noise_model(noise: NoiseLike, Y: Batch) -> tuple[Likelihood | None, NoiseFamily]:
+    if isinstance(noise, str):
+        name = require_choice(noise, "noise, unless it is a covariance,", NOISE_FAMILIES)
+        return None, NOISE_FAMILIES[name]
+    if isinstance(noise, Likelihood):
+        return noise.checked(Y.shape, Y.count), ISOTROPIC
+    return GaussianNoise(known_noise(noise, Y.shape, Y.count)), ISOTROPIC
+
+
+def _checked_prior(prior: PriorLike, A: Operator, Y: Batch) -> Prior:
+    checked = as_prior(prior)
+    checked.require_fit(A.in_shape)
+    if checked.labels is not None and len(checked.labels) != Y.count:
+        raise ValueError(f"prior describes {len(checked.labels)} signals, but Y has {Y.count}.")
+    return checked
+
+
+def _labels(groups: Any, Y: Batch) -> Array:
+    if isinstance(groups, str):
+        shared = require_choice(groups, "groups", ("all", "each")) == "all"
+        return np.zeros(Y.count, int) if shared else np.arange(Y.count)
+    on_device = hasattr(groups, "get") and hasattr(groups, "device")
+    labels = to_host(groups) if on_device else np.asarray(groups)
+    if labels.shape not in (Y.batch_shape, (Y.count,)):
+        raise ValueError(
+            f"groups must have a label for each observation, {Y.batch_shape}, not shape "
+            f"{labels.shape}."
+        )
+    require_finite(labels, "groups")
+    return np.unique(labels, return_inverse=True)[1].ravel()
+
+
+def _without_missing(Y: Any, factors: list[ArrayLike], shape: Shape) -> tuple[Any, Array | None]:
+    """Y with zero for each missing sample, and the product of the weights as `Problem` holds it."""
+    observed = Y if is_distributed(Y) else as_array(Y, "Y")
+    split_batch(observed, shape, "Y")
+    product = np.ones(shape)
+    for factor in map(as_weights, factors):
+        if factor.shape not in (shape, observed.shape):
+            raise ValueError(
+                f"weights must have the shape of one observation, {shape}, or of Y, "
+                f"{observed.shape}, not {factor.shape}."
+            )
+        product = product * factor
+    rows = product.reshape(-1, *shape)
+    if (rows == 1).all():
+        return Y, None
+    if not rows.reshape(len(rows), -1).any(axis=1).all():
+        raise ValueError("Every observation needs at least one sample that is not missing.")
+    if not rows.all():
+        keep = product > 0 if is_distributed(Y) else to_device_of(product > 0, observed)
+        Y = returned_like(np.where(keep, observed, 0), Y)
+    return Y, rows[:1] if (rows == rows[0]).all() else rows
+
+
+def _checked_bounds(bounds: BoundsLike, shape: Shape) -> Bounds:
+    try:
+        low, high = (
+            to_host(as_array(default if given is None else given, "bounds"))
+            for given, default in zip(bounds, (-np.inf, np.inf), strict=True)
+        )
+        ordered = bool(np.broadcast_to(low <= high, shape).all())
+    except (TypeError, ValueError):
+        ordered = False
+    if not ordered:
+        raise ValueError("bounds must be (lowest, highest), each a number, a signal or None.")
+    return Bounds(low=low, high=high)
+
+
+def starting_signals(start: ArrayLike, A: Operator, Y: Batch, leading: Shape = ()) -> Array:
+    """The caller's `start`, as (*leading, observations, *in_shape)."""
+    given = as_array(start, "start")
+    shape = leading + Y.batch_shape + A.in_shape
+    require_finite(given, "start")
+    require_same_device(Y=Y.array, start=given)
+    try:
+        signals = np.broadcast_to(given, shape)
+    except ValueError:
+        raise ValueError(f"start must broadcast to {shape}, but is {given.shape}.") from None
+    return contiguous(signals, Y.dtype).reshape(*leading, -1, *A.in_shape)

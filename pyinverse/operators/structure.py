@@ -1,22 +1,31 @@
-"""Recognises the operators that are a blur, perhaps with samples missing."""
+"""The structure of an operator: a blur, whose samples may then be scaled or dropped.
 
-from dataclasses import dataclass
-from functools import cached_property
+Each kind of operator has one rule here, which says what it makes of the blur that it follows. A
+product applies its factors' rules in turn.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, singledispatch
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..arrays import Array, Shape
-from .base import Operator, Product
+from .base import Operator, Product, Scaled
 from .convolution import Convolution
-from .simple import Identity, Mask
+from .simple import Diagonal, Identity, Mask
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Blur:
-    """``mask @ convolution``."""
+    """``Diagonal(gain) @ mask @ convolution``.
+
+    The kernel holds the typical gain, so that the convolution alone is a fair approximation.
+    """
 
     convolution: Convolution
-    mask: Mask | None
+    mask: Mask | None = None
+    gain: Array | None = None  # Of each observed sample, unless all have the same.
 
     @property
     def grid(self) -> Shape:
@@ -24,9 +33,20 @@ class Blur:
         return self.convolution.out_shape
 
     @property
+    def is_uniform(self) -> bool:
+        """Whether it is the convolution alone."""
+        return self.mask is None and self.gain is None
+
+    @property
     def is_window(self) -> bool:
         """Whether no output sees an edge, so that stationary signals give stationary outputs."""
         return self.convolution.mode == "valid" or self.convolution.kernel.size == 1
+
+    @property
+    def coverage(self) -> float:
+        """The mean squared gain over the grid, where a missing sample counts as zero."""
+        seen = 1.0 if self.mask is None else float(self.mask.keep.mean())
+        return seen if self.gain is None else seen * float(np.mean(self.gain**2))
 
     @cached_property
     def autocorrelation(self) -> Array:
@@ -43,16 +63,103 @@ def convolved(a: Array, b: Array) -> Array:
     return Convolution(small, large.shape)(large)
 
 
+# Composing makes new kernels and masks, and several solvers ask for the same operator's.
+_COMPOSED: WeakKeyDictionary[Operator, Blur | None] = WeakKeyDictionary()
+
+
 def blur_of(A: Operator) -> Blur | None:
-    mask = None
-    if isinstance(A, Mask):
-        mask, A = A, Identity(A.in_shape)
-    elif (
-        isinstance(A, Product)
-        and isinstance(A.outer, Mask)
-        and A.outer.in_shape == A.inner.out_shape
-    ):
-        mask, A = A.outer, A.inner
-    if isinstance(A, Identity) and len(A.in_shape) <= 3:
-        A = Convolution(np.ones((1,) * len(A.in_shape)), A.in_shape)
-    return Blur(A, mask) if isinstance(A, Convolution) else None
+    """None if `A` has no such structure."""
+    if isinstance(A, Convolution):
+        return Blur(A)
+    if A not in _COMPOSED:
+        ndim = len(A.in_shape)
+        if ndim > 3 or A.bank_shape:
+            return None
+        _COMPOSED[A] = _after(A, Blur(Convolution(np.ones((1,) * ndim), A.in_shape)))
+    return _COMPOSED[A]
+
+
+@singledispatch
+def _after(operator: Operator, blur: Blur) -> Blur | None:
+    """The structure of ``operator @ blur``."""
+    return None
+
+
+@_after.register
+def _product_after(operator: Product, blur: Blur) -> Blur | None:
+    if operator.outer.in_shape != operator.inner.out_shape:
+        return None
+    inner = _after(operator.inner, blur)
+    return None if inner is None else _after(operator.outer, inner)
+
+
+@_after.register
+def _multiple_after(operator: Scaled, blur: Blur) -> Blur | None:
+    original = _after(operator.original, blur)
+    return None if original is None else _scaled(original, operator.factor)
+
+
+@_after.register
+def _identity_after(operator: Identity, blur: Blur) -> Blur | None:
+    return blur
+
+
+@_after.register
+def _mask_after(operator: Mask, blur: Blur) -> Blur | None:
+    keep = operator.keep
+    if blur.mask is not None:
+        keep = blur.mask.keep.copy()
+        keep[blur.mask.keep] = operator.keep
+    masked = Blur(blur.convolution, Mask(keep))
+    return masked if blur.gain is None else _with_gain(masked, blur.gain[operator.keep])
+
+
+@_after.register
+def _diagonal_after(operator: Diagonal, blur: Blur) -> Blur | None:
+    return _with_gain(blur, operator.d if blur.gain is None else operator.d * blur.gain)
+
+
+@_after.register
+def _convolution_after(operator: Convolution, blur: Blur) -> Blur | None:
+    if operator.kernel.size == 1:
+        return _scaled(blur, operator.kernel.item())
+    if not blur.is_uniform:
+        return None
+    if blur.convolution.kernel.size == 1:
+        return _scaled(Blur(operator), blur.convolution.kernel.item())
+    both = _composed(operator, blur.convolution)
+    return None if both is None else Blur(both)
+
+
+def _scaled(blur: Blur, factor: float) -> Blur | None:
+    if factor == 1:
+        return blur
+    c = blur.convolution
+    scaled = Convolution(
+        factor * c.kernel, c.in_shape, c.mode, c.boundary, c.origin, method=c.method
+    )
+    return replace(blur, convolution=scaled) if factor else None
+
+
+def _with_gain(blur: Blur, gain: Array) -> Blur | None:
+    if (gain == gain.flat[0]).all():
+        return _scaled(replace(blur, gain=None), float(gain.flat[0]))
+    typical = float(np.median(abs(gain[gain != 0])))
+    return _scaled(replace(blur, gain=gain / typical), typical)
+
+
+def _composed(outer: Convolution, inner: Convolution) -> Convolution | None:
+    """``outer @ inner``, where nothing that `outer` needs was cut off or made up at the edges."""
+    if outer.mode != inner.mode:
+        return None
+    boundaries = {outer.boundary, inner.boundary}
+    origin = tuple(np.add(outer.origin, inner.origin).tolist())
+    is_one = {
+        "valid": True,
+        "full": boundaries == {"zero"},
+        "same": boundaries == {"wrap"} or (boundaries == {"zero"} and not any(origin)),
+    }[inner.mode]
+    if not is_one:
+        return None
+    kernel = convolved(outer.kernel, inner.kernel)
+    return Convolution(kernel, inner.in_shape, inner.mode, inner.boundary, origin)

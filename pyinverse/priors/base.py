@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,27 +15,77 @@ from ..arrays import (
     require_positive,
     row_slices,
 )
-from ..covariances import Covariance
-
-if TYPE_CHECKING:
-    from .mixture import MixturePrior
+from ..backends.contract import Layer
+from .forms import Form, GaussianForm
+from .terms import Scale, Term, denoise_at
 
 # A denoiser works best for sampling at about this share of the signals' spread.
 DEFAULT_SMOOTHING = 0.1
 
 
 class Prior:
-    """A prior has a density, or a denoiser at noise level `sigma`, or both.
+    """A prior declares what it has, and solvers ask for no more than that.
 
-    A denoiser r gives the score ``(r(x) − x) / σ²`` of the prior smoothed by σ. The methods that
-    end in `_rows` take unchecked (rows, *shape) arrays.
+    - A Gaussian or mixture `form` gives an exact posterior.
+    - A density (`has_density`, `density_rows`) can be sampled.
+    - A denoiser r at noise level `sigma` (`denoise_rows`) can be sampled too: it gives the score
+      ``(r(x) − x) / σ²`` of the prior smoothed by σ. It also serves as a proximal map.
+    - Convex terms ``g(K x)`` (`has_convex_terms`, `terms`) give a point estimate by splitting.
+
+    The methods that end in `_rows` take unchecked (rows, *shape) arrays.
     """
 
+    form: Form | None = None
     has_density = False
+    sigma = math.nan  # The noise level that the denoiser works at, if it has one.
+    has_convex_terms = False
+    needs_pilot = False  # Whether `terms` reads the scale's `rms_difference`.
     shape: Shape | None = None  # Of one signal, where the prior fixes it.
-    guide: "MixturePrior | None" = None  # A rough stand-in from which chains can start.
     ndim = 1
-    sigma: float
+    guide: "Prior | None" = None  # A rough stand-in with a `form`, from which chains can start.
+    free_level = False  # Whether each signal has an unknown constant level of its own.
+    labels: Array | None = None  # Which of `members` each signal has, where there are several.
+
+    @property
+    def has_denoiser(self) -> bool:
+        return not math.isnan(self.sigma)
+
+    @property
+    def has_score(self) -> bool:
+        """Whether it can be sampled."""
+        return self.has_density or self.has_denoiser
+
+    @property
+    def gaussian(self) -> GaussianForm | None:
+        """The form, if that is one Gaussian."""
+        return self.form if isinstance(self.form, GaussianForm) else None
+
+    @property
+    def members(self) -> "list[Prior]":
+        """The prior of each group of signals."""
+        return [self]
+
+    def for_rows(self, first: int, count: int) -> "Prior":
+        """The prior of these rows of the batch."""
+        return self
+
+    def layers(self) -> list[Layer]:
+        """The denoiser as a perceptron that the kernels can fuse; empty if it is not one."""
+        return []
+
+    def layers_like(self, x: Array) -> list[Layer]:
+        """`layers`, in the type and on the device of `x`."""
+        return []
+
+    def terms(self, scale: Scale) -> list[Term]:
+        """The penalties that splitting minimises. By default, the denoiser as a proximal map."""
+        suggested = np.full((1,) * scale.precision.ndim, self.sigma**-2)
+
+        def proximal(v: Array, penalty: Array) -> Array:
+            # As a ratio, so that the suggested penalty gives exactly the denoiser's own level.
+            return denoise_at(self.denoise_rows, v, self.sigma * np.sqrt(suggested / penalty))
+
+        return [Term(proximal=proximal, penalty=suggested)]
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
         raise TypeError(f"A {type(self).__name__} has no denoiser, which this method needs.")
@@ -46,7 +95,12 @@ class Prior:
         raise TypeError(f"A {type(self).__name__} has no density.")
 
     def require_score(self) -> None:
-        """Raises for a penalty that cannot be sampled."""
+        """Raises for a prior that cannot be sampled."""
+        if not self.has_score:
+            raise TypeError(
+                f"A {type(self).__name__} has neither a density nor a denoiser of a fixed level, "
+                "so it cannot be sampled. Use reconstruct, deconvolve or admm."
+            )
 
     def score_rows(self, x: Array) -> Array:
         self.require_score()
@@ -65,7 +119,7 @@ class Prior:
 
     def curvature(self) -> Array | float | None:
         """A first guess at the negative Hessian of the log density, for a preconditioner."""
-        if not hasattr(self, "sigma"):
+        if not self.has_denoiser:
             return None
         return (DEFAULT_SMOOTHING / self.sigma) ** 2 if self.has_density else self.sigma**-2
 
@@ -78,6 +132,8 @@ class Prior:
 
     def denoise(self, x: ArrayLike, sigma: float | None = None) -> Array:
         """The estimate of each signal in `x` under white noise of `sigma`, by default its own."""
+        if sigma is None and not self.has_denoiser:
+            raise TypeError(f"A {type(self).__name__} has no noise level of its own. Give sigma.")
         level = self.sigma if sigma is None else require_positive(sigma, "sigma")
         return self._mapped(lambda rows: self.denoise_rows(rows, level), x)
 
@@ -100,17 +156,5 @@ class Prior:
 
         return map_rows(fill, x, "x", shape, shape)
 
-
-def as_prior(prior: Any) -> Prior:
-    """A covariance stands for the zero-mean Gaussian prior."""
-    from .gaussian import GaussianPrior
-
-    if isinstance(prior, Covariance):
-        return GaussianPrior(0, prior)
-    if not isinstance(prior, Prior):
-        advice = " Wrap a denoiser as DenoiserPrior(fn, sigma)." if callable(prior) else ""
-        raise TypeError(
-            f"prior must be a prior, such as GaussianPrior.fit(X), not {type(prior).__name__}."
-            + advice
-        )
-    return prior
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"

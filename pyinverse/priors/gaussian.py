@@ -23,9 +23,7 @@ from ..arrays import (
 )
 from ..covariances import (
     FAMILIES,
-    DiagonalCov,
     FullCov,
-    IsotropicCov,
     as_covariance,
     oas_weight,
     shrunk,
@@ -33,19 +31,28 @@ from ..covariances import (
 from ..covariances.independent import overall_mean
 from ..covariances.spectra import cosine_filter, cosine_spectrum
 from ..linalg.cg import signal_dots
-from .base import DEFAULT_SMOOTHING, Prior, as_prior
+from .base import DEFAULT_SMOOTHING, Prior
+from .forms import GaussianForm
+from .terms import CONVEX_OVERRELAXATION, Scale, Term, denoise_at
 
 _LARGEST_FULL = 4096
 _PLENTY = 10  # Examples for each sample of a signal.
+# The variance at which ADMM denoises, over the product of the noise's and the signal's sizes.
+_SPLITTING_VARIANCE = 0.3
 
 
 class GaussianPrior(Prior):
     """Signals with this `mean`, a number or a signal, and covariance `cov`."""
 
+    form: GaussianForm
     has_density = True
+    has_convex_terms = True
+    needs_pilot = True
 
     def __init__(self, mean: ArrayLike, cov: Any) -> None:
-        self.mean, self.cov = as_parameter(mean, "mean"), as_covariance(cov, "cov")
+        self.mean = as_parameter(mean, "mean")
+        self.cov = as_covariance(cov, "cov")
+        self.form = GaussianForm(mean=self.mean, cov=self.cov)
         self.sigma = DEFAULT_SMOOTHING * float(np.sqrt(np.mean(self.cov.std**2)))
         self._cache = Cache()
 
@@ -66,7 +73,8 @@ class GaussianPrior(Prior):
         table = as_table(groups, f"A {family} prior")
         if family == "diagonal":
             return cls(table.mean(0, np.float64), FAMILIES[family]._fit(groups))
-        moments, shape = Moments.of(table.shape[:1], X=table), table.shape[1:]
+        moments = Moments.of(table.shape[:1], X=table)
+        shape = table.shape[1:]
         matrix = moments.covariance
         if len(table) < _PLENTY * len(matrix):
             matrix = shrunk(matrix, oas_weight(matrix, len(table)))
@@ -74,13 +82,7 @@ class GaussianPrior(Prior):
 
     def mean_of(self, shape: Shape) -> Array:
         """The mean, broadcast to a signal."""
-        try:
-            flat = self.mean.ndim == 1 and self.mean.size == math.prod(shape)
-            return np.broadcast_to(self.mean.reshape(shape) if flat else self.mean, shape)
-        except ValueError:
-            raise ValueError(
-                f"The prior's mean has shape {self.mean.shape}, but signals have {shape}."
-            ) from None
+        return self.form.mean_of(shape)
 
     def require_fit(self, shape: Shape) -> None:
         self.mean_of(shape)
@@ -103,15 +105,29 @@ class GaussianPrior(Prior):
         return signal_dots(centred, score, x.ndim - 1).reshape(-1) / 2, score
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
-        shape, mean = x.shape[1:], self.mean_like(x)
+        shape = x.shape[1:]
+        mean = self.mean_like(x)
         smooth = self._cache.get_or_make((shape, sigma), lambda: self._smoother(shape, sigma))
         return mean + smooth(x - mean)
 
+    def terms(self, scale: Scale) -> list[Term]:
+        """The denoiser is the exact proximal map at any level, so the level sets only the pace."""
+        assert scale.rms_difference is not None
+        variance = _SPLITTING_VARIANCE * scale.rms_difference / np.sqrt(scale.precision)
+        term = Term(
+            proximal=lambda v, penalty: denoise_at(self.denoise_rows, v, penalty**-0.5),
+            penalty=1 / variance,
+            overrelaxation=CONVEX_OVERRELAXATION,
+        )
+        return [term]
+
     def _smoother(self, shape: Shape, sigma: float) -> Callable[[Array], Array]:
         """Exact, except that a large stationary signal is taken to be reflected at its edges."""
-        n, lags = math.prod(shape), self.cov.lags(shape)
-        if isinstance(self.cov, IsotropicCov | DiagonalCov):
-            gains = Constant(np.asarray(self.cov.var / (self.cov.var + sigma**2)))
+        n = math.prod(shape)
+        lags = self.cov.lags(shape)
+        if self.cov.is_independent:
+            variances = self.cov.std**2
+            gains = Constant(np.asarray(variances / (variances + sigma**2)))
             return lambda x: x * gains.like(x)
         if lags is not None and n > _LARGEST_FULL // 2:
             power = cosine_spectrum(lags, shape).clip(0)
@@ -125,10 +141,3 @@ class GaussianPrior(Prior):
 
     def __repr__(self) -> str:
         return f"<GaussianPrior with {self.cov!r}>"
-
-
-def as_gaussian_prior(prior: Any) -> GaussianPrior:
-    gaussian = as_prior(prior)
-    if not isinstance(gaussian, GaussianPrior):
-        raise TypeError(f"prior must be a GaussianPrior, not {type(prior).__name__}.")
-    return gaussian

@@ -21,6 +21,7 @@ from ..linalg import LinAlgError
 from ..progress import Callback, Progress
 from .base import DEFAULT_SMOOTHING, Prior
 from .components import Components
+from .forms import MixtureForm
 from .mixture_fit import fit_mixture
 
 
@@ -28,10 +29,12 @@ class MixturePrior(Prior):
     """K Gaussians, with `weights` (K), `means` (K, *shape) and `covs`: K covariances or
     matrices."""
 
+    form: MixtureForm
     has_density = True
 
     def __init__(self, weights: ArrayLike, means: ArrayLike, covs: Any) -> None:
-        given, self.means = as_parameter(weights, "weights", ndim=1), as_parameter(means, "means")
+        given = as_parameter(weights, "weights", ndim=1)
+        self.means = as_parameter(means, "means")
         if not (given > 0).all():
             raise ValueError("weights must all be positive.")
         if self.means.ndim < 2 or not len(given) == len(self.means) == len(covs):
@@ -39,9 +42,12 @@ class MixturePrior(Prior):
                 f"For {len(given)} weights, means must be ({len(given)}, n) and covs as many; "
                 f"they are {self.means.shape} and {len(covs)}."
             )
-        self.weights, self.shape = given / given.sum(), self.means.shape[1:]
+        self.weights = given / given.sum()
+        self.shape = self.means.shape[1:]
         self.covs = np.stack([as_covariance(cov, "covs").to_dense(self.shape) for cov in covs])
-        self.guide, self.ndim = self, self.means.ndim - 1
+        self.form = MixtureForm(weights=self.weights, means=self.flat_means, covs=self.covs)
+        self.guide = self
+        self.ndim = self.means.ndim - 1
         self.sigma = DEFAULT_SMOOTHING * math.sqrt(np.diagonal(self.moments()[1]).mean())
 
     @classmethod
@@ -71,9 +77,7 @@ class MixturePrior(Prior):
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and covariance of the whole mixture, over flattened signals."""
-        mean = self.weights @ self.flat_means
-        offsets = self.flat_means - mean
-        return mean, np.tensordot(self.weights, self.covs, 1) + offsets.T * self.weights @ offsets
+        return self.form.moments()
 
     @cached_property
     def _components(self) -> Components:
@@ -106,7 +110,8 @@ class MixturePrior(Prior):
         return map_rows(fill, x, "x", self.means.shape[1:], ())
 
     def sample(self, size: int, rng: Any = None) -> Array:
-        generator, shape = as_generator(rng), self.means.shape[1:]
+        generator = as_generator(rng)
+        shape = self.means.shape[1:]
         chosen = generator.choice(
             len(self.weights), require_integer(size, "size", 0), p=self.weights
         )

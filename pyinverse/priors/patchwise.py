@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Shape, as_shape, require_integer, require_positive
-from .base import Prior, as_prior
-from .gaussian import GaussianPrior
+from .base import Prior
+from .convert import PriorLike, as_prior
 
 
 class Patchwise(Prior):
@@ -21,15 +21,16 @@ class Patchwise(Prior):
     """
 
     def __init__(
-        self, prior: Any, shape: Any = None, shifts: int = 4, sigma: float | None = None
+        self, prior: PriorLike, shape: Any = None, shifts: int = 4, sigma: float | None = None
     ) -> None:
-        self.prior, self.shifts = as_prior(prior), require_integer(shifts, "shifts")
+        self.prior = as_prior(prior)
+        self.shifts = require_integer(shifts, "shifts")
         if shape is None:
-            gaussian = isinstance(self.prior, GaussianPrior) and self.prior.mean.shape
-            shape = gaussian or self.prior.shape
+            gaussian = self.prior.gaussian
+            shape = (gaussian and gaussian.mean.shape) or self.prior.shape
         if shape is None:
             raise ValueError("This prior has no fixed size, so give the shape of a patch.")
-        if sigma is None and not hasattr(self.prior, "sigma"):
+        if sigma is None and not self.prior.has_denoiser:
             raise TypeError(f"A {type(prior).__name__} has no denoiser to apply to patches.")
         self.patch = as_shape(shape)
         self.prior.require_fit(self.patch)
@@ -51,7 +52,8 @@ class Patchwise(Prior):
         self._patch_for(shape)
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
-        shape, ndim = x.shape[1:], x.ndim - 1
+        shape = x.shape[1:]
+        ndim = x.ndim - 1
         patch = self._patch_for(shape)
         padded = np.pad(x, [(0, 0), *((p, p) for p in patch)], "symmetric")
         # (rows, count₀, patch₀, count₁, patch₁, ...) to (rows, counts..., patch...)

@@ -1,65 +1,98 @@
-"""Total variation, and the differences that it is made of."""
+"""Total variation."""
+
+from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Shape, require_positive
+from ..arrays import Array, require_integer, require_positive, to_device_of, to_host
+from ..covariances.spectra import cosine_filter
+from ..linalg.errors import warn_unconverged
 from .base import Prior
-from .gaussian import GaussianPrior
+from .terms import CONVEX_OVERRELAXATION, Differences, Scale, Term, cosine_frequencies, per_row
+
+_DIFFERENCES = Differences()
+_PENALTY = 3.0  # Times the squared weight. It sets only the pace.
+_DENOISING_PENALTY = 4.0  # Times the noise's precision. It too sets only the pace.
+_DENOISING_TOLERANCE = 2e-4  # The root mean square of the last move, in units of sigma.
+_DENOISING_ITERATIONS = 5000
+# Where noise hides the signal's differences, they are taken to be this share of the noise's.
+_LEAST_DIFFERENCE = 0.3
 
 
 class TotalVariation(Prior):
-    """The penalty ``weight × Σ ‖∇x‖``, which keeps edges sharp. It works through `admm`.
+    """The penalty ``weight × Σ ‖∇x‖``, which keeps edges sharp. It gives point estimates.
 
     By default `weight` is one over the root mean square of ∇x, under the Gaussian prior that
-    fits the observations.
+    fits the observations. `denoise` is the proximal map, for signals of `ndim` axes. It takes that
+    root mean square from the noisy signal, less the noise's share.
     """
 
-    def __init__(self, weight: float | None = None) -> None:
+    has_convex_terms = True
+
+    def __init__(self, weight: float | None = None, ndim: int = 1) -> None:
         self.weight = None if weight is None else require_positive(weight, "weight")
+        self.ndim = require_integer(ndim, "ndim")
+        self.needs_pilot = weight is None
 
-    def require_score(self) -> None:
-        raise TypeError("TotalVariation gives point estimates only. Use admm or deconvolve.")
+    def terms(self, scale: Scale) -> list[Term]:
+        if self.weight is None:
+            assert scale.rms_difference is not None
+            weights = 1 / scale.rms_difference
+        else:
+            weights = per_row(self.weight, scale.precision.ndim - 1)
+        term = Term(
+            proximal=partial(_shrink, weights),
+            penalty=_PENALTY * weights**2,
+            overrelaxation=CONVEX_OVERRELAXATION,
+            transform=_DIFFERENCES,
+        )
+        return [term]
 
+    def denoise_rows(self, x: Array, sigma: float) -> Array:
+        axes = tuple(range(1, x.ndim))
+        level = x.mean(axes, keepdims=True)
+        # Units of sigma and float64 let one tolerance serve all data.
+        noisy = (x - level).astype(np.float64) / sigma
+        weights = _weights_from(noisy) if self.weight is None else self.weight * sigma
+        return level + (sigma * _proximal_map(noisy, weights)).astype(x.dtype)
 
-def differences(x: Array) -> Array:
-    """From (rows, *shape) to (axes, rows, *shape). The difference past an edge is zero."""
-    result = np.empty((x.ndim - 1, *x.shape), x.dtype, like=x)
-    for axis, plane in enumerate(result, 1):
-        line, target = x.swapaxes(0, axis), plane.swapaxes(0, axis)
-        np.subtract(line[1:], line[:-1], out=target[:-1])
-        target[-1] = 0
-    return result
-
-
-def differences_adjoint(planes: Array) -> Array:
-    result = np.zeros_like(planes[0])
-    for axis, plane in enumerate(planes, 1):
-        line, target = plane.swapaxes(0, axis), result.swapaxes(0, axis)
-        target[1:] += line[:-1]
-        target[:-1] -= line[:-1]
-    return result
-
-
-def differences_spectrum(shape: Shape) -> Array:
-    """The eigenvalues of ``∇ᵀ∇``, whose eigenvectors are the cosine transform's."""
-    return sum(
-        np.ix_(*(4 * np.sin(np.pi / 2 * np.arange(n) / n) ** 2 for n in shape)), np.zeros(())
-    )
+    def __repr__(self) -> str:
+        return f"TotalVariation(weight={self.weight})"
 
 
-def shrink_differences(planes: Array, threshold: Array) -> Array:
-    """Shortens each sample's gradient by `threshold`: the penalty's proximal map."""
-    relative = planes / threshold
+def _shrink(weights: Array | float, planes: Array, penalty: Array | float) -> Array:
+    """Shortens each sample's gradient."""
+    relative = planes / to_device_of(weights / penalty, planes, planes.dtype)
     length = np.sqrt(np.einsum("a...,a...->...", relative, relative))
     return planes * (1 - 1 / np.maximum(length, 1))
 
 
-def rms_difference(prior: GaussianPrior, shape: Shape) -> float:
-    """The root mean square of ‖∇x‖, or of x itself for a prior that is not stationary."""
-    lags = prior.cov.lags(shape)
-    if lags is None:
-        return float(np.sqrt(np.mean(prior.cov.std**2)))
-    lags = np.pad(lags, 1)
-    middle = np.array(lags.shape) // 2
-    neighbours = [lags[tuple(middle + step)] for step in np.eye(len(shape), dtype=int)]
-    return float(np.sqrt(2 * np.sum(lags[tuple(middle)] - neighbours)))
+def _weights_from(noisy: Array) -> Array:
+    """For rows with white noise of level one."""
+    squares = (_DIFFERENCES.forward(noisy) ** 2).sum(axis=0).reshape(len(noisy), -1)
+    of_noise = sum(2 * (n - 1) / n for n in noisy.shape[1:]) or 1.0
+    of_signal = np.maximum(
+        to_host(squares.mean(axis=1)) - of_noise, _LEAST_DIFFERENCE**2 * of_noise
+    )
+    return per_row(of_signal**-0.5, noisy.ndim - 1)
+
+
+def _proximal_map(noisy: Array, weights: Array | float) -> Array:
+    """Minimises ``‖x − noisy‖² / 2 + weights Σ ‖∇x‖`` by ADMM. Cosines diagonalise its step."""
+    gain = _DIFFERENCES.power_gain(cosine_frequencies(noisy.shape[1:]))
+    solve = cosine_filter(1 / (1 + _DENOISING_PENALTY * gain))
+    x = noisy
+    copy = _shrink(weights, _DIFFERENCES.forward(x), _DENOISING_PENALTY)
+    dual = np.zeros_like(copy)
+    for _ in range(_DENOISING_ITERATIONS):
+        previous = x
+        x = solve(noisy + _DENOISING_PENALTY * _DIFFERENCES.adjoint(copy - dual))
+        planes = _DIFFERENCES.forward(x)
+        dual += CONVEX_OVERRELAXATION * planes + (1 - CONVEX_OVERRELAXATION) * copy
+        copy = _shrink(weights, dual, _DENOISING_PENALTY)
+        dual -= copy
+        moved = (x - previous) ** 2 + ((planes - copy) ** 2).sum(axis=0)
+        if moved.reshape(len(x), -1).mean(axis=1).max() <= _DENOISING_TOLERANCE**2:
+            return x
+    warn_unconverged("Denoising by total variation had not settled. Try a smaller weight.")
+    return x

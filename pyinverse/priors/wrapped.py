@@ -1,25 +1,20 @@
-"""Priors given by the user's own functions, and the Laplace prior."""
+"""Priors given by the user's own functions."""
 
-import math
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
-    Constant,
     as_array,
-    as_parameter,
     contiguous,
     require_integer,
     require_positive,
-    scipy_for,
 )
 from ..arrays.kinds import detached
-from .base import DEFAULT_SMOOTHING, Prior
+from .base import Prior
 from .user_networks import evaluation_mode, is_module, takes_noise_level
 
 
@@ -117,25 +112,3 @@ class DensityPrior(Prior):
         if values.shape != x.shape[:1]:
             raise ValueError(f"log_density must return shape {x.shape[:1]}, not {values.shape}.")
         return values, _checked(self._score(x.copy()), x, "score")
-
-
-class LaplacePrior(Prior):
-    """Independent samples of density ``exp(−|x − mean| / scale)``: sparse signals."""
-
-    has_density = True
-
-    def __init__(self, scale: float, mean: ArrayLike = 0.0) -> None:
-        self.scale, self.mean = require_positive(scale, "scale"), as_parameter(mean, "mean")
-        self.sigma = DEFAULT_SMOOTHING * math.sqrt(2) * self.scale
-        self._mean = Constant(self.mean)
-
-    def density_rows(self, x: Array) -> tuple[Array, Array]:
-        centred = x - self._mean.like(x)
-        distance = abs(centred).reshape(len(x), -1).sum(axis=1, dtype=np.float64)
-        return -distance / self.scale, -np.sign(centred) / self.scale
-
-    def denoise_rows(self, x: Array, sigma: float) -> Array:
-        centred, pull = (x - self._mean.like(x)) / sigma, sigma / self.scale
-        log_cdf = scipy_for(x, "special").log_ndtr
-        log_odds = log_cdf(centred - pull) - log_cdf(-centred - pull) - 2 * pull * centred
-        return x - sigma * pull * np.tanh(log_odds / 2)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .. import affine, covariances, inference, operators, priors
+from .. import affine, covariances, inference, likelihoods, operators, priors
 from ..affine.estimator import AffineEstimator, Solution
 from ..affine.sample import PairSummary
 from ..affine.statistics import Statistics
 from ..arrays import Moments, as_parameter
-from ..inference.sampling import RunningMoments
+from ..inference.solvers.sampling.summary import RunningMoments
 from ..operators.adapters import SparseMatrix
 from ..operators.base import Product, Scaled, Sum, Transpose
 
@@ -76,6 +76,19 @@ def _build_dae(losses: list[float], **arguments: Any) -> priors.DAE:
     return network
 
 
+def _can_be_saved(prior: priors.Prior | None) -> bool:
+    if isinstance(prior, priors.Patchwise):
+        return _can_be_saved(prior.prior)
+    return any(type(prior) is kind.type for kind in _KINDS.values())
+
+
+def _describe_result(result: inference.Result) -> Fields:
+    """A prior that holds the user's code is left out, so that the rest can be saved."""
+    names = "x std noise method converged diagnostics draws posterior state reason"
+    fields = _plain(inference.Result, names).describe(result)
+    return fields | {"prior": result.prior if _can_be_saved(result.prior) else None}
+
+
 _KINDS = {
     "Convolution": _plain(
         operators.Convolution, "kernel shape=in_shape mode boundary origin method"
@@ -108,7 +121,12 @@ _KINDS = {
     "LaplacePrior": _plain(priors.LaplacePrior, "scale mean"),
     "DAE": _plain(priors.DAE, "weights biases activations sigma shape guide losses", _build_dae),
     "Patchwise": _plain(priors.Patchwise, "prior shape=patch shifts sigma"),
-    "TotalVariation": _plain(priors.TotalVariation, "weight"),
+    "TotalVariation": _plain(priors.TotalVariation, "weight ndim"),
+    "SparsePrior": _plain(priors.SparsePrior, "weight"),
+    "FittedPrior": _plain(priors.FittedPrior, "members labels"),
+    "GaussianNoise": _plain(likelihoods.GaussianNoise, "cov weights"),
+    "PoissonNoise": _plain(likelihoods.PoissonNoise, "gain read_std offset std"),
+    "StudentNoise": _plain(likelihoods.StudentNoise, "scale dof"),
     **{
         cls.__name__: _Kind(cls, _describe_estimator, partial(_build_estimator, cls))
         for cls in (affine.LMMSE, affine.Tikhonov, affine.Quadratic, affine.Lavrentiev)
@@ -116,10 +134,12 @@ _KINDS = {
     "Solution": _plain(Solution, "W b risk statistics details", _build_solution),
     "Statistics": _plain(Statistics, "A mean_x mean_y Sx Cxy Cy"),
     "Moments": _plain(Moments, "count mean scatter"),
-    "Posterior": _plain(inference.Posterior, "A prior=priors noise free_mean"),
-    "Result": _plain(
+    "Posterior": _plain(
+        inference.Posterior, "A prior=priors noise free_mean method=asked_method iterations tol"
+    ),
+    "Result": _Kind(
         inference.Result,
-        "x std noise method converged diagnostics draws posterior state",
+        _describe_result,
         lambda std, **rest: inference.Result(std_source=std, **rest),
     ),
     "SamplerState": _plain(

@@ -1,0 +1,1 @@
+"""The public calls: their checks and their documentation. They never call each other."""

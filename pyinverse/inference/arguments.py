@@ -1,0 +1,44 @@
+"""What the public calls accept, and the settings that steer a run."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Array, as_generator, require_integer, require_positive
+from ..covariances import Covariance, GroupedCov
+from ..likelihoods import Likelihood
+from ..progress import Callback, Progress
+
+CovarianceLike: TypeAlias = Covariance | GroupedCov | NDArray[np.floating[Any]]
+KnownNoiseLike: TypeAlias = CovarianceLike | Likelihood
+NoiseLike: TypeAlias = KnownNoiseLike | str
+GroupsLike: TypeAlias = str | ArrayLike | None
+BoundsLike: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
+RngLike: TypeAlias = int | np.random.Generator | None
+
+
+def random_key(rng: RngLike) -> int:
+    return int(as_generator(rng).integers(1 << 62))
+
+
+@dataclass(frozen=True)
+class Controls:
+    """How to run, as opposed to what to solve. None leaves a setting to the solver."""
+
+    rng: RngLike = 0
+    iterations: int | None = None
+    tol: float | None = None
+    out: Array | None = None
+    progress: bool = False
+    callback: Callback | None = None
+
+    def __post_init__(self) -> None:
+        if self.iterations is not None:
+            require_integer(self.iterations, "iterations")
+        if self.tol is not None:
+            require_positive(self.tol, "tol")
+
+    def report(self, name: str, total: int) -> Progress:
+        return Progress(name, total, self.progress, self.callback)

@@ -1,0 +1,1 @@
+"""Estimates of the noise, and of a prior where there is none."""

@@ -1,0 +1,74 @@
+"""The two entries to the fits: a noise under a given prior, and a prior with its noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Array, as_batch
+from ...covariances import GroupedCov
+from ...operators import Diagonal, Mask, Operator
+from ...priors import Prior
+from .. import tuning
+from ..plan import NoiseFit, fits_by_periodogram
+from ..problem import Problem
+from .blind import BlindFit, fit_smooth_prior
+from .families import ISOTROPIC
+from .marginal import fit_by_matrices
+from .scoring import Fit
+from .spectral_noise import fit_spectral_noise
+
+
+def fit_noise(problem: Problem, prior: Prior, how: NoiseFit) -> Fit[GroupedCov]:
+    """Under a prior with a form, in the way that `plan.choose_noise_fit` gave."""
+    assert prior.form is not None
+    if how == "dense":
+        return fit_by_matrices(problem, prior.form)
+    if how == "blind":
+        blind = fit_blind(problem)
+        return Fit(value=blind.value.noise, score=blind.score, converged=blind.converged)
+    even, inflation = _at_even_gain(problem)
+    fit = fit_spectral_noise(even, prior)
+    return (
+        fit if even is problem else replace(fit, value=_as_observed(problem, fit.value, inflation))
+    )
+
+
+def fit_blind(problem: Problem) -> Fit[BlindFit]:
+    """A stationary prior, and the level of white noise unless the noise is known."""
+    even, inflation = _at_even_gain(problem) if fits_by_periodogram(problem) else (problem, 1.0)
+    fit = fit_smooth_prior(even)
+    if even is problem:
+        return fit
+    noise = _as_observed(problem, fit.value.noise, inflation)
+    return replace(fit, value=replace(fit.value, noise=noise))
+
+
+def _at_even_gain(problem: Problem) -> tuple[Problem, float]:
+    """For a periodogram: the problem with each sample divided by its gain, and the factor by which
+    that raises white noise. The noise's level is then uneven, but its spectrum is still flat."""
+    blur = problem.blur
+    if blur is None or blur.gain is None:
+        return problem, 1.0
+    strong = abs(blur.gain) >= tuning.FAINT_GAIN
+    inverse = 1 / np.where(strong, blur.gain, 1)
+    undo: Operator = Diagonal(inverse)
+    A = blur.convolution if blur.mask is None else blur.mask @ blur.convolution
+    if not strong.all():
+        undo = Mask(strong) @ undo
+        A = Mask(strong) @ A
+    Y = problem.Y.signals(lambda y, first: undo(y), A.out_shape)
+    even = replace(problem, A=A, Y=as_batch(Y, "Y", A.out_shape), family=ISOTROPIC)
+    known = problem.covariance
+    if known is not None:
+        levels = [np.mean((known[g].std * inverse)[strong] ** 2) for g in range(len(known))]
+        even = even.with_noise(even.grouped(np.array(levels), known.labels))
+    return even, float(np.mean(inverse[strong] ** 2))
+
+
+def _as_observed(problem: Problem, fitted: GroupedCov, inflation: float) -> GroupedCov:
+    """The noise of `problem`, in the groups of the one that was `fitted` at even gain."""
+    known = problem.covariance
+    if known is None:
+        return problem.grouped(fitted.std.ravel() ** 2 / inflation, fitted.labels)
+    firsts: Array = np.unique(fitted.labels, return_index=True)[1]
+    return problem.grouped([known[group] for group in known.labels[firsts]], fitted.labels)

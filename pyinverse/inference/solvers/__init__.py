@@ -1,0 +1,1 @@
+"""The algorithms. They know priors and noise only by what those declare."""

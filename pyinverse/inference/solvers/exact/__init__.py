@@ -1,0 +1,1 @@
+"""Exact posteriors, for Gaussian priors of any size and for mixtures."""

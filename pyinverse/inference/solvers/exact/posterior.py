@@ -1,0 +1,229 @@
+"""The exact posterior as an object that keeps its set-up."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....arrays import (
+    Array,
+    Batch,
+    Cache,
+    Constant,
+    as_batch,
+    require_choice,
+    require_integer,
+    require_positive,
+)
+from ....covariances import GroupedCov, group_rows
+from ....likelihoods import known_noise
+from ....operators import OperatorLike, single_operator
+from ....priors import Prior, PriorLike, as_prior
+from ....priors.forms import Form, GaussianForm
+from ... import tuning
+from ...arguments import CovarianceLike, RngLike, random_key
+from ...plan import EXACT_METHODS, ExactChoice, choose_exact_solver
+from .dense import DenseModel, DenseSolver
+from .structured import StructuredSolver, structured_solver
+from .variances import posterior_variance
+
+_Kept = TypeVar("_Kept")
+
+
+class Posterior:
+    """The posterior under a Gaussian or mixture `prior` and a known `noise`, for any batch.
+
+    Args:
+        prior: A prior, or a list with one for each group of a `GroupedCov`.
+        free_mean: Lets each signal have its own unknown constant level.
+        method: "dense", "toeplitz", "banded" or "cg" overrules the choice by size and structure.
+        iterations: The most that conjugate gradients may take.
+        tol: The relative residual at which they stop. By default it is small beside the noise.
+    """
+
+    def __init__(
+        self,
+        A: OperatorLike,
+        prior: PriorLike | list[Prior],
+        noise: CovarianceLike,
+        *,
+        free_mean: bool = False,
+        method: str = "auto",
+        iterations: int | None = None,
+        tol: float | None = None,
+    ) -> None:
+        self.A = single_operator(A)
+        self.free_mean = free_mean
+        if isinstance(prior, list):
+            self.priors = [as_prior(member) for member in prior]
+            self.noise = known_noise(noise, self.A.out_shape, None)
+        else:
+            whole = as_prior(prior)
+            count = None if whole.labels is None else len(whole.labels)
+            self.priors, self.noise = _paired(whole, known_noise(noise, self.A.out_shape, count))
+            self.free_mean |= whole.free_level
+        self._forms = [_form_of(member) for member in self.priors]
+        if len(self.priors) not in (1, len(self.noise)):
+            raise ValueError(
+                f"prior must be one prior, or one for each of {len(self.noise)} groups."
+            )
+        for member in self.priors:
+            member.require_fit(self.A.in_shape)
+        self.asked_method = require_choice(method, "method", ("auto", *EXACT_METHODS))
+        self.iterations = None if iterations is None else require_integer(iterations, "iterations")
+        self.tol = None if tol is None else require_positive(tol, "tol")
+        self.converged = True  # Whether every iterative solve so far has reached its tolerance.
+        self._cache = Cache()
+
+    @property
+    def method(self) -> str:
+        """One of "dense", "toeplitz", "banded" and "cg"."""
+        return self._choice(0).method
+
+    @property
+    def reason(self) -> str:
+        """Why that method."""
+        return self._choice(0).reason
+
+    def _kept(self, kind: str, group: int, make: Callable[[], _Kept]) -> _Kept:
+        return (
+            self._cache.get_or_make((kind, group), make) if group < tuning.KEPT_SOLVERS else make()
+        )
+
+    def _prior_index(self, group: int) -> int:
+        return group if len(self.priors) > 1 else 0
+
+    def _choice(self, group: int) -> ExactChoice:
+        def choose() -> ExactChoice:
+            form = self._forms[self._prior_index(group)]
+            groups = len(self.noise)
+            return choose_exact_solver(self.A, form, self.noise[group], groups, self.asked_method)
+
+        return self._kept("choice", group, choose)
+
+    @property
+    def _shares_solver(self) -> bool:
+        """One eigenbasis serves white noise of every level."""
+        many = len(self.noise) > 1 and self.noise.levels is not None
+        return many and len(self.priors) == 1 and self.method == "dense"
+
+    def solver(self, group: int) -> DenseSolver | StructuredSolver:
+        return self._kept("solver", group, lambda: self._solver(group))
+
+    def _solver(self, group: int) -> DenseSolver | StructuredSolver:
+        index = self._prior_index(group)
+        form = self._forms[index]
+        noise = self.noise[group]
+        choice = self._choice(group)
+        if choice.method != "dense":
+            assert isinstance(form, GaussianForm)
+            return structured_solver(self.A, form, noise, choice, self.iterations, self.tol)
+        model = self._kept("model", index, partial(DenseModel, self.A, form))
+        return DenseSolver(model, None if self._shares_solver else noise.to_dense(self.A.out_shape))
+
+    def _parts(self, first: int, count: int) -> Iterator[tuple[Any, Any, dict[str, Array]]]:
+        """(solver, its rows, its further arguments)."""
+        labels = self.noise.labels[first : first + count]
+        if self._shares_solver and self.noise.levels is not None:
+            yield self.solver(0), slice(None), {"levels": self.noise.levels[labels]}
+            return
+        for group, rows in [(0, slice(None))] if len(self.noise) == 1 else group_rows(labels):
+            solver = self.solver(group)
+            yield solver, rows, {}
+            self.converged &= solver.converged
+
+    @cached_property
+    def _level_response(self) -> tuple[Constant, Constant]:
+        """What a constant signal looks like, and the weights that fit its level."""
+        response = self.A(np.ones(self.A.in_shape)).ravel()
+        rough = self.A(np.random.default_rng(0).standard_normal(self.A.in_shape))
+        power = float(response @ response)
+        visible = power > tuning.VISIBLE_LEVEL * float(np.vdot(rough, rough))
+        return Constant(response), Constant(response / power if visible else 0 * response)
+
+    def _without_level(self, y: Array) -> tuple[Array, Array]:
+        if not self.free_mean:
+            return y, np.zeros((len(y), 1), y.dtype, like=y)
+        flat = y.reshape(len(y), -1).astype(np.float64, copy=False)
+        response, weights = (constant.like(flat) for constant in self._level_response)
+        level = (flat @ weights)[:, None]
+        return (flat - level * response).astype(y.dtype, copy=False).reshape(y.shape), level
+
+    def mean_rows(self, y: Array, first: int) -> Array:
+        y, level = self._without_level(y)
+        x = np.empty((len(y), self.A.shape[1]), y.dtype, like=y)
+        for solver, rows, extra in self._parts(first, len(y)):
+            x[rows] = solver.mean(y[rows], **extra).reshape(-1, x.shape[1])
+        if self.free_mean:
+            x += level
+        return x.reshape(-1, *self.A.in_shape)
+
+    def std_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
+        variance = np.empty((len(y), self.A.shape[1]), y.dtype, like=y)
+        for solver, rows, extra in self._parts(first, len(y)):
+            if isinstance(solver, DenseSolver):
+                variance[rows] = solver.variance(y[rows], **extra)
+            else:
+                find = partial(posterior_variance, solver, error, y)
+                key = "variance", error, str(y.device)
+                variance[rows] = solver.cache.get_or_make(key, find).reshape(1, -1)
+        return np.sqrt(variance, out=variance)
+
+    def draw_rows(self, y: Array, first: int, count: int, key: int) -> Array:
+        """(rows, count, n), the same however the batch is cut."""
+        y, level = self._without_level(y)
+        numbers = np.arange(first * count, (first + len(y)) * count).reshape(-1, count)
+        draws = np.empty((len(y), count, self.A.shape[1]), y.dtype, like=y)
+        for solver, rows, extra in self._parts(first, len(y)):
+            draws[rows] = solver.draws(y[rows], numbers[rows], key, **extra)
+        draws += level[:, None]
+        return draws
+
+    def _batch(self, Y: ArrayLike | Batch) -> Batch:
+        batch = Y if isinstance(Y, Batch) else as_batch(Y, "Y", self.A.out_shape)
+        if len(self.noise) > 1:
+            known_noise(self.noise, self.A.out_shape, batch.count)
+        return batch
+
+    def mean(self, Y: ArrayLike | Batch, out: Array | None = None) -> Array:
+        """The posterior mean of the signal behind each observation."""
+        return self._batch(Y).signals(self.mean_rows, self.A.in_shape, out)
+
+    def std(self, Y: ArrayLike | Batch, error: float = tuning.STD_ERROR) -> Array:
+        """The posterior standard deviation. Where no matrix is formed it comes from draws, and
+        `error` is the relative standard error that each entry may have."""
+        rows = partial(self.std_rows, error=require_positive(error, "error"))
+        return self._batch(Y).signals(rows, self.A.in_shape)
+
+    def sample(self, Y: ArrayLike | Batch, size: int = 1, rng: RngLike = None) -> Array:
+        """Independent exact draws, as (size, *batch, *signal)."""
+        batch = self._batch(Y)
+        shape = (require_integer(size, "size"), *self.A.in_shape)
+        draws = batch.signals(partial(self.draw_rows, count=size, key=random_key(rng)), shape)
+        for axis in range(len(batch.batch_shape), 0, -1):
+            draws = draws.swapaxes(axis, axis - 1)
+        return draws
+
+    def __repr__(self) -> str:
+        return f"<Posterior for {self.A!r}>"
+
+
+def _form_of(prior: Prior) -> Form:
+    if prior.form is None:
+        raise TypeError(
+            f"Only Gaussian and mixture priors have exact posteriors, not {type(prior).__name__}. "
+            "Use reconstruct or mala."
+        )
+    return prior.form
+
+
+def _paired(prior: Prior, noise: GroupedCov) -> tuple[list[Prior], GroupedCov]:
+    """A prior and a noise for each group of rows that share both."""
+    if prior.labels is None:
+        return prior.members, noise
+    pairs, labels = np.unique(prior.labels * len(noise) + noise.labels, return_inverse=True)
+    members = prior.members
+    priors = [members[group] for group in pairs // len(noise)]
+    return priors, GroupedCov([noise[group] for group in pairs % len(noise)], labels, noise.ndim)

@@ -1,0 +1,208 @@
+"""The posterior under a Gaussian prior, with no n × n matrix. Solves are in float64."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from ....arrays import Array, Cache, contiguous, row_slices, to_device_of
+from ....covariances import Covariance
+from ....covariances.base import RowMap
+from ....covariances.spectra import cropped
+from ....linalg import BandedCholesky, cholesky_banded
+from ....linalg.cg import conjugate_gradients
+from ....linalg.errors import warn_unconverged
+from ....operators import Convolution, Diagonal, Operator, Toeplitz
+from ....priors.forms import GaussianForm
+from ... import tuning
+from ...plan import ExactChoice
+
+
+class StructuredSolver(ABC):
+    """`iterations` and `tol` overrule the limit and the relative residual of any iteration."""
+
+    def __init__(
+        self,
+        A: Operator,
+        prior: GaussianForm,
+        noise: Covariance,
+        choice: ExactChoice,
+        iterations: int | None = None,
+        tol: float | None = None,
+    ) -> None:
+        self.A = A
+        self.prior = prior
+        self.noise = noise
+        self.choice = choice
+        self.stationary = choice.model
+        self.converged = True
+        self.cache = Cache()
+        self._iterations = iterations or tuning.CG_ITERATIONS
+        self._tol = tol
+
+    @abstractmethod
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        """``Sx Aᵀ Cy⁻¹ y``. A `rough` one is good enough for a variance.
+
+        `rounding` is y's relative precision, past which nothing is fitted.
+        """
+
+    def _iterate(self, apply: RowMap, b: Array, precondition: RowMap | None, rtol: float) -> Array:
+        result = conjugate_gradients(
+            apply, b, precondition, b.ndim - 1, self._tol or rtol, self._iterations
+        )
+        if not result.converged:
+            self.converged = False
+            warn_unconverged(
+                f"Conjugate gradients stopped at relative residual {result.residual.max():.1e}. "
+                "Raise iterations or tol. The noise level may be too small for this operator."
+            )
+        return result.x
+
+    def mean(self, y: Array) -> Array:
+        x = np.empty((len(y), *self.A.in_shape), y.dtype, like=y)
+        rounding = float(np.finfo(y.dtype).eps)
+        for part in row_slices(y, sum(self.A.shape) // 2):
+            rows = contiguous(y[part], np.float64)
+            if self.prior.mean.any():
+                mean = to_device_of(self.prior.mean_of(self.A.in_shape), rows)
+                x[part] = self.estimate(rows - self.A(mean), rounding=rounding) + mean
+            else:
+                x[part] = self.estimate(rows, rounding=rounding)
+        return x
+
+    def errors(self, seeds: list[list[int]], like: Array, rough: bool = False) -> Array:
+        """Draws of the estimate's error, whose distribution is the centred posterior."""
+        generators = [np.random.default_rng(seed) for seed in seeds]
+        x, e = (
+            to_device_of(np.stack([cov.sample(shape, rng=rng) for rng in generators]), like)
+            for cov, shape in ((self.prior.cov, self.A.in_shape), (self.noise, self.A.out_shape))
+        )
+        e += self.A(x)
+        x -= self.estimate(e, rough)
+        return x
+
+    def draws(self, y: Array, numbers: Array, key: int) -> Array:
+        draws = np.repeat(self.mean(y).reshape(len(y), -1), numbers.shape[1], axis=0)
+        for part in row_slices(draws, sum(self.A.shape)):
+            seeds = [[key, int(number)] for number in numbers.ravel()[part]]
+            draws[part] += self.errors(seeds, y).reshape(len(seeds), -1)
+        return draws.reshape(*numbers.shape, -1)
+
+
+class _ObservationSolver(StructuredSolver):
+    """Solves with ``Cy = A Sx Aᵀ + Se``, which needs the inverse of neither covariance."""
+
+    @abstractmethod
+    def _solve(self, y: Array, rough: bool, rounding: float) -> Array: ...
+
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        return self.prior.cov.multiplier(self.A.in_shape)(
+            self.A.adjoint(self._solve(y, rough, rounding))
+        )
+
+
+class ToeplitzSolver(_ObservationSolver):
+    @cached_property
+    def _matrix(self) -> Toeplitz:
+        assert self.stationary is not None
+        lags = self.stationary.observed_lags
+        m = self.A.shape[0]
+        half = lags[len(lags) // 2 :][:m]
+        return Toeplitz(np.pad(half, (0, m - len(half))))
+
+    def _solve(self, y: Array, rough: bool, rounding: float) -> Array:
+        return self._matrix.solve(y)
+
+
+class IterativeSolver(_ObservationSolver):
+    @cached_property
+    def _multiply(self) -> RowMap:
+        A = self.A
+        model = self.stationary
+        noise = self.noise.multiplier(A.out_shape)
+        if model is None or not model.exact_signal or not model.blur.is_window:
+            prior = self.prior.cov.multiplier(A.in_shape)
+            return lambda v: A(prior(A.adjoint(v))) + noise(v)
+        grid = model.blur.grid
+        mask = model.blur.mask
+        holds_noise = model.exact_noise and model.blur.gain is None
+        lags = model.observed_lags if holds_noise else model.blurred_lags
+        on_grid: Operator = Convolution(cropped(lags, grid), grid, "same")
+        both = on_grid if mask is None else mask @ on_grid @ mask.T
+        if model.blur.gain is not None:
+            gain = Diagonal(model.blur.gain)
+            both = gain @ both @ gain
+        return both if holds_noise else lambda v: both(v) + noise(v)
+
+    @cached_property
+    def _precondition(self) -> RowMap | None:
+        return None if self.stationary is None else self.stationary.preconditioner()
+
+    def _solve(self, y: Array, rough: bool, rounding: float) -> Array:
+        # The residual passes through the Wiener filter, so it need only be small beside the noise.
+        noise = float(np.sqrt(np.mean(self.noise.std**2)))
+        size = float(np.sqrt((y * y).reshape(len(y), -1).mean(axis=1).max()))
+        share = tuning.ROUGH_CG_NOISE_SHARE if rough else tuning.CG_NOISE_SHARE
+        loosest = tuning.LOOSEST_ROUGH_CG if rough else tuning.LOOSEST_CG
+        rtol = min(max(share * noise / (size or 1), tuning.TIGHTEST_CG), loosest)
+        return self._iterate(self._multiply, y, self._precondition, max(rtol, rounding))
+
+
+class _SignalSolver(StructuredSolver):
+    """Solves with the precision ``Aᵀ Se⁻¹ A + Sx⁻¹``."""
+
+    def _pull(self, y: Array) -> Array:
+        return self.A.adjoint(self.noise.solver(self.A.out_shape)(y))
+
+    def _precision(self, x: Array) -> Array:
+        return self._pull(self.A(x)) + self.prior.cov.solver(self.A.in_shape)(x)
+
+
+class WholeResponseSolver(_SignalSolver):
+    """For a full convolution it is the precision that is nearly Toeplitz, and Cy that is not."""
+
+    @cached_property
+    def _precondition(self) -> RowMap:
+        assert self.stationary is not None
+        return self.stationary.signal_preconditioner()
+
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        rtol = tuning.ROUGH_PRECISION_CG if rough else tuning.PRECISION_CG
+        return self._iterate(self._precision, self._pull(y), self._precondition, rtol)
+
+
+class BandedSolver(_SignalSolver):
+    def _factor(self, like: Array) -> BandedCholesky:
+        """Columns a whole band apart do not overlap, so one product with a comb reads them all."""
+        n = self.A.shape[1]
+        reach = min(self.choice.band, n - 1)
+        bands = np.zeros((n, reach + 1), like=like)
+        period = 2 * reach + 1
+        for phase in range(min(period, n)):
+            comb = np.zeros((1, n), like=like)
+            comb[0, phase::period] = 1
+            image = self._precision(comb)
+            teeth = np.concatenate([image[0, phase:], np.zeros(period, like=like)])
+            count = len(range(phase, n, period))
+            bands[phase::period] = teeth[: count * period].reshape(count, period)[:, : reach + 1]
+        return cholesky_banded(bands.T)
+
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        return self.cache.get_or_make(str(y.device), lambda: self._factor(y)).solve(self._pull(y))
+
+
+def structured_solver(
+    A: Operator,
+    prior: GaussianForm,
+    noise: Covariance,
+    choice: ExactChoice,
+    iterations: int | None = None,
+    tol: float | None = None,
+) -> StructuredSolver:
+    kinds: dict[str, type[StructuredSolver]] = {
+        "toeplitz": ToeplitzSolver,
+        "banded": BandedSolver,
+        "cg": WholeResponseSolver if choice.uses_precision else IterativeSolver,
+    }
+    return kinds[choice.method](A, prior, noise, choice, iterations, tol)

@@ -1,0 +1,79 @@
+"""Posterior variances where no n × n matrix fits."""
+
+import math
+
+import numpy as np
+
+from ....arrays import Array, Shape, to_device_of
+from ....arrays.chunks import rows_per_chunk
+from ....covariances.spectra import fast_shape
+from ....priors.forms import GaussianForm
+from ... import tuning
+from ...plan import choose_structured_solver, has_dense_variance
+from ...stationary import StationaryModel
+from .dense import DenseModel, DenseSolver
+from .structured import StructuredSolver, structured_solver
+
+
+def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> Array:
+    """To a relative standard error of `error` in its root.
+
+    Under a stationary model the variance is constant away from the edges, so a smaller signal with
+    the same edges is solved, and its middle stretched.
+    """
+    model = solver.stationary
+    shape = solver.A.in_shape
+    if model is None or not model.is_exact:
+        return _by_draws(solver, error, like)
+    margins = _margins(model, shape)
+    small = tuple(min(n, 3 * margin) for n, margin in zip(shape, margins, strict=True))
+    A = model.blur.resized(small)
+    prior = GaussianForm(mean=np.zeros(()), cov=solver.prior.cov)
+    if has_dense_variance(A):
+        dense = DenseSolver(DenseModel(A, prior), solver.noise.to_dense(A.out_shape))
+        variance = to_device_of(dense.variance(np.zeros((1, A.shape[0]))).reshape(small), like)
+    elif small == shape:
+        variance = _by_draws(solver, error, like)
+    else:
+        choice = choose_structured_solver(A, prior.cov, solver.noise)
+        reduced = structured_solver(A, prior, solver.noise, choice)
+        variance = _by_draws(reduced, error, like)
+        solver.converged &= reduced.converged
+    for axis, (n, margin) in enumerate(zip(shape, margins, strict=True)):
+        if n > 2 * margin:
+            line = variance.swapaxes(0, axis)
+            middle = line[margin:-margin].mean(axis=0, keepdims=True)
+            stretched = np.broadcast_to(middle, (n - 2 * margin, *middle.shape[1:]))
+            variance = np.concatenate([line[:margin], stretched, line[-margin:]]).swapaxes(0, axis)
+    return variance
+
+
+def _margins(model: StationaryModel, shape: Shape) -> list[int]:
+    """How far an edge's effect reaches along each axis: the kernel, and the Wiener filter."""
+    from scipy.fft import irfftn
+
+    kernel = model.blur.convolution.kernel.shape
+    longest = (1 << 18, 512, 96)[len(shape) - 1]
+    grid = fast_shape(
+        tuple(min(2 * n, max(longest, 8 * k)) for n, k in zip(shape, kernel, strict=True))
+    )
+    signal, gain, noise = model.spectra(grid)
+    # The error's autocorrelation: where it has died out, one sample no longer informs another.
+    energy = irfftn(signal * noise / (signal * gain + noise), grid) ** 2
+    margins = []
+    for axis, size in enumerate(grid):
+        profile = np.moveaxis(energy, axis, 0).reshape(size, -1).sum(axis=1)[: size // 2 + 1]
+        beyond = np.cumsum(profile[::-1])[::-1]
+        reach = int(np.sum(beyond > tuning.NEGLECTED_ENERGY * beyond[0]))
+        margins.append(shape[axis] if reach >= size // 2 else reach + kernel[axis] + 4)
+    return margins
+
+
+def _by_draws(solver: StructuredSolver, error: float, like: Array) -> Array:
+    count = math.ceil(0.5 / error**2)
+    total = np.zeros(solver.A.in_shape, like=like)
+    step = rows_per_chunk(like, sum(solver.A.shape))
+    for start in range(0, count, step):
+        seeds = [[0, number] for number in range(start, min(start + step, count))]
+        total += (solver.errors(seeds, like, rough=True) ** 2).sum(axis=0)
+    return total / count

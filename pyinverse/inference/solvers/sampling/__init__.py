@@ -1,0 +1,1 @@
+"""The Metropolis-adjusted Langevin sampler: coordinates, steps, adaptation and summaries."""
