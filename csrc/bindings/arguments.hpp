@@ -12,6 +12,7 @@
 
 #include "common/correlation.hpp"
 #include "common/langevin.hpp"
+#include "common/sliding_blocks.hpp"
 
 namespace pyinverse::bindings {
 
@@ -93,6 +94,35 @@ Sweep<T> sweep_of(const SweepFields<Given>& fields) {
   if (draws) s.draws = write(*draws, size * (steps / thin));
   s.tallies = write(tallies, 2 * s.chains);
   return s;
+}
+
+// The fields of SlidingBlocks in pyinverse/backends/contract.py.
+template <class Given>
+using BlockFields = std::tuple<std::array<Given, 3>, Extent, Given, double, bool>;
+
+template <class T, class Views, class Given>
+Shrinkage<T> shrinkage_of(const Given& x, const std::optional<Given>& pilot, const Given& out,
+                          const BlockFields<Given>& fields) {
+  const auto& [matrices, strides, variances, threshold, keep_mean] = fields;
+  require(x.ndim() == 4, "signals must have shape (rows, n0, n1, n2)");
+  Shrinkage<T> job{};
+  job.rows = x.shape(0);
+  job.stride = strides;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Index block = matrices[axis].shape(0);
+    job.shape[axis] = x.shape(axis + 1);
+    job.block[axis] = block;
+    job.matrices[axis] = Views::template read<double>(matrices[axis], block * block);
+    require(job.shape[axis] > 0, "a signal's lengths must be positive");
+    require(strides[axis] > 0 && strides[axis] <= block, "a stride must be from 1 to its block");
+  }
+  job.x = Views::template read<T>(x, x.size());
+  if (pilot) job.pilot = Views::template read<T>(*pilot, x.size());
+  job.out = Views::template write<T>(out, x.size());
+  job.variances = Views::template read<double>(variances, volume(job.block));
+  job.threshold = threshold;
+  job.keep_mean = keep_mean;
+  return job;
 }
 
 }  // namespace pyinverse::bindings

@@ -43,10 +43,19 @@ void whittle(const KernelTable<double>& table, const py::array& place, const py:
   without_gil(workers, [&](const Threads& threads) { table.kernels.whittle(fit, threads); });
 }
 
+template <class T>
+void shrink_blocks(const KernelTable<T>& table, const py::array& x,
+                   const std::optional<py::array>& pilot, const py::array& out,
+                   const BlockFields<py::array>& blocks, int workers) {
+  const Shrinkage<T> job = shrinkage_of<T, HostViews, py::array>(x, pilot, out, blocks);
+  without_gil(workers, [&](const Threads& threads) { table.kernels.shrink_blocks(job, threads); });
+}
+
 }  // namespace
 
 template <class T>
 void bind_spectral(py::class_<KernelTable<T>>& table) {
+  table.def("shrink_blocks", &shrink_blocks<T>);
   if constexpr (std::is_same_v<T, double>) table.def("whittle", &whittle);
 }
 

@@ -7,6 +7,7 @@
 #include "cpu/correlate_direct.hpp"
 #include "cpu/correlate_fft.hpp"
 #include "cpu/durbin.hpp"
+#include "cpu/shrink.hpp"
 #include "cpu/step.hpp"
 #include "cpu/sweep.hpp"
 #include "cpu/sylvester.hpp"
@@ -66,6 +67,10 @@ class Build final : public Kernels<T> {
 
   void whittle(const WhittleFit& fit, const Threads& threads) const override {
     fit_whittle(fit, threads);
+  }
+
+  void shrink_blocks(const Shrinkage<T>& job, const Threads& threads) const override {
+    shrink_in_blocks(job, threads);
   }
 
   void propose(const Step<T>& step, T* proposal, const Threads& threads) const override {

@@ -9,6 +9,7 @@
 
 #include "common/correlation.hpp"
 #include "common/langevin.hpp"
+#include "common/sliding_blocks.hpp"
 #include "common/whittle_fit.hpp"
 #include "cpu/pool.hpp"
 
@@ -61,6 +62,8 @@ class Kernels {
 
   // In double precision, whatever T is.
   virtual void whittle(const WhittleFit& fit, const Threads& threads) const = 0;
+
+  virtual void shrink_blocks(const Shrinkage<T>& job, const Threads& threads) const = 0;
 
   // proposal and proposed_gradient are (chains, n); the other arrays are (chains).
   virtual void propose(const Step<T>& step, T* proposal, const Threads& threads) const = 0;

@@ -134,6 +134,24 @@ class WhittleFit(NamedTuple):
     scores: Array  # (rows, 3): the log likelihood, the log prior, and 1 if it converged.
 
 
+class SlidingBlocks(NamedTuple):
+    """Blocks that start at each multiple of a stride, and wrap round the ends of a periodic signal.
+
+    Each coefficient c of a block is multiplied by a gain. Without a pilot, that is 1 where
+    ``c² > threshold² × variance`` and otherwise 0. With one, it is ``p² / (p² + variance)`` for the
+    pilot's coefficient p. Blocks are then averaged with the weight ``1 / max(Σ gain², 1)``, which
+    in the normaliser is times the squared window. The arrays are float64, on the host.
+    """
+
+    # For each of three axes, (B, B): the orthonormal DCT-II with its columns times a window that
+    # has no zeros. Kernels may read the window from the first row. Synthesis is the transpose.
+    matrices: tuple[Array, ...]
+    strides: tuple[int, ...]  # For each axis, from 1 to B.
+    variances: Array  # (B0, B1, B2): of the noise in each coefficient.
+    threshold: float
+    keep_mean: bool  # Whether the first coefficient's gain is always 1.
+
+
 class Backend(Protocol):
     def correlator(self, problem: Correlation, taps: Array, method: str) -> RowFunction:
         """Plan `problem` for host taps of shape (filters, k0, k1, k2), in the data's type.
@@ -173,6 +191,12 @@ class Backend(Protocol):
         ...
 
     def whittle(self, fit: WhittleFit) -> None: ...
+
+    def shrink_blocks(
+        self, x: Array, pilot: Array | None, out: Array, blocks: SlidingBlocks
+    ) -> None:
+        """The arrays are finite, of shape (rows, n0, n1, n2), with any lengths from 1 up."""
+        ...
 
     def propose(
         self,

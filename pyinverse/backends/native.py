@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, RowFunction
 from .config import workers
-from .contract import Correlation, Sweep, WhittleFit, weight_count
+from .contract import Correlation, SlidingBlocks, Sweep, WhittleFit, weight_count
 from .tiling import Costs, choose_tiling
 
 # Below this, even asking for the CPU affinity would show in the time.
@@ -64,6 +64,11 @@ class NativeBackend:
     def whittle(self, fit: WhittleFit) -> None:
         serial = len(fit.levels) == 1 or fit.power.size < _SERIAL_WHITTLE_CELLS
         self._tables[_FLOAT64].whittle(*fit, 1 if serial else workers())
+
+    def shrink_blocks(
+        self, x: Array, pilot: Array | None, out: Array, blocks: SlidingBlocks
+    ) -> None:
+        self._tables[x.dtype].shrink_blocks(x, pilot, out, blocks, workers())
 
     def propose(self, position: Array, *arguments: Any) -> None:
         self._tables[position.dtype].propose(position, *arguments, workers())

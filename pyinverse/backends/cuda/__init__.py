@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, contiguous
-from ..contract import Layer, Sweep, WhittleFit, weight_count
+from ...arrays import Array, contiguous, to_device_of
+from ..contract import Layer, SlidingBlocks, Sweep, WhittleFit, weight_count
 from .correlate import correlator
 from .launch import checked, kernels_for, launch
 
@@ -39,6 +39,15 @@ class CudaBackend:
 
     def whittle(self, fit: WhittleFit) -> None:
         raise TypeError("A Whittle fit is small and serial, and runs on the host.")
+
+    def shrink_blocks(
+        self, x: Array, pilot: Array | None, out: Array, blocks: SlidingBlocks
+    ) -> None:
+        on_device = blocks._replace(
+            matrices=tuple(to_device_of(matrix, x, np.float64) for matrix in blocks.matrices),
+            variances=to_device_of(blocks.variances, x, np.float64),
+        )
+        kernels_for(x).shrink_blocks(launch(), x, pilot, out, on_device)
 
     def propose(self, position: Array, *arguments: Any) -> None:
         kernels_for(position).propose(launch(), position, *arguments)

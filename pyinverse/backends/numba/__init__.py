@@ -1,7 +1,7 @@
 """The kernels in Numba: serial, without the GIL, under a thread pool."""
 
 from ..contract import weight_count
-from . import banded, cholesky, langevin, spectral, whittle
+from . import banded, cholesky, langevin, shrink, spectral, whittle
 from .correlate import Correlator
 
 
@@ -15,6 +15,7 @@ class NumbaBackend:
     divide_by_sums = staticmethod(spectral.divide_by_sums)
     durbin = staticmethod(spectral.durbin)
     whittle = staticmethod(whittle.whittle)
+    shrink_blocks = staticmethod(shrink.shrink_blocks)
     propose = staticmethod(langevin.propose)
     accept = staticmethod(langevin.accept)
     sweep = staticmethod(langevin.sweep)
