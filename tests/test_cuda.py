@@ -17,6 +17,7 @@ from test_sampler import random_network
 import pyinverse as pi
 from pyinverse import linalg
 from pyinverse.backends.random import philox_normals
+from pyinverse.priors.blocks import denoise_blocks
 
 import fake_cupy
 from oracles import assert_close, assert_close_normwise
@@ -103,6 +104,24 @@ def test_other_solvers(both, dtype, rng):
     both(linalg.solve_sylvester, a + np.tri(6, dtype=dtype), a, q)
     for cov in (AR, pi.FullCov(definite(rng, 200)), pi.DiagonalCov(std=ab[0, 1] + 1)):
         both(cov.solve, b)
+
+
+@pytest.mark.parametrize(
+    ("shape", "block", "stride", "windowed"),
+    [
+        ((2, 1301), 256, 32, True),
+        ((3, 11), 16, 2, True),
+        ((2, 37, 45), 6, 2, False),
+        ((1, 30, 3), 5, 1, False),
+        ((1, 9, 14, 17), 4, 2, False),
+    ],
+)
+def test_block_denoising(both, dtype, rng, shape, block, stride, windowed):
+    variances = rng.uniform(0.1, 1, block) if windowed else 0.3
+    both(
+        lambda x: denoise_blocks(x, variances, block, stride, windowed, keep_mean=not windowed),
+        rng.normal(size=shape).astype(dtype),
+    )
 
 
 def test_errors(cupy, rng):

@@ -22,6 +22,7 @@ struct DeviceArray {
             interface["shape"].cast<std::vector<Index>>(),
             interface["typestr"].cast<std::string>()};
   }
+  Index ndim() const { return lengths.size(); }
   Index shape(int axis) const { return lengths.at(axis); }
   Index size() const {
     Index count = 1;
@@ -138,6 +139,10 @@ void bind_kernels(py::module_ table) {
     const Index count = q.shape(0), m = q.shape(1), n = q.shape(2);
     K::divide_by_sums(how, write(q, count * m * n), read(left, count * m), read(right, count * n),
                       count, m, n, write(smallest, count * n));
+  });
+  table.def("shrink_blocks", [](How how, Given x, const std::optional<DeviceArray>& pilot,
+                                Given out, const BlockFields<DeviceArray>& blocks) {
+    K::shrink_blocks(how, shrinkage_of<T, Views, DeviceArray>(x, pilot, out, blocks));
   });
   table.def("propose", [](How how, Given position, Given gradient, Given scale, Given numbers,
                           std::uint64_t key, std::uint32_t step, Given proposal) {

@@ -2,6 +2,9 @@
 // pyinverse/backends/contract.py defines the result.
 #pragma once
 
+#include <cmath>
+#include <limits>
+
 #include "common/correlation.hpp"
 
 namespace pyinverse {
@@ -19,6 +22,23 @@ struct Shrinkage {
   double threshold;
   bool keep_mean;
 };
+
+// For coefficient k: with a pilot, one over the noise's deviation; without, the threshold.
+// Deviations, unlike variances, stay in T's range wherever the data do.
+template <class T>
+PYINVERSE_INLINE T noise_scale(const Shrinkage<T>& job, Index k) {
+  constexpr double largest = std::numeric_limits<T>::max();
+  const double deviation = std::sqrt(job.variances[k]);
+  const double scale = job.pilot ? 1 / deviation : job.threshold * deviation;
+  return scale < largest ? scale : largest;
+}
+
+// Of a pilot's coefficient over the noise's deviation. In this form the gain is never subnormal,
+// nor NaN when the square overflows.
+template <class V>
+PYINVERSE_INLINE V wiener_gain(V ratio) {
+  return 1 - 1 / (1 + ratio * ratio);
+}
 
 // The sample that stands at `position` of a periodic axis.
 PYINVERSE_INLINE Index wrapped(Index position, Index length) {

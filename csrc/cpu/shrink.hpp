@@ -40,13 +40,8 @@ class TileShrinker {
     axes_.reserve(3);
     for (int axis = 0; axis < 3; ++axis) axes_.emplace_back(job, tiling, axis);
     coefficients_ = Buffer<V>(volume(job.block));
-    // Deviations, unlike variances, stay in range wherever the data do.
-    for (Index k = 0; k < volume(job.block); ++k) {
-      const double deviation = std::sqrt(job.variances[k]);
-      const double scale = job.pilot ? 1 / deviation : job.threshold * deviation;
-      noise_scales_[k] = std::min<double>(scale, std::numeric_limits<T>::max());
-    }
-    if (job.keep_mean && !job.pilot) noise_scales_[0] = -1;
+    for (Index k = 0; k < volume(job.block); ++k) noise_scales_[k] = noise_scale(job, k);
+    if (job.keep_mean && !job.pilot) noise_scales_[0] = -1;  // Every magnitude exceeds it.
   }
 
   void shrink_group(Index group) {
@@ -364,11 +359,7 @@ class TileShrinker {
         if constexpr (has_pilot) {
           transform.each([&](Index i) { gains[i] = arrays.pilot[first + i * lines + l]; });
           transform.analyse(gains);
-          // In this form a gain is neither NaN when the square overflows, nor ever subnormal.
-          transform.each([&](Index k) {
-            const V ratio = gains[k] * scales[k];
-            gains[k] = 1 - 1 / (1 + ratio * ratio);
-          });
+          transform.each([&](Index k) { gains[k] = wiener_gain(gains[k] * scales[k]); });
           if (l == 0 && job_.keep_mean) gains[0] = one;
         }
         transform.each([&](Index i) { line[i] = arrays.x[first + i * lines + l]; });
@@ -400,7 +391,6 @@ class TileShrinker {
 
   const Shrinkage<T>& job_;
   const ShrinkTiling<T>& tiling_;
-  // For each coefficient: with a pilot, one over the noise's deviation; without, the threshold.
   std::vector<T> noise_scales_;
   std::vector<Axis> axes_;
   Buffer<V> coefficients_;

@@ -1,6 +1,7 @@
 // Sizes each kernel's launch.
 #include "cuda/correlate.cuh"
 #include "cuda/langevin.cuh"
+#include "cuda/shrink.cuh"
 #include "cuda/solvers.cuh"
 
 namespace pyinverse::cuda {
@@ -60,6 +61,12 @@ template <class T>
 void Kernels<T>::divide_by_sums(const Launch& how, T* q, const T* left, const T* right, Index count,
                                 Index m, Index n, T* smallest) {
   launch_each(how, count * n, DivideBySums<T>{q, left, right, m, n, smallest});
+}
+
+template <class T>
+void Kernels<T>::shrink_blocks(const Launch& how, const Shrinkage<T>& job) {
+  const ShrinkTile<T> kernel(job);
+  launch(how, job.rows * volume(kernel.counts), volume(job.block), kernel.shared_bytes(), kernel);
 }
 
 template <class T>

@@ -6,6 +6,7 @@
 
 #include "common/correlation.hpp"
 #include "common/langevin.hpp"
+#include "common/sliding_blocks.hpp"
 
 namespace pyinverse::cuda {
 
@@ -53,6 +54,8 @@ struct Kernels {
   // smallest is (count, n): the least magnitude in each column.
   static void divide_by_sums(const Launch&, T* q, const T* left, const T* right, Index count,
                              Index m, Index n, T* smallest);
+
+  static void shrink_blocks(const Launch&, const Shrinkage<T>&);
 
   static void propose(const Launch&, const Step<T>&, T* proposal);
   static void accept(const Launch&, const Step<T>&, const T* proposed_gradient, const T* correction,

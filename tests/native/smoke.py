@@ -10,6 +10,9 @@ import numpy as np
 
 import pyinverse as pi
 from pyinverse import linalg
+from pyinverse.backends import backend_for
+from pyinverse.backends.contract import WhittleFit
+from pyinverse.priors.blocks import denoise_blocks
 
 info, rng = pi.backend_info(), np.random.default_rng(0)
 assert (info.name, info.isa) == ("native", sys.argv[1]), info
@@ -31,4 +34,24 @@ for dtype in (np.float32, np.float64):
         for prior in (network, pi.DenoiserPrior(network.denoise, 1))
     )
     assert np.allclose(fused, stepwise, atol=1e-3)
+    for signals, block in [(x, 64), (x[None], 6)]:
+        assert np.allclose(denoise_blocks(signals, 0, block, 2, block > 8), signals, atol=1e-4)
+ones, levels, scores = np.ones((1, 9)), np.zeros((1, 4)), np.zeros((1, 3))
+backend_for(ones).whittle(
+    WhittleFit(
+        np.arange(9) / 9,
+        ones,
+        ones,
+        6 * ones,
+        ones,
+        np.zeros((4, 2, 6)),
+        0,
+        0,
+        1e-12,
+        50,
+        levels,
+        scores,
+    )
+)
+assert np.allclose(levels, np.log(3), atol=1e-4)
 print(f"{info.isa}: ok")
