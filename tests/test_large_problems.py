@@ -220,12 +220,8 @@ def test_bad_arguments(options, message):
         pi.deconvolve(**{"Y": np.sin(np.arange(100)), "kernel": BUMP} | options)
 
 
-def test_a_prior_and_bounds_of_the_windows_own_size(rng):
-    X, A = AR.sample(30, 500, rng), pi.Convolution(BUMP, 30, "same")
-    Y, prior = A(X[:5]) + WHITE.sample(30, 5, rng), pi.GaussianPrior.fit(X)
-    assert_close_normwise(
-        pi.deconvolve(Y, BUMP, prior, WHITE).x, pi.reconstruct(A, Y, prior, WHITE).x
-    )
+def test_bounds_of_the_windows_own_size(rng):
+    Y = pi.Convolution(BUMP, 30, "same")(AR.sample(30, 5, rng)) + WHITE.sample(30, 5, rng)
     floor = np.linspace(-1, 1, 30)
     assert (pi.deconvolve(Y, BUMP, bounds=(floor, None)).x >= floor).all()
 

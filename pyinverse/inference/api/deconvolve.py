@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from ...arrays import (
@@ -14,7 +13,6 @@ from ...arrays import (
     as_array,
     as_parameter,
     contiguous,
-    require_choice,
     require_finite,
     returned_like,
     split_masked,
@@ -24,17 +22,14 @@ from ...arrays import (
 from ...covariances import Covariance, GroupedCov
 from ...likelihoods import GaussianNoise
 from ...likelihoods.gaussian import as_weights
-from ...operators import Convolution, Mask
-from ...operators.convolution import resolve_origin
+from ...operators import Mask
 from ...priors import PriorLike, as_prior
 from ...progress import Callback
 from ..arguments import BoundsLike, Controls, GroupsLike, NoiseLike, RngLike
+from ..geometry import choose_axes, lay_out
 from ..problem import Problem
 from ..result import Result
 from ..run import solve
-
-_MOST_CHANNELS = 4
-_CAUSAL_CENTROID = 0.3  # Of the kernel's length. A symmetric kernel's energy lies at 0.5.
 
 
 @dataclass(frozen=True)
@@ -78,12 +73,12 @@ def deconvolve(
     """Undo the blur `kernel` in `Y`. With no prior and no noise given, both are fitted to Y.
 
     Args:
-        origin: The index of the tap at lag 0, "center" or "causal". "auto" is the centre, except
-            for a 1-D kernel with its energy near the start. `diagnostics["origin"]` gives it.
-        axes: Y's axes that the kernel's run along; by default its last. The others are the batch.
+        origin: The index of the tap at lag 0, "center" or "causal". "auto" reads it from the
+            kernel's shape, and raises if that leaves it open. `diagnostics["origin"]` gives it.
+        axes: Y's axes that the kernel's run along; the others are the batch. By default they are
+            its last, but the call raises if the last axis looks like channels.
         mode: "same" takes Y as a window on a larger signal, and returns that window. "valid"
             returns all of the signal that reached it. "full" takes Y to hold the whole response.
-            Under a prior for signals of exactly Y's size, "same" takes them as zero outside.
         mask: True where a sample was observed; the others may be NaN. It has the shape of one
             signal, or of Y.
         weights: Relative inverse variances, of such a shape. 0 is a missing sample, as is one that
@@ -96,7 +91,7 @@ def deconvolve(
     taps = as_parameter(kernel, "kernel")
     if not 1 <= taps.ndim <= 3 or not taps.any():
         raise ValueError(f"kernel must have one to three axes and not be zero; it is {taps.shape}.")
-    signal_axes = _signal_axes(observed.shape, taps.ndim, axes)
+    signal_axes = choose_axes(observed, taps.shape, axes)
     last = range(-taps.ndim, 0)
     given_noise = noise
     factors = {"Y": present, "weights": weights, "mask": None if mask is None else Mask(mask).keep}
@@ -110,18 +105,19 @@ def deconvolve(
     else:
         require_finite(np.where(to_device_of(product > 0, observed), observed, 0), "Y")
     data = np.moveaxis(observed, signal_axes, last)
-    if isinstance(origin, str) and origin == "auto":
-        origin = "causal" if _is_causal(taps) else "center"
-    require_choice(mode, "mode", ("same", "valid", "full"))
-    A, window = _model(taps, data.shape[-taps.ndim :], mode, origin, prior)
+    geometry = lay_out(taps, data.shape[-taps.ndim :], mode, origin, prior)
+    A = geometry.A
+    window = geometry.window
     if isinstance(bounds, tuple | list) and len(bounds) == 2:
         bounds = _widened(bounds[0], A.in_shape, window), _widened(bounds[1], A.in_shape, window)
     if product is not None:
         product = np.moveaxis(product, signal_axes, last)
         product = product.reshape(A.out_shape) if product.size == A.shape[0] else product
+    if geometry.usable is not None:
+        product = geometry.usable if product is None else product * geometry.usable
 
     problem = Problem.of(
-        A, data, prior, noise, groups, weights=product, bounds=bounds, criterion=criterion
+        A, data, geometry.prior, noise, groups, weights=product, bounds=bounds, criterion=criterion
     )
     controls = Controls(
         rng=rng, iterations=iterations, tol=tol, progress=progress, callback=callback
@@ -135,26 +131,10 @@ def deconvolve(
         noise=given_noise
         if isinstance(given_noise, Covariance | GroupedCov | GaussianNoise)
         else whole.noise,
-        diagnostics=whole.diagnostics | {"origin": origin},
+        diagnostics=whole.diagnostics | {"origin": geometry.origin},
+        prior=as_prior(prior) if geometry.is_continued else whole.prior,
         std_source=None if whole.std_source is None else partial(layout.std_of, whole),
     )
-
-
-def _signal_axes(shape: tuple[int, ...], ndim: int, axes: Any) -> tuple[int, ...]:
-    if len(shape) < ndim or 0 in shape:
-        raise ValueError(f"Y has shape {shape}, which holds no {ndim}-D signal for this kernel.")
-    if axes is None:
-        if len(shape) > ndim and shape[-1] <= _MOST_CHANNELS < shape[-ndim - 1]:
-            leading = tuple(range(len(shape) - ndim - 1, len(shape) - 1))
-            raise ValueError(
-                f"Y has shape {shape}, whose last axis looks like channels. Say which axes the "
-                f"kernel runs along, such as axes={leading}."
-            )
-        axes = range(-ndim, 0)
-    chosen = normalize_axis_tuple(tuple(axes) if np.iterable(axes) else axes, len(shape), "axes")
-    if len(chosen) != ndim:
-        raise ValueError(f"axes must name one axis of Y for each of the kernel's {ndim}.")
-    return chosen
 
 
 def _product(
@@ -175,42 +155,6 @@ def _product(
             )
         product = factor if product is None else product * factor
     return product
-
-
-def _is_causal(taps: Array) -> bool:
-    energy = (taps / abs(taps).max()) ** 2
-    return taps.ndim == 1 and np.average(
-        np.arange(len(taps)), weights=energy
-    ) < _CAUSAL_CENTROID * (len(taps) - 1)
-
-
-def _is_for(prior: Any, shape: tuple[int, ...]) -> bool:
-    try:
-        as_prior(prior).require_fit(shape)
-    except ValueError:
-        return False
-    return True
-
-
-def _model(
-    taps: Array, grid: tuple[int, ...], mode: str, origin: Any, prior: Any
-) -> tuple[Convolution, tuple[slice, ...]]:
-    """The operator, and the part of its input to return."""
-    spare = np.subtract(taps.shape, 1)
-    at = resolve_origin(origin, taps.shape)
-    whole = (slice(None),) * len(grid)
-    if mode == "full":
-        if (spare >= grid).any():
-            raise ValueError(f"A full convolution is at least as long as its kernel; Y is {grid}.")
-        return Convolution(taps, grid - spare, "full"), whole
-    A = Convolution(taps, grid + spare, "valid")
-    if mode == "valid":
-        return A, whole
-    # A prior for signals of Y's own size says that there is nothing beyond them.
-    if prior is not None and not _is_for(prior, A.in_shape) and _is_for(prior, grid):
-        return Convolution(taps, grid, "same", origin=at), whole
-    starts = (spare - at).tolist()
-    return A, tuple(slice(start, start + n) for start, n in zip(starts, grid, strict=True))
 
 
 def _widened(limit: Any, shape: tuple[int, ...], window: tuple[slice, ...]) -> Any:

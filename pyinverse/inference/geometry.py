@@ -1,0 +1,165 @@
+"""How a kernel lies on the data: its axes, its origin, and the signal outside the record.
+
+Each is either settled by the arguments or asked for, since a wrong guess gives a result that looks
+right.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..arrays import Array, Shape, require_choice, to_host
+from ..operators import Convolution
+from ..operators.convolution import OriginLike, resolve_origin
+from ..priors import Prior, PriorLike, as_prior
+from ..priors.continuation import continued
+from .origin import find_origin, peak_of
+
+_ALWAYS_CHANNELS = 4  # An axis no longer than this is never taken for a signal beside a longer one.
+_MOST_CHANNELS = 32  # A longer axis is taken for a signal unless the data say otherwise.
+_MUCH_LONGER = 4
+_CORRELATED = 0.3  # Between neighbours.
+_SAMPLES_INSPECTED = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """The model of one observation."""
+
+    A: Convolution
+    window: tuple[slice, ...]  # The part of A's input to return.
+    origin: OriginLike  # As it was given or chosen.
+    prior: Prior | None  # For A's input.
+    is_continued: bool = False  # Whether that is the caller's prior, continued outside the record.
+    usable: Array | None = None  # The samples that A explains, if those are not all.
+
+
+def choose_axes(Y: Array, kernel_shape: Shape, axes: int | Sequence[int] | None) -> Shape:
+    """The axes of Y that the kernel's run along."""
+    ndim = len(kernel_shape)
+    if Y.ndim < ndim or 0 in Y.shape:
+        raise ValueError(f"Y has shape {Y.shape}, which holds no {ndim}-D signal for this kernel.")
+    if axes is None:
+        axes = tuple(range(Y.ndim - ndim, Y.ndim))
+        rival = _rival_axes(Y, kernel_shape) if Y.ndim > ndim else None
+        if rival is not None:
+            raise ValueError(
+                f"Y has shape {Y.shape}, whose last axis looks like channels. Say which axes the "
+                f"kernel runs along: axes={rival} if it is, and otherwise axes={axes}."
+            )
+    chosen = normalize_axis_tuple(tuple(axes) if np.iterable(axes) else axes, Y.ndim, "axes")
+    if len(chosen) != ndim:
+        raise ValueError(f"axes must name one axis of Y for each of the kernel's {ndim}.")
+    return chosen
+
+
+def _rival_axes(Y: Array, kernel_shape: Shape) -> Shape | None:
+    """The signal's axes if the last axis holds channels. None if there is no sign that it does."""
+    ndim = len(kernel_shape)
+    first = int(np.argmax(Y.shape[:-1])) if ndim == 1 else Y.ndim - ndim - 1
+    rival = tuple(range(first, first + ndim))
+    last = Y.shape[-1]
+    shortest = min(Y.shape[axis] for axis in rival)
+    if last <= _ALWAYS_CHANNELS < Y.shape[first] or last < kernel_shape[-1] <= shortest:
+        return rival
+    if shortest <= last:
+        return None
+    # Neighbours along a blurred signal are alike, and neighbours in a batch are not.
+    along_rival, along_last = _neighbour_correlations(Y, first)
+    if shortest < _MUCH_LONGER * last:
+        is_doubtful = along_rival > 2 * max(along_last, _CORRELATED)
+    else:
+        is_doubtful = along_rival > _CORRELATED or (
+            last <= _MOST_CHANNELS and along_last < _CORRELATED / 2
+        )
+    return rival if is_doubtful else None
+
+
+def _neighbour_correlations(Y: Array, axis: int) -> tuple[float, float]:
+    """Their sizes along `axis` and along the last axis, in a slice through the middle of Y."""
+    index: list[int | slice] = [length // 2 for length in Y.shape]
+    index[-1] = slice(0, 2 * _MOST_CHANNELS)
+    rows = _SAMPLES_INSPECTED // min(Y.shape[-1], 2 * _MOST_CHANNELS)
+    start = max(0, (Y.shape[axis] - rows) // 2)
+    index[axis] = slice(start, start + rows)
+    table = to_host(Y[tuple(index)]).astype(np.float64)
+    present = np.isfinite(table)
+    table[~present] = 0
+    # What all members of a batch share is no sign of a signal along it.
+    table = (table - table.sum(0) / np.maximum(present.sum(0), 1)) * present
+    table /= abs(table).max() or 1
+    energy = np.vdot(table, table) or 1
+    return (
+        float(abs(np.vdot(table[1:], table[:-1])) / energy),
+        float(abs(np.vdot(table[:, 1:], table[:, :-1])) / energy),
+    )
+
+
+def choose_origin(taps: Array, origin: OriginLike, mode: str) -> OriginLike:
+    """`origin` itself, unless it is "auto"."""
+    if not (isinstance(origin, str) and origin == "auto"):
+        return origin
+    found = find_origin(taps)
+    if found is None and mode == "same":
+        peak = peak_of(taps)
+        raise ValueError(
+            "The kernel's shape does not say which tap is at lag 0, and a wrong guess would shift "
+            'the result. Pass origin="causal" if it is the first tap, as in an impulse response; '
+            f'origin="center" if it is the middle one; or a tap\'s index, such as '
+            f"origin={peak[0] if taps.ndim == 1 else peak} for the peak."
+        )
+    return found or "center"
+
+
+def lay_out(
+    taps: Array, grid: Shape, mode: str, origin: OriginLike, prior: PriorLike | None
+) -> Geometry:
+    """The geometry of observations of shape `grid`."""
+    require_choice(mode, "mode", ("same", "valid", "full"))
+    origin = choose_origin(taps, origin, mode)
+    after = resolve_origin(origin, taps.shape)
+    given = None if prior is None else as_prior(prior)
+    spare = np.subtract(taps.shape, 1)
+    whole = (slice(None),) * len(grid)
+    if mode == "full":
+        if (spare >= grid).any():
+            raise ValueError(f"A full convolution is at least as long as its kernel; Y is {grid}.")
+        return Geometry(Convolution(taps, grid - spare, "full"), whole, origin, given)
+    A = Convolution(taps, grid + spare, "valid")
+    if mode == "valid":
+        return Geometry(A, whole, origin, given)
+    before = (spare - after).tolist()
+    window = tuple(slice(start, start + n) for start, n in zip(before, grid, strict=True))
+    if given is None or _is_for(given, A.in_shape) or not _is_for(given, grid):
+        return Geometry(A, window, origin, given)
+    wider = continued(given, grid, list(zip(before, after, strict=True)))
+    if wider is not None:
+        return Geometry(A, window, origin, wider, is_continued=True)
+    inside = Convolution(taps, grid, "same", origin=after)
+    return Geometry(inside, whole, origin, given, usable=_seeing_only_inside(taps, grid, after))
+
+
+def _is_for(prior: Prior, shape: Shape) -> bool:
+    try:
+        prior.require_fit(shape)
+    except ValueError:
+        return False
+    return True
+
+
+def _seeing_only_inside(taps: Array, grid: Shape, origin: Shape) -> Array:
+    """True for each sample of a "same" convolution that nothing outside the record reaches."""
+    lags = np.argwhere(taps) - origin
+    starts = np.maximum(lags.max(0), 0)
+    stops = grid + np.minimum(lags.min(0), 0)
+    if (starts >= stops).any():
+        raise ValueError(
+            f"The prior is for signals of Y's size, {grid}, but the kernel brings the signal "
+            "outside Y into every sample. Use a prior for longer signals. If the signal is zero "
+            'outside, use reconstruct with Convolution(kernel, shape, "same").'
+        )
+    usable = np.zeros(grid, bool)
+    usable[tuple(map(slice, starts, stops))] = True
+    return usable
