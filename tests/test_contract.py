@@ -198,5 +198,5 @@ def test_any_small_shape(backend, n, taps, batch):
     assert_close_normwise(pi.reconstruct(blur, y, prior, white(1)).x, expected, 1e-10)
     assert_close_normwise(pi.LMMSE(blur).fit_model(prior, white(1)).predict(y), expected, 1e-10)
     assert np.abs((pi.mala(blur, y, prior, white(1), 500).x - expected) / std).max() < 0.6
-    assert np.isfinite(pi.deconvolve(y, blur.kernel, axes=1).std).all()
+    assert np.isfinite(pi.deconvolve(y, blur.kernel, origin=0, axes=1).std).all()
     assert np.isfinite(pi.reconstruct(blur, y, prior).x).all()

@@ -6,6 +6,7 @@ right.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -36,7 +37,9 @@ class Geometry:
     usable: Array | None = None  # The samples that A explains, if those are not all.
 
 
-def choose_axes(Y: Array, kernel_shape: Shape, axes: int | Sequence[int] | None) -> Shape:
+def choose_axes(
+    Y: Array, kernel_shape: Shape, axes: int | Sequence[int] | None, prior: PriorLike | None = None
+) -> Shape:
     """The axes of Y that the kernel's run along."""
     ndim = len(kernel_shape)
     if Y.ndim < ndim or 0 in Y.shape:
@@ -44,6 +47,9 @@ def choose_axes(Y: Array, kernel_shape: Shape, axes: int | Sequence[int] | None)
     if axes is None:
         axes = tuple(range(Y.ndim - ndim, Y.ndim))
         rival = _rival_axes(Y, kernel_shape) if Y.ndim > ndim else None
+        if rival is not None and prior is not None:
+            fits = partial(_is_for_axes, as_prior(prior), Y.shape, kernel_shape)
+            rival = None if fits(axes) and not fits(rival) else rival
         if rival is not None:
             raise ValueError(
                 f"Y has shape {Y.shape}, whose last axis looks like channels. Say which axes the "
@@ -147,6 +153,14 @@ def _is_for(prior: Prior, shape: Shape) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _is_for_axes(prior: Prior, shape: Shape, kernel_shape: Shape, axes: Shape) -> bool:
+    """In any mode."""
+    grid = np.take(shape, axes)
+    spare = np.subtract(kernel_shape, 1)
+    sizes = (grid - spare, grid, grid + spare)
+    return any(size.min() > 0 and _is_for(prior, tuple(size.tolist())) for size in sizes)
 
 
 def _seeing_only_inside(taps: Array, grid: Shape, origin: Shape) -> Array:

@@ -91,7 +91,7 @@ def deconvolve(
     taps = as_parameter(kernel, "kernel")
     if not 1 <= taps.ndim <= 3 or not taps.any():
         raise ValueError(f"kernel must have one to three axes and not be zero; it is {taps.shape}.")
-    signal_axes = choose_axes(observed, taps.shape, axes)
+    signal_axes = choose_axes(observed, taps.shape, axes, prior)
     last = range(-taps.ndim, 0)
     given_noise = noise
     factors = {"Y": present, "weights": weights, "mask": None if mask is None else Mask(mask).keep}
