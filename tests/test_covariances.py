@@ -130,3 +130,28 @@ def test_long_signals_take_linear_memory(cov):
 def test_bad_arguments(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+def band_passed(order, band):
+    design = scipy.signal.butter(order, band, "band", fs=360, output="sos")
+    return scipy.signal.sosfiltfilt(design, np.random.default_rng(0).normal(size=20_000))
+
+
+CLEAN = {
+    "wide band": lambda: band_passed(8, [0.5, 40]),
+    "narrow band": lambda: band_passed(6, [5, 15]),
+    "very narrow band": lambda: band_passed(2, [100, 101]),
+    "tones": lambda: np.sin(np.outer(np.arange(20_000), [0.01, 0.013, 0.5])).sum(axis=1),
+    "ramp": lambda: np.arange(20_000.0),
+}
+
+
+@pytest.mark.parametrize("family", [pi.StationaryCov, pi.AutoregressiveCov])
+@pytest.mark.parametrize("name", CLEAN)
+def test_clean_signals_can_be_fitted(family, name):
+    x = CLEAN[name]()
+    x -= x.mean()
+    matrix = family.fit([x]).to_dense(200)
+    lags = np.array([np.mean(x[lag:] * x[: len(x) - lag]) for lag in range(20)])
+    assert matrix[0, :20] == pytest.approx(lags, abs=0.05 * lags[0])
+    assert np.linalg.eigvalsh(matrix)[0] > -1e-9 * lags[0]

@@ -13,6 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..arrays import Array, row_chunks
 
 _LARGEST_REFLECTION = 1 - 1e-12
+# White noise that is added to a clean signal, as shares of its power, until the fit is sound.
+_FLOORS = (0, *np.logspace(-13, -3, 6))
+_LARGEST_ROUNDING = 1e-3  # In the innovation's variance, relative.
+_LARGEST_POWER_ERROR = 0.2  # Of the fitted process against the examples, relative.
 
 # products(order) is the mean outer product of all windows of order + 1 samples.
 Products = Callable[[int], Array]
@@ -47,7 +51,35 @@ def raised_order(error_filter: Array, reflection: float) -> Array:
 
 
 def _lattice(products: Array) -> list[tuple[Array, float]]:
-    """The error filter and its output's variance, for each order."""
+    """The error filter and its output's variance, for each order.
+
+    A band with next to no power needs coefficients so large that rounding makes them unstable, so
+    such a band is filled with the least white noise that avoids it.
+    """
+    white = products[0, 0] * np.eye(len(products))
+    for floor in _FLOORS:
+        fits = _burg(products + floor * white)
+        if _is_sound(fits):
+            return fits
+    return fits[:1]
+
+
+def _is_sound(fits: list[tuple[Array, float]]) -> bool:
+    """Whether rounding has left the last fit the process that the lattice found."""
+    error_filter, variance = fits[-1]
+    power = fits[0][1]
+    if len(fits) == 1:
+        return True
+    if np.finfo(float).eps * power * (error_filter @ error_filter) > _LARGEST_ROUNDING * variance:
+        return False
+    try:
+        recovered = lower_orders(error_filter, variance)[0][1]
+    except ValueError:
+        return False
+    return math.isclose(recovered, power, rel_tol=_LARGEST_POWER_ERROR)
+
+
+def _burg(products: Array) -> list[tuple[Array, float]]:
     both_ways = (products + products[::-1, ::-1]) / 2
     fits = [(np.ones(1), float(both_ways[0, 0]))]
     for order in range(1, len(products)):

@@ -79,7 +79,10 @@ class StationaryCov(Covariance):
         lags = process.autocovariance(_FITTED_LAGS)
         if len(lags) == _FITTED_LAGS:  # A cut would make the spectrum negative; this taper cannot.
             lags = lags * bohman_taper(_FITTED_LAGS - 1)[_FITTED_LAGS - 1 :]
-        return cls(lags)
+        # Rounding in a long recursion can do so too, by a little. White noise makes that up.
+        both_sides = np.append(lags[:0:-1], lags)
+        lowest = spectrum_on(both_sides, fast_shape((4 * len(both_sides),))).min()
+        return cls(np.append(lags[0] + 2 * max(0, -lowest), lags[1:]))
 
     def signal_ndim(self, shape: Shape) -> int:
         if len(shape) < self._lags.ndim:
