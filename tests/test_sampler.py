@@ -168,11 +168,54 @@ def test_warm_up_learns_an_ill_conditioned_prior(rng):
     assert result.diagnostics["ess"].min() > 500
 
 
-def test_diagnostics_agree_with_arviz():
+@pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
+@pytest.mark.parametrize("runs", [[4000], [100, 3900], [3000, 1000], [1000] + 30 * [100]])
+@pytest.mark.parametrize("step_size", [None, 0.15, 0.03], ids=["mixed", "slow", "drifting"])
+def test_diagnostics_agree_with_arviz(runs, step_size):
     arviz = pytest.importorskip("arviz")
-    result = pi.mala(pi.Identity(20), np.zeros(20), WHITE, WHITE, 4000, keep_draws=True)
-    theirs = arviz.ess(result.to_arviz(), method="mean")["x"].to_numpy()
-    assert result.diagnostics["ess"].mean() == pytest.approx(theirs.mean(), rel=0.15)
+    problem = pi.Identity(20), np.zeros(20), WHITE, WHITE
+    options = {"start": 10.0, "warmup": 0} if step_size == 0.03 else {}
+    result = pi.mala(*problem, runs[0], keep_draws=True, step_size=step_size, **options)
+    for steps in runs[1:]:
+        result = pi.mala(*problem, steps, resume=result)
+    draws = result.to_arviz()
+    rhat = arviz.rhat(draws, method="split")["x"].to_numpy()
+    ess = arviz.ess(draws, method="mean")["x"].to_numpy()
+    # Once the middle of the run lies in a batch that is already summed, the split is only near it.
+    is_split_exactly = sum(runs[:-1]) < 2000
+    assert result.diagnostics["rhat"] == pytest.approx(rhat, rel=1e-9 if is_split_exactly else 0.05)
+    assert np.mean(result.diagnostics["ess"] / ess) == pytest.approx(1, abs=0.15)
+    assert result.converged == (step_size != 0.03)
+
+
+@pytest.mark.parametrize("shape", [(900,), (1200,), (28, 28), (36, 36)])
+def test_sampled_std_is_the_exact_one_at_any_size(shape, rng):
+    """The denoiser is that of a Gaussian prior, which has an exact posterior."""
+    A = pi.Convolution(np.ones((3,) * len(shape)) / 3 ** len(shape), shape, "same", "reflect")
+    n, noise = A.shape[1], pi.IsotropicCov(std=0.3)
+    S = pi.AutoregressiveCov([0.7]).to_dense(shape[0])
+    S = S if len(shape) == 1 else np.kron(S, S)
+    smoother = np.linalg.solve(S + 0.2**2 * np.eye(n), S)
+    denoiser = pi.DenoiserPrior(lambda x: (x.reshape(-1, n) @ smoother).reshape(x.shape), 0.2, True)
+    y = A(pi.FullCov(S, shape).sample(shape, rng=rng)) + noise.sample(shape, rng=rng)
+    a = A.to_dense()
+    exact = np.sqrt(np.diag(np.linalg.inv(a.T @ a / 0.3**2 + np.linalg.inv(S)))).reshape(shape)
+    assert np.mean(pi.agem(A, y, denoiser, noise).std / exact) == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("n", [300, 1200])
+def test_sampled_intervals_cover_a_sparse_signal(rng, n):
+    A, X = pi.Convolution(np.hanning(11) / 5, n), rng.laplace(size=(2, n))
+    result = pi.reconstruct(A, A(X) + 0.02 * rng.normal(size=(2, n + 10)), pi.LaplacePrior(1))
+    assert np.mean(abs(result.x - X) < 1.96 * result.std) == pytest.approx(0.94, abs=0.035)
+
+
+@pytest.mark.filterwarnings("ignore::pyinverse.ConvergenceWarning")
+def test_a_large_run_resumes_with_the_filter_that_it_learned(rng):
+    problem = pi.Convolution([1, 2, 1], 1100), rng.normal(size=1102), pi.LaplacePrior(1), WHITE
+    options = {"chains": 2, "warmup": 100, "keep_draws": True}
+    both = pi.mala(*problem, 20, resume=pi.mala(*problem, 20, **options))
+    assert_close_normwise(both.draws, pi.mala(*problem, 40, **options).draws)
 
 
 @pytest.mark.parametrize("shape", [(1500,), (40, 40)])

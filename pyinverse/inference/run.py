@@ -240,8 +240,8 @@ def run_agem(
     if not outcome.converged:
         warn_unconverged(
             f"AGEM had not settled after {taken} iterations: the noise still moved by "
-            f"{outcome.change:.1%}, and {outcome.acceptance:.0%} of proposals were accepted. "
-            "Raise iterations or steps."
+            f"{outcome.change:.1%}, {outcome.acceptance:.0%} of proposals were accepted, and the "
+            f"chains held {outcome.effective_draws:.0f} effective draws. Raise iterations or steps."
         )
     return Result(
         x=problem.Y.signals_of(outcome.blocks, attrgetter("mean"), A.in_shape, controls.out),
@@ -251,6 +251,7 @@ def run_agem(
         diagnostics={
             "iterations": taken,
             "acceptance": outcome.acceptance,
+            "ess": outcome.effective_draws,
             "noise_trace": outcome.noise_trace,
         },
         std_source=problem.Y.signals_of(outcome.blocks, attrgetter("std"), A.in_shape),

@@ -122,6 +122,9 @@ LARGEST_GAP = 0.12
 ADAPTATION_WINDOW = 10  # Steps between changes of the step size.
 # (share of the warm-up at which to probe, least curvature relative to the last guess)
 CURVATURE_PROBES = ((0.1, 0.02), (0.2, 0.05), (0.3, 0.1), (0.4, 0.25), (0.55, 0.25))
+# Random secants behind a large prior's curvature, and the bands of each axis that pool them.
+SPECTRUM_PROBES = 4
+SPECTRUM_BANDS = 32
 # The share of the noise's variance that stays, however much a denoiser's smoothing explains.
 LEAST_NOISE_KEPT = 0.25
 # Multiply-adds of one chain in a call of the kernel, so that Python soon answers Ctrl-C.
@@ -129,6 +132,14 @@ PRODUCTS_A_CALL = 2e8
 # Walkers and steps that explore a denoiser.
 EXPLORERS = 2048
 EXPLORING_STEPS = 25
+# Batches of consecutive draws whose sums are kept for R-hat and ESS, and the fewest steps in each.
+MOST_BATCHES = 16
+SHORTEST_BATCH = 25
+# Effective draws, on average over the samples, that EM collects for `std`. With fewer, the chains
+# have seen too little of the posterior, and their spread is too small.
+LEAST_EFFECTIVE_DRAWS = 24
+# The most that one E-step is lengthened to collect them.
+LONGEST_E_STEP = 64
 
 # ---- Monte Carlo EM
 

@@ -76,6 +76,11 @@ def _build_dae(losses: list[float], **arguments: Any) -> priors.DAE:
     return network
 
 
+def _build_moments(sums: Any, squares: Any, steps: list[int], **unused: Any) -> RunningMoments:
+    """Some files hold squares for each batch, and other sums that nothing needs."""
+    return RunningMoments(sums, squares.sum(0) if squares.ndim == sums.ndim else squares, steps)
+
+
 def _can_be_saved(prior: priors.Prior | None) -> bool:
     if isinstance(prior, priors.Patchwise):
         return _can_be_saved(prior.prior)
@@ -147,7 +152,7 @@ _KINDS = {
         "key step rule precondition spread checksum anchor position signals step_sizes curvatures "
         "acceptance sampled moments draws",
     ),
-    "RunningMoments": _plain(RunningMoments, "sums squares batch_squares steps batches"),
+    "RunningMoments": _plain(RunningMoments, "sums squares steps", _build_moments),
 }
 
 

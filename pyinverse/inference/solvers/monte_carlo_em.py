@@ -48,6 +48,7 @@ class EMOutcome:
     noise_trace: list[Array]  # Its standard deviation at the start, and after each iteration.
     change: float  # Of that in the last iteration, relative.
     acceptance: float
+    effective_draws: float  # Behind the mean and variance of a typical sample.
     converged: bool
     starts_converged: bool
 
@@ -66,15 +67,18 @@ def maximise_expectation(
     """From a first `noise`, which stays as it is if `problem` knows it.
 
     Fresh chains start at the mode, or else at draws from the posterior that `starts_for` makes.
+    Once the noise has settled, E-steps double in length until they have covered the posterior.
     """
     prior = problem.given_prior
     Y = problem.Y
     blocks = None
     change = np.inf
     trace = [noise.std]
+    first_step = 0
+    length = 1
     for iteration in range(recipe.max_iterations):
         # Single chains stay in one mode. Starts drawn afresh from the guide weigh the modes.
-        restart = blocks is None or prior.guide is not None
+        restart = blocks is None or (prior.guide is not None and length == 1)
         alike = change < tuning.AVERAGED_CHANGE and (prior.guide is not None or iteration > 1)
         step = EStep(
             A=problem.A,
@@ -86,9 +90,12 @@ def maximise_expectation(
             find_mode=find_mode if restart else None,
             key=key,
             iteration=iteration,
+            first_step=first_step,
+            length=length,
             average=alike and not recipe.is_literal,
         )
         blocks = Y.advance(step, blocks)
+        first_step += length * recipe.steps
         previous = noise
         if problem.likelihood is None:
             sums = Y.total_of(blocks, attrgetter("residuals"))
@@ -99,16 +106,22 @@ def maximise_expectation(
         report.step(noise=noise.public(), change=change)
         limit = tol or tuning.em_tolerance(_sampling_error(problem, noise))
         settled = change < limit and iteration >= 2
+        effective = Y.count / max(Y.total_of(blocks, attrgetter("sampling_error")), 1e-300)
+        mixed = effective >= tuning.LEAST_EFFECTIVE_DRAWS
         if settled and not recipe.is_literal:
-            break
+            if mixed or length >= tuning.LONGEST_E_STEP:
+                break
+            length *= 2
     acceptance = Y.total_of(blocks, attrgetter("acceptance")) / Y.count
+    finished = (settled and mixed) or recipe.is_literal
     return EMOutcome(
         blocks=blocks,
         noise=noise,
         noise_trace=trace,
         change=change,
         acceptance=acceptance,
-        converged=bool((settled or recipe.is_literal) and acceptance > tuning.LEAST_ACCEPTANCE),
+        effective_draws=effective,
+        converged=bool(finished and acceptance > tuning.LEAST_ACCEPTANCE),
         starts_converged=not Y.total_of(blocks, attrgetter("failed_starts")),
     )
 

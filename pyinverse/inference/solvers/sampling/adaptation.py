@@ -1,12 +1,15 @@
 """Warm-up: each observation's step size, and the preconditioner."""
 
+from typing import TypeGuard
+
 import numpy as np
 
 from ....arrays import Array, to_device_of, to_host
+from ....backends.random import philox_normals
 from ....linalg.semidefinite import symmetrized
 from ... import tuning
 from .sampler import Sampler
-from .targets import DenseTarget
+from .targets import DenseTarget, OperatorTarget, Target
 
 
 def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True) -> None:
@@ -27,9 +30,12 @@ def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True)
     remembered = np.zeros((2, len(settled)))
     allowed = tuning.LARGEST_GAP**2 * (1 + target.A.shape[1] / 4)
     for window in range(windows):
-        if window in floors and isinstance(target, DenseTarget):
+        if window in floors and (isinstance(target, DenseTarget) or can_probe_spectrum(target)):
             x = sampler.signals()
-            target.reframe(_probed_curvature(target, x, floors[window]))
+            if isinstance(target, DenseTarget):
+                target.reframe(_probed_curvature(target, x, floors[window]))
+            else:
+                target.reframe(_probed_spectrum(target, x, floors[window]))
             sampler.anchor_at(x)
             sampler.step_sizes = np.maximum(sampler.step_sizes, 0.7 * x.shape[1] ** (-1 / 6))
             settled[:] = remembered[:] = 0
@@ -47,6 +53,44 @@ def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True)
         remembered *= gap < 1  # Capped gaps say nothing of smaller steps.
         last_change = change
     sampler.anchor_at(sampler.signals())
+
+
+def can_probe_spectrum(target: Target) -> TypeGuard[OperatorTarget]:
+    """Whether its preconditioner is a filter that rests on a guess at the prior."""
+    is_filter = isinstance(target, OperatorTarget) and target.gains is not None
+    return is_filter and target.prior.gaussian is None
+
+
+def fit_filter(target: Target, x: Array) -> None:
+    """Fits such a filter to the prior around the (chains, n) signals `x`, with no steps taken."""
+    if can_probe_spectrum(target):
+        for _, floor in tuning.CURVATURE_PROBES:
+            target.reframe(_probed_spectrum(target, x, floor))
+
+
+def _probed_spectrum(target: OperatorTarget, x: Array, floor: float) -> Array:
+    """As `_probed_curvature`, at each frequency. One random secant probes all of them at once."""
+    from scipy.fft import dctn
+    from scipy.ndimage import uniform_filter
+
+    shape = target.A.in_shape
+    chosen = np.linspace(0, len(x) - 1, tuning.SPECTRUM_PROBES).astype(int).tolist()
+    points = x[chosen].astype(target.y.dtype)
+    white = philox_normals(points, key=0, step=0)
+    moves = target.to_signal(white)
+    with np.errstate(all="ignore"):
+        behind, ahead = (
+            target.prior.score_rows((points + side * moves).reshape(-1, *shape)) for side in (-1, 1)
+        )
+        secants = np.nan_to_num(behind - ahead, posinf=0, neginf=0) / 2
+    probes, answers = (
+        dctn(to_host(v).astype(float).reshape(-1, *shape), axes=range(-len(shape), 0), norm="ortho")
+        for v in (white, secants)
+    )
+    band = [2 * (n // tuning.SPECTRUM_BANDS // 2) + 3 for n in shape]
+    found = uniform_filter((answers * probes).sum(0) / target.gains, band)
+    found /= uniform_filter((probes**2).sum(0), band)
+    return np.maximum(abs(found), floor * target.prior_curvature)
 
 
 def _log_change(acceptance: Array) -> Array:

@@ -8,9 +8,10 @@ import numpy as np
 
 from ....arrays import Array, contiguous, require_memory
 from ....progress import Progress
+from ... import tuning
 from ...problem import Problem
 from ...scales import mean_power
-from .adaptation import warm_up
+from .adaptation import can_probe_spectrum, warm_up
 from .sampler import Sampler
 from .summary import RunningMoments, SamplerState
 from .targets import DenseTarget, Settings, Target
@@ -45,8 +46,7 @@ def resumed_state(problem: Problem, state: SamplerState) -> SamplerState:
     like = problem.Y.array
     moments = state.moments
     moved: dict[str, Any] = {
-        name: np.asarray(getattr(moments, name), like=like)
-        for name in ("sums", "squares", "batch_squares")
+        name: np.asarray(getattr(moments, name), like=like) for name in ("sums", "squares")
     }
     copies: dict[str, Any] = {
         name: np.array(getattr(state, name), like=like)
@@ -54,7 +54,7 @@ def resumed_state(problem: Problem, state: SamplerState) -> SamplerState:
     }
     return replace(
         state,
-        moments=replace(moments, **moved).resumed(),
+        moments=replace(moments, **moved),
         acceptance=state.acceptance.copy(),
         **copies,
     )
@@ -71,17 +71,12 @@ class ChainRun:
         self.thin = thin
         count, chains, n = state.anchor.shape
         self._numbers = np.arange(count * chains).reshape(count, chains)
-        cuts = (
-            np.linspace(0, steps // thin, 2 * min(max(steps // 100, 1), 10) + 1).astype(int) * thin
-        )
-        lengths = [length for length in np.diff([*cuts[:-1], steps]).tolist() if length]
-        resumed = bool(state.moments.batches)
-        self._batches = [
-            (int(resumed or 2 * i >= len(lengths)), size) for i, size in enumerate(lengths)
-        ]
-        for part, length in self._batches:
-            state.moments.steps[part] += length // thin
-        state.moments.batches += len(lengths)
+        total = sum(state.moments.steps) * thin + steps
+        pairs = min(max(total // (2 * tuning.SHORTEST_BATCH), 1), tuning.MOST_BATCHES // 2)
+        state.moments, stretches = state.moments.extended(steps // thin, 2 * pairs)
+        self._stretches = [(batch, draws * thin) for batch, draws in stretches]
+        batch, length = self._stretches[-1]
+        self._stretches[-1] = batch, length + steps % thin
         state.sampled += steps
 
         self._earlier = 0 if state.draws is None or not keep else state.draws.shape[1]
@@ -107,7 +102,8 @@ class ChainRun:
     def continued(self, rows: Any, target: Target, curvature: Array) -> Sampler:
         state = self.state
         n = self.problem.A.shape[1]
-        if isinstance(target, DenseTarget) and curvature.ndim:
+        is_spectrum = can_probe_spectrum(target) and curvature.shape == target.A.in_shape
+        if is_spectrum or (isinstance(target, DenseTarget) and curvature.ndim):
             target.reframe(curvature)
         sampler = Sampler(target, state.anchor[rows], self._numbers[rows], state.key, state.step)
         sampler.step_sizes = state.step_sizes[rows]
@@ -129,13 +125,11 @@ class ChainRun:
         drawn = self._earlier
         shape = (len(sampler.step_sizes), *state.anchor.shape[1:])
         state.anchor[rows] = anchor = sampler.anchor.reshape(shape)
-        for part, length in self._batches:
+        for batch, length in self._stretches:
             segment = sampler.advance(length, self.thin, state.draws is not None)
-            sums = segment.sums.reshape(shape)
             acceptance = sampler.by_observation(segment)[:, 0]
-            moments.sums[part, rows] += sums
-            moments.squares[part, rows] += segment.squares.reshape(shape)
-            moments.batch_squares[rows] += sums**2 / (length // self.thin)
+            moments.sums[batch, rows] += segment.sums.reshape(shape)
+            moments.squares[rows] += segment.squares.reshape(shape)
             state.acceptance[rows] += acceptance
             if state.draws is not None:
                 count = segment.draws.shape[1]

@@ -15,7 +15,7 @@ from ... import tuning
 from ...fitting.families import NoiseFamily
 from ...fitting.m_step import residual_sums
 from ..exact.posterior import Posterior
-from .adaptation import warm_up
+from .adaptation import fit_filter, warm_up
 from .sampler import Sampler
 from .targets import Settings, targets_for
 
@@ -47,7 +47,10 @@ class Block:
     acceptance: float  # Summed over the rows.
     mean: Array
     variance: Array
-    weight: float  # How many E-steps the mean and variance cover.
+    weight: float  # How many E-steps of the recipe's length the mean and variance cover.
+    # The squared Monte Carlo error of the mean, over the variance, summed over the rows. It is the
+    # inverse of the effective number of draws.
+    sampling_error: float
     failed_starts: int  # How often the solve for the chains' starts did not converge.
 
     @property
@@ -66,6 +69,8 @@ class EStep:
     find_mode: ModeFinder | None  # If given, fresh chains start at its answer, not at a draw.
     key: int
     iteration: int
+    first_step: int  # Of the chains' random numbers.
+    length: int  # As a multiple of the recipe's.
     average: bool  # Whether earlier E-steps saw much the same noise.
 
     def __call__(self, y: Array, first: int, before: Block | None) -> Block:
@@ -81,27 +86,31 @@ class EStep:
         acceptance = 0.0
         burn_in = int(recipe.burn_in_share * recipe.steps)
         for rows, target in targets_for(self.A, y, self.prior, noise, recipe.settings):
-            sampler = Sampler(
-                target, x[rows], numbers[rows], self.key, self.iteration * recipe.steps
-            )
+            fit_filter(target, x[rows].reshape(-1, n))
+            sampler = Sampler(target, x[rows], numbers[rows], self.key, self.first_step)
             if recipe.step_size is not None:
                 sampler.step_sizes[:] = recipe.step_size / target.unit[:, 0]
             elif before is not None:
                 sampler.step_sizes = before.step_sizes[rows]
             warm_up(sampler, burn_in, tune=recipe.step_size is None, probe=False)
             mean[rows], variance[rows], own_residuals, accepted = self._sample(
-                sampler, recipe.steps - burn_in, numbers[rows], noise.labels[rows]
+                sampler, self.length * (recipe.steps - burn_in), numbers[rows], noise.labels[rows]
             )
             residuals = residuals + own_residuals
             acceptance += accepted
             x[rows] = sampler.signals().reshape(-1, chains, n)
             step_sizes[rows] = sampler.step_sizes
-        weight = 1.0
+        weight = float(self.length)
+        sampling_error = len(y) / chains
         if before is not None and self.average:
-            weight = before.weight + 1
+            weight += before.weight
+            share = self.length / weight
             gap = mean - before.mean
-            mean = before.mean + gap / weight
-            variance = (before.weight * (before.variance + gap**2 / weight) + variance) / weight
+            between = share * (1 - share) * gap**2
+            mean = before.mean + share * gap
+            variance = (1 - share) * before.variance + share * variance + between
+            # Two stretches of a run differ by as much as their means are uncertain.
+            sampling_error = float((between / np.where(variance > 0, variance, 1)).sum()) / n
         return Block(
             signals=x,
             step_sizes=step_sizes,
@@ -110,6 +119,7 @@ class EStep:
             mean=mean,
             variance=variance,
             weight=weight,
+            sampling_error=sampling_error,
             failed_starts=(0 if before is None else before.failed_starts) + (not started),
         )
 

@@ -15,7 +15,7 @@ from ....arrays import Array, Constant, contiguous, to_device_of
 from ....backends import backend_for
 from ....backends.contract import Layer
 from ....covariances import Covariance, GroupedCov, group_rows
-from ....covariances.base import singular_error
+from ....covariances.base import RowMap, singular_error
 from ....covariances.spectra import cosine_filter, cosine_spectrum
 from ....likelihoods import Likelihood
 from ....linalg import LinAlgError
@@ -65,6 +65,10 @@ class Target(ABC):
         guess = prior.curvature() if prior.gaussian is None else None
         self.prior_curvature = settings.spread**-2 if guess is None else guess
         self._absorbed = prior.sigma**2 if settings.absorb and not prior.has_density else 0.0
+
+    @abstractmethod
+    def reframe(self, prior_curvature: Array | float) -> None:
+        """Choose T for this guess at the prior's negative Hessian."""
 
     @abstractmethod
     def to_signal(self, z: Array) -> Array: ...
@@ -150,7 +154,6 @@ class DenseTarget(Target):
         return factor.T @ white
 
     def reframe(self, prior_curvature: Array | float) -> None:
-        """Choose T for this guess at the prior's negative Hessian."""
         self.prior_curvature = prior_curvature
         a = self._dense.host
         n = self.A.shape[1]
@@ -248,7 +251,8 @@ class OperatorTarget(Target):
     ) -> None:
         super().__init__(A, y, prior, settings, likelihood)
         self._solve = noise.solver(A.out_shape)
-        self._filter = None
+        self._filter: RowMap | None = None
+        self.gains: Array | None = None  # T's, in the cosine basis. None if T is the identity.
         blur = blur_of(A)
         curvature = float(np.mean(np.diagonal(np.atleast_2d(self.prior_curvature))))
         prior_spectrum: Array | float = curvature
@@ -271,10 +275,17 @@ class OperatorTarget(Target):
             return gain, np.maximum(power - self._absorbed * gain, tuning.LEAST_NOISE_KEPT * power)
 
         gain, power = spectra(A.in_shape)
-        self._filter = cosine_filter((gain / power + prior_spectrum) ** -0.5)
+        self._data_spectrum = gain / power
+        self.reframe(prior_spectrum)
         self.unit = np.ones((1, 1))
         if self._absorbed and exact and blur.is_uniform:
             self._solve = cosine_filter(1 / spectra(blur.grid)[1])
+
+    def reframe(self, prior_curvature: Array | float) -> None:
+        """The guess is a number, or a spectrum in the cosine basis."""
+        self.prior_curvature = prior_curvature
+        self.gains = (self._data_spectrum + prior_curvature) ** -0.5
+        self._filter = cosine_filter(self.gains)
 
     def to_signal(self, z: Array) -> Array:
         if self._filter is None:
