@@ -110,12 +110,12 @@ def test_types_and_layouts(backend, name, tmp_path):
 @every_call
 def test_units(backend, dtype, name):
     expected = CALLS[name](1)(Y.astype(dtype))
-    for units in (1e-8, 1e8):
+    # In float32, rounding can flip a chain's accept test. Powers of two round nothing.
+    chaotic = dtype == np.float32 and name.startswith(("mala", "agem"))
+    for units in (2.0**-26, 2.0**26) if chaotic else (1e-8, 1e8):
         scaled = CALLS[name](units)((units * Y).astype(dtype)) / dtype(units)
-        # In float32, rounding can flip a chain's accept test.
-        chaotic = dtype == np.float32 and name.startswith(("mala", "agem"))
         assert_close_normwise(
-            scaled, expected, 0.2 if chaotic else 2e-3 if dtype == np.float32 else 1e-5
+            scaled, expected, 2e-3 if dtype == np.float32 and not chaotic else 1e-5
         )
 
 

@@ -1,22 +1,21 @@
 """What the public calls accept, and the settings that steer a run."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ..arrays import Array, as_generator, require_integer, require_positive
-from ..covariances import Covariance, GroupedCov
+from .. import covariances
+from ..arrays import Array, RandomLike, as_generator, require_integer, require_positive
 from ..likelihoods import Likelihood
 from ..progress import Callback, Progress
 
-CovarianceLike: TypeAlias = Covariance | GroupedCov | NDArray[np.floating[Any]]
+CovarianceLike: TypeAlias = covariances.CovarianceLike | covariances.GroupedCov
+RngLike: TypeAlias = RandomLike
 KnownNoiseLike: TypeAlias = CovarianceLike | Likelihood
 NoiseLike: TypeAlias = KnownNoiseLike | str
 GroupsLike: TypeAlias = str | ArrayLike | None
 BoundsLike: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
-RngLike: TypeAlias = int | np.random.Generator | None
 
 
 def random_key(rng: RngLike) -> int:

@@ -116,6 +116,7 @@ def _joined(problem: Problem, parts: list[Result], controls: Controls) -> Result
     each = np.arange(len(parts))
     noises: list[Any] = [part.noise for part in parts]
     likelihood = problem.likelihood
+    noise: Likelihood | Covariance | GroupedCov
     if likelihood is None:
         noise = problem.grouped(noises, each)
     else:

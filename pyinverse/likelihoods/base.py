@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..arrays import Array, Shape
-from ..covariances import GroupedCov
+from ..covariances import Covariance, GroupedCov
 from ..operators import Mask
 
 
@@ -48,7 +48,7 @@ class Likelihood(ABC):
 
     @property
     @abstractmethod
-    def std(self) -> Any:
+    def std(self) -> Array | float:
         """The noise's standard deviation."""
 
     @abstractmethod
@@ -99,7 +99,7 @@ class Likelihood(ABC):
         """
         return self
 
-    def public(self) -> Any:
+    def public(self) -> "Likelihood | Covariance | GroupedCov":
         """As a result reports it."""
         return self
 

@@ -1,6 +1,6 @@
 """Gaussian noise of a known covariance."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,7 +55,7 @@ class GaussianNoise(Likelihood):
         self.weights = None if weights is None else as_weights(weights).astype(np.float64)
 
     @property
-    def std(self) -> Any:
+    def std(self) -> Array:
         """Of each sample. It is infinite for a missing one."""
         if self.weights is None:
             return self.cov.std
@@ -124,7 +124,7 @@ class GaussianNoise(Likelihood):
         members = [_masked(self.cov[group], mask) for group in range(len(self.cov))]
         return type(self)(GroupedCov(members, self.cov.labels))
 
-    def public(self) -> Any:
+    def public(self) -> Likelihood | Covariance | GroupedCov:
         cov = self.covariance
         return self if cov is None else cov.public()
 

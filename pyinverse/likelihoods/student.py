@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,7 @@ class StudentNoise(Likelihood):
     def __init__(self, scale: ArrayLike | None = None, dof: float = 4) -> None:
         self.dof = require_positive(dof, "dof")
         self.needs_level = scale is None
-        self.scale: Any = None
+        self.scale: Array | None = None
         if scale is not None:
             given = as_parameter(scale, "scale")
             if given.ndim > 1 or not (given > 0).all():
@@ -42,7 +42,7 @@ class StudentNoise(Likelihood):
             self.scale = given[()]
 
     @property
-    def std(self) -> Any:
+    def std(self) -> Array | float:
         """It is infinite up to two degrees of freedom, and NaN while the scale is open."""
         if self.scale is None:
             return math.nan
@@ -72,19 +72,19 @@ class StudentNoise(Likelihood):
         return self._weights(y, prediction) * ((self.dof + 1) / (self.dof + 3))
 
     def checked(self, shape: Shape, count: int) -> Self:
-        if np.ndim(self.scale) and len(self.scale) != count:
+        if self.scale is not None and self.scale.ndim and len(self.scale) != count:
             raise ValueError(f"noise describes {len(self.scale)} observations, but Y has {count}.")
         return self
 
     def for_rows(self, first: int, count: int) -> Self:
-        if not np.ndim(self.scale):
+        if self.scale is None or not self.scale.ndim:
             return self
         return type(self)(self.scale[first : first + count], self.dof)
 
     def joined(self, parts: Sequence[Self]) -> Self:
         if not self.needs_level:
             return self
-        return type(self)([part.scale for part in parts], self.dof)
+        return type(self)(np.array([part.scale for part in parts]), self.dof)
 
     def with_variances(self, variances: Array) -> Self:
         if not self.needs_level:
@@ -93,7 +93,7 @@ class StudentNoise(Likelihood):
         return type(self)(scales[0] if (scales == scales[0]).all() else scales, self.dof)
 
     def __repr__(self) -> str:
-        scale = self.scale
-        if scale is not None:
-            scale = np.array2string(np.asarray(scale), precision=4, threshold=12)
+        scale = None
+        if self.scale is not None:
+            scale = np.array2string(np.asarray(self.scale), precision=4, threshold=12)
         return f"StudentNoise(scale={scale}, dof={self.dof:g})"

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from ..arrays import (
     Array,
     Cache,
+    RandomLike,
+    ShapeLike,
     as_array,
     as_examples,
     as_generator,
@@ -36,10 +38,12 @@ from .mixture_fit import fit_mixture
 from .network import backward, between, forward
 from .training import train_denoiser
 
+ActivationsLike: TypeAlias = str | Sequence[str | None]
+
 _LARGEST_GUIDED = 256
 
 
-def _activation_codes(activations: Any, hidden_layers: int) -> list[int]:
+def _activation_codes(activations: ActivationsLike, hidden_layers: int) -> list[int]:
     names = [activations] * hidden_layers if isinstance(activations, str) else list(activations)
     names = ["linear" if name in (None, "identity") else name for name in names]
     if names[hidden_layers:] == ["linear"]:
@@ -55,24 +59,30 @@ def _activation_codes(activations: Any, hidden_layers: int) -> list[int]:
 
 
 class DAE(Prior):
-    """A multilayer perceptron r that removes white noise of level `sigma`.
+    """A denoising autoencoder: a multilayer perceptron that removes white noise of one level.
 
     Args:
         weights: A matrix for each layer, which computes ``x @ weights + bias``.
         biases: A vector for each layer.
-        activations: "relu", "tanh", "silu" or "linear" for each hidden layer.
-        shape: Of a signal, if it is not flat.
+        activations: "relu", "tanh", "silu" or "linear": one name, or one for each hidden layer.
+        sigma: The standard deviation of the noise that it removes.
+        shape: The shape of a signal, if it is not flat.
         guide: A `MixturePrior` of the same signals, from which chains start.
+
+    Example:
+        >>> halving = pi.DAE([np.eye(2) / 2], [np.zeros(2)], [], sigma=1)
+        >>> halving.denoise([2, 4])
+        array([1., 2.])
     """
 
     def __init__(
         self,
         weights: Sequence[ArrayLike],
         biases: Sequence[ArrayLike],
-        activations: Any,
+        activations: ActivationsLike,
         sigma: float,
         *,
-        shape: Any = None,
+        shape: ShapeLike | None = None,
         guide: MixturePrior | None = None,
     ) -> None:
         self.weights = [as_parameter(w, f"weights[{i}]", ndim=2) for i, w in enumerate(weights)]
@@ -99,11 +109,11 @@ class DAE(Prior):
     def fit(
         cls,
         X: ArrayLike,
-        rng: Any = 0,
+        rng: RandomLike = 0,
         *,
         sigma: float | None = None,
-        hidden: Any = None,
-        activations: Any = "relu",
+        hidden: ShapeLike | None = None,
+        activations: ActivationsLike = "relu",
         max_steps: int = 6000,
         ndim: int = 1,
         progress: bool = False,
@@ -112,10 +122,26 @@ class DAE(Prior):
         """Train on clean examples, stopping early by the error on a tenth of them.
 
         Args:
-            sigma: By default a tenth of the examples' standard deviation.
-            hidden: The widths of the hidden layers, or one width for three layers. By default
-                twice the signal's size, and at least 64. With ReLU or SiLU activations each layer
-                gets a signal's size more, which carries the best linear denoiser.
+            X: At least ten examples, all of one shape.
+            rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
+            sigma: The noise level to train at. By default it is a tenth of the examples' standard
+                deviation.
+            hidden: The widths of the hidden layers, or one width for three layers. By default twice
+                the signal's size, and at least 64. With ReLU or SiLU activations each layer gets a
+                signal's size more, which carries the best linear denoiser.
+            activations: "relu", "tanh", "silu" or "linear": one name, or one for each hidden layer.
+            max_steps: The most steps of training.
+            ndim: How many last axes make one signal.
+            progress: Whether to show a progress bar.
+            callback: A function that is called with a report as the work goes on.
+
+        Returns:
+            The trained prior. For signals of up to 256 samples it has a `guide`.
+
+        Example:
+            >>> X = pi.AutoregressiveCov([0.9]).sample(4, size=100, rng=0)
+            >>> pi.DAE.fit(X, sigma=0.2, hidden=[8], max_steps=50)
+            <DAE 4 → 12 → 4, sigma 0.2>
         """
         table = as_table(as_examples(X, "X", require_integer(ndim, "ndim")), "DAE.fit", minimum=10)
         generator, shape = as_generator(rng), table.shape[1:]
@@ -168,6 +194,7 @@ class DAE(Prior):
         )
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
+        """The network's output. `sigma` must be its own."""
         if not math.isclose(sigma, self.sigma):
             raise ValueError(f"This DAE was trained for sigma = {self.sigma:g}, not {sigma:g}.")
         flat, layers = x.reshape(len(x), -1), self.layers_like(x)
@@ -186,7 +213,20 @@ class DAE(Prior):
         return result.reshape(x.shape)
 
     def vjp(self, x: ArrayLike, v: ArrayLike) -> Array:
-        """``Jᵀ v``, where J is the denoiser's Jacobian at each signal in `x`."""
+        """Multiply by the transpose of the denoiser's Jacobian J.
+
+        Args:
+            x: The signals at which J is taken.
+            v: A vector for each, with the shape of `x`.
+
+        Returns:
+            ``Jᵀ v``, with the shape of `x`.
+
+        Example:
+            >>> halving = pi.DAE([np.eye(2) / 2], [np.zeros(2)], [], sigma=1)
+            >>> halving.vjp([0, 0], [2, 4])
+            array([1., 2.])
+        """
         at, along = contiguous(as_array(x, "x")), as_array(v, "v")
         split_batch(at, self._shape, "x")
         if along.shape != at.shape:

@@ -11,7 +11,16 @@ from .terms import Scale, Term, absolute_term
 
 
 class LaplacePrior(Prior):
-    """Independent samples of density ``exp(−|x − mean| / scale)``: sparse signals."""
+    """Independent samples of density ``exp(−|x − mean| / scale)``, which suits sparse signals.
+
+    Args:
+        scale: The mean distance of a sample from `mean`.
+        mean: A number or a signal.
+
+    Example:
+        >>> pi.LaplacePrior(scale=2).score([3, -1])
+        array([-0.5,  0.5])
+    """
 
     has_density = True
     has_convex_terms = True
@@ -28,6 +37,7 @@ class LaplacePrior(Prior):
         return -distance / self.scale, -np.sign(centred) / self.scale
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
+        """The posterior mean under white noise of `sigma`."""
         centred = (x - self._mean.like(x)) / sigma
         pull = sigma / self.scale
         log_cdf = scipy_for(x, "special").log_ndtr

@@ -1,14 +1,16 @@
 """Mixtures of Gaussians."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
+    RandomLike,
     as_examples,
     as_generator,
     as_parameter,
@@ -16,7 +18,7 @@ from ..arrays import (
     map_rows,
     require_integer,
 )
-from ..covariances import FullCov, as_covariance
+from ..covariances import CovarianceLike, FullCov, as_covariance
 from ..linalg import LinAlgError
 from ..progress import Callback, Progress
 from .base import DEFAULT_SMOOTHING, Prior
@@ -26,13 +28,25 @@ from .mixture_fit import fit_mixture
 
 
 class MixturePrior(Prior):
-    """K Gaussians, with `weights` (K), `means` (K, *shape) and `covs`: K covariances or
-    matrices."""
+    """A mixture of K Gaussians, for short signals. It has an exact posterior.
+
+    Args:
+        weights: The K components' positive weights, which are scaled to sum to one.
+        means: Their means, as (K, *shape).
+        covs: Their covariances, or matrices over flattened signals.
+
+    Example:
+        >>> prior = pi.MixturePrior([1, 1], [[-3], [3]], [[[1]], [[1]]])
+        >>> prior.denoise([5], sigma=1).round(2)
+        array([4.])
+    """
 
     form: MixtureForm
     has_density = True
 
-    def __init__(self, weights: ArrayLike, means: ArrayLike, covs: Any) -> None:
+    def __init__(
+        self, weights: ArrayLike, means: ArrayLike, covs: Sequence[CovarianceLike] | Array
+    ) -> None:
         given = as_parameter(weights, "weights", ndim=1)
         self.means = as_parameter(means, "means")
         if not (given > 0).all():
@@ -54,14 +68,31 @@ class MixturePrior(Prior):
     def fit(
         cls,
         X: ArrayLike,
-        rng: Any = 0,
+        rng: RandomLike = 0,
         *,
         components: int | None = None,
         ndim: int = 1,
         progress: bool = False,
         callback: Callback | None = None,
     ) -> Self:
-        """By EM. Unless given, the number of `components` is chosen by held-out likelihood."""
+        """Estimate a mixture from clean examples, by EM.
+
+        Args:
+            X: The examples, all of one shape.
+            rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
+            components: How many Gaussians to fit. By default held-out likelihood chooses.
+            ndim: How many last axes make one signal.
+            progress: Whether to show a progress bar.
+            callback: A function that is called with a report as the work goes on.
+
+        Returns:
+            The fitted prior.
+
+        Example:
+            >>> X = np.random.default_rng(0).normal([[-5], [5]], 1, size=(200, 2, 1))
+            >>> np.sort(pi.MixturePrior.fit(X, components=2).means.ravel()).round()
+            array([-5.,  5.])
+        """
         table = as_table(as_examples(X, "X", require_integer(ndim, "ndim")), "MixturePrior.fit")
         if components is not None and require_integer(components, "components") > len(table) // 2:
             raise ValueError(f"{components} components need at least {2 * components} examples.")
@@ -73,10 +104,20 @@ class MixturePrior(Prior):
 
     @property
     def flat_means(self) -> Array:
+        """The means as (K, n)."""
         return self.means.reshape(len(self.means), -1)
 
     def moments(self) -> tuple[Array, Array]:
-        """The mean and covariance of the whole mixture, over flattened signals."""
+        """Compute the mean and covariance of the whole mixture.
+
+        Returns:
+            The mean (n) and the covariance (n, n), over flattened signals.
+
+        Example:
+            >>> prior = pi.MixturePrior([1, 1], [[-3], [3]], [[[1]], [[1]]])
+            >>> prior.moments()
+            (array([0.]), array([[10.]]))
+        """
         return self.form.moments()
 
     @cached_property
@@ -96,11 +137,24 @@ class MixturePrior(Prior):
         return np.tensordot(self.weights, parts.bases / parts.values[:, None] @ parts.bases.mT, 1)
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
+        """The posterior mean under white noise of `sigma`."""
         score = self._components.density(x.reshape(len(x), -1), sigma**2)[1]
         return x + sigma**2 * score.reshape(x.shape)
 
     def log_density(self, x: ArrayLike) -> Array:
-        """Of each signal in `x`."""
+        """Compute the logarithm of the density.
+
+        Args:
+            x: Signals, with any batch axes in front.
+
+        Returns:
+            One value for each signal.
+
+        Example:
+            >>> prior = pi.MixturePrior([1, 1], [[-3], [3]], [[[1]], [[1]]])
+            >>> prior.log_density([[0], [3]]).round(2)
+            array([-5.42, -1.61])
+        """
 
         def fill(rows: Array, out: Array, members: Array | None) -> bool:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -109,7 +163,21 @@ class MixturePrior(Prior):
 
         return map_rows(fill, x, "x", self.means.shape[1:], ())
 
-    def sample(self, size: int, rng: Any = None) -> Array:
+    def sample(self, size: int, rng: RandomLike = None) -> Array:
+        """Draw signals.
+
+        Args:
+            size: The number of draws.
+            rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
+
+        Returns:
+            A float64 array of shape ``(size, *shape)``.
+
+        Example:
+            >>> prior = pi.MixturePrior([1, 1], [[-3], [3]], [[[1]], [[1]]])
+            >>> prior.sample(5, rng=0).shape
+            (5, 1)
+        """
         generator = as_generator(rng)
         shape = self.means.shape[1:]
         chosen = generator.choice(

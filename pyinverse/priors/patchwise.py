@@ -1,27 +1,40 @@
 """A prior on patches, lifted to signals of any size."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Shape, as_shape, require_integer, require_positive
+from ..arrays import Array, Shape, ShapeLike, as_shape, require_integer, require_positive
 from .base import Prior
 from .convert import PriorLike, as_prior
 
 
 class Patchwise(Prior):
-    """The denoiser that cuts a signal into patches, denoises each by `prior`, and averages over
-    several `shifts` of the cuts.
+    """A prior on patches, as a denoiser of signals of any size.
+
+    It cuts a signal into patches, denoises each, and averages over several shifts of the cuts.
 
     Args:
-        prior: Trained on patches, such as ``DAE.fit(patches, ndim=2)``.
-        shape: Of a patch. By default the prior's; a flat one is taken as square in an image.
-        sigma: The noise level to denoise at, by default a denoiser's own.
+        prior: A prior for patches, such as ``DAE.fit(patches, ndim=2)``.
+        shape: The shape of a patch. By default it is the prior's. A flat one is taken as square in
+            an image.
+        shifts: How many ways of cutting are averaged.
+        sigma: The noise level to denoise at. By default it is a denoiser's own, or a fifth of the
+            signals' spread for a prior with a density.
+
+    Example:
+        >>> prior = pi.Patchwise(pi.IsotropicCov(std=1), shape=(2, 2), sigma=1)
+        >>> prior.denoise(np.full((2, 3), 4))
+        array([[2., 2., 2.],
+               [2., 2., 2.]])
     """
 
     def __init__(
-        self, prior: PriorLike, shape: Any = None, shifts: int = 4, sigma: float | None = None
+        self,
+        prior: PriorLike,
+        shape: ShapeLike | None = None,
+        shifts: int = 4,
+        sigma: float | None = None,
     ) -> None:
         self.prior = as_prior(prior)
         self.shifts = require_integer(shifts, "shifts")
@@ -49,9 +62,11 @@ class Patchwise(Prior):
         return (side,) * len(shape)
 
     def require_fit(self, shape: Shape) -> None:
+        """Raises unless signals of `shape` can be cut into these patches."""
         self._patch_for(shape)
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
+        """The mean of the denoised patches that cover each sample."""
         shape = x.shape[1:]
         ndim = x.ndim - 1
         patch = self._patch_for(shape)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
@@ -32,14 +33,20 @@ class DenoiserPrior(Prior):
         fn: A function of a batch of signals. A torch module gets tensors of its own type and
             device, and images as (batch, channel, height, width). It runs in evaluation mode, and
             is left as it was. One that takes no noise level is called as ``fn(x)``.
+        sigma: The standard deviation of the noise that `fn` is asked to remove.
         batched: False calls `fn` on one signal at a time, as scikit-image's denoisers need. By
             default that is so for images, unless `fn` is a torch module, and for any `fn` that is
             found to blend the signals of a batch.
         ndim: How many axes a signal has, for `denoise` and `score`.
+
+    Example:
+        >>> prior = pi.DenoiserPrior(lambda x, sigma: x / (1 + sigma**2), sigma=1)
+        >>> prior.score([2, 4])
+        array([-1., -2.])
     """
 
     def __init__(
-        self, fn: Callable[..., Any], sigma: float, batched: bool | None = None, ndim: int = 1
+        self, fn: Callable[..., ArrayLike], sigma: float, batched: bool | None = None, ndim: int = 1
     ) -> None:
         if not callable(fn):
             raise TypeError(f"fn must be a function fn(x, sigma), not {type(fn).__name__}.")
@@ -72,6 +79,7 @@ class DenoiserPrior(Prior):
         return self._keeps_rows_apart
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
+        """The result of `fn`, which is given a copy."""
         if self._is_module:
             torch = sys.modules["torch"]
             with torch.no_grad():
@@ -95,12 +103,27 @@ class DenoiserPrior(Prior):
 
 
 class DensityPrior(Prior):
-    """The prior with this `log_density` and its gradient `score`, both functions of a batch."""
+    """The prior with a density that you give.
+
+    Args:
+        log_density: A function from (rows, *shape) signals to the logarithm of the density of each,
+            up to a constant.
+        score: A function from such signals to the gradient of that logarithm.
+        ndim: How many axes a signal has, for the `score` method.
+
+    Example:
+        >>> prior = pi.DensityPrior(lambda x: -(x**4).sum(axis=1), lambda x: -4 * x**3)
+        >>> prior.score([1, -2])
+        array([-4., 32.])
+    """
 
     has_density = True
 
     def __init__(
-        self, log_density: Callable[[Array], Any], score: Callable[[Array], Any], ndim: int = 1
+        self,
+        log_density: Callable[[Array], ArrayLike],
+        score: Callable[[Array], ArrayLike],
+        ndim: int = 1,
     ) -> None:
         if not callable(log_density) or not callable(score):
             raise TypeError("log_density and score must be functions of a batch of signals.")

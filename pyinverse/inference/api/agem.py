@@ -39,13 +39,36 @@ def agem(
     """Estimate the signals, their uncertainty and the noise, by MALA and EM in turn.
 
     Args:
-        noise: "auto", "isotropic", "diagonal", "full", "autoregressive", or a known covariance.
-        groups: Which observations share a noise: labels, "all" or "each". By default it is chosen.
+        A: The operator, or a matrix, that maps a signal to its observation.
+        Y: The observations, with any batch axes in front.
+        prior: A prior with a density or a denoiser, or a covariance.
+        noise: A known covariance, or what to estimate: "auto", "isotropic", "diagonal", "full" or
+            "autoregressive".
+        groups: Which observations share a noise: a label for each, "all" or "each". By default it
+            is chosen.
+        rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
         recipe: "default", or "paper" for the authors' own, whose constants suit their data alone.
-        iterations: The most EM iterations; the default recipe stops once the noise has settled.
-        steps: MALA steps in each.
-        chains: For each observation.
-        step_size: Fixes h, in the signal's units.
+        iterations: The most iterations of EM. The default recipe stops once the noise has settled
+            and the chains have covered the posterior.
+        steps: The MALA steps in an iteration. The last iterations take more if the chains need
+            them.
+        chains: How many chains each observation gets. By default 16, or one for a large problem.
+        step_size: Fixes MALA's step size, in the signal's units.
+        out: An array to write the estimates into.
+        progress: Whether to show a progress bar.
+        callback: A function that is called with a report as the work goes on.
+
+    Returns:
+        A `Result` with the posterior mean `x`, its `std` and the `noise`. Its `diagnostics` hold
+        "iterations", "acceptance", the effective number of draws "ess", and "noise_trace", the
+        noise's standard deviation at the start and after each iteration.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> A = np.ones((4, 1))  # Each value is measured four times.
+        >>> Y = rng.laplace(size=(200, 1)) + 0.3 * rng.normal(size=(200, 4))
+        >>> print(pi.agem(A, Y, pi.LaplacePrior(1), "isotropic").noise.std.round(1))
+        0.3
     """
     problem = Problem.of(A, Y, prior, noise, groups)
     chosen = _checked_recipe(problem, recipe, steps=steps, chains=chains, step_size=step_size)
@@ -72,7 +95,37 @@ def agem_admm(
     progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
-    """`agem`, with its arguments, then plug-and-play ADMM from its estimate and with its noise."""
+    """Estimate the noise by `agem`, and then the signals by `admm` from its estimate.
+
+    Args:
+        A: The operator, or a matrix, that maps a signal to its observation.
+        Y: The observations, with any batch axes in front.
+        prior: A prior with a density or a denoiser, or a covariance.
+        noise: A known covariance, or what to estimate: "auto", "isotropic", "diagonal", "full" or
+            "autoregressive".
+        groups: Which observations share a noise: a label for each, "all" or "each". By default it
+            is chosen.
+        rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
+        recipe: "default", or "paper" for the authors' own, whose constants suit their data alone.
+        iterations: The most iterations of EM. The default recipe stops once the noise has settled
+            and the chains have covered the posterior.
+        steps: The MALA steps in an iteration. The last iterations take more if the chains need
+            them.
+        chains: How many chains each observation gets. By default 16, or one for a large problem.
+        step_size: Fixes MALA's step size, in the signal's units.
+        out: An array to write the estimates into.
+        progress: Whether to show a progress bar.
+        callback: A function that is called with a report as the work goes on.
+
+    Returns:
+        A `Result` with the point estimate `x` and the `noise`, and no `std`. Its `diagnostics` are
+        those of `agem`, and "admm_iterations".
+
+    Example:
+        >>> noise = pi.IsotropicCov(std=1)
+        >>> pi.agem_admm(pi.Identity(2), [4, 0.5], pi.LaplacePrior(1), noise).x.round(1) + 0
+        array([3., 0.])
+    """
     problem = Problem.of(A, Y, prior, noise, groups)
     chosen = _checked_recipe(problem, recipe, steps=steps, chains=chains, step_size=step_size)
     controls = Controls(

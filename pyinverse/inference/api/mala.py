@@ -59,18 +59,39 @@ def mala(
     Under a denoiser, that is the posterior of the prior smoothed by its `sigma`.
 
     Args:
+        A: The operator, or a matrix, that maps a signal to its observation.
+        Y: The observations, with any batch axes in front.
+        prior: A prior with a density or a denoiser, or a covariance.
         noise: A covariance, or a `PoissonNoise`, `StudentNoise` or `GaussianNoise`.
-        warmup: Steps that adapt the step size and the preconditioner, on top of `steps`. By
-            default 500, or 150 where both the prior and the noise are Gaussian.
-        keep_draws: Keeps the draws in the result's `draws`.
+        steps: How many steps each chain takes after the warm-up.
+        chains: How many chains each observation gets.
+        rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
+        warmup: Steps that adapt the step size and the preconditioner, on top of `steps`. By default
+            500, or 150 where both the prior and the noise are Gaussian.
+        keep_draws: Whether to keep the draws in the result's `draws`.
         thin: Only every such step counts as a draw. By default all do if they are kept, and
             otherwise every fourth from 64 samples up, where neighbours differ very little.
-        start: Broadcasts to (chains, *batch, *signal). By default chains start apart, at draws
-            from a Gaussian or mixture posterior.
-        step_size: Fixes h, in the signal's units unless `precondition` is set.
+        start: The first signals, which broadcast to (chains, *batch, *signal). By default chains
+            start apart, at draws from a Gaussian or mixture posterior.
+        step_size: Fixes the step size, in the signal's units unless `precondition` is set.
+        precondition: Whether the steps follow the posterior's shape. By default they do, unless
+            `step_size` is given.
         rule: How a denoiser's ratio of densities is estimated: "simpson", "trapezoid" or "paper".
         resume: An earlier result, or its `state`, for the same A, Y, prior and noise. Its chains go
             on for `steps` more, and the result covers the whole run.
+        progress: Whether to show a progress bar.
+        callback: A function that is called with a report as the work goes on.
+
+    Returns:
+        A `Result` whose `x` and `std` are those of the draws. Its `diagnostics` hold "rhat" and
+        "ess" for each sample, and "acceptance" and "step_size" for each observation. If an R-hat is
+        above 1.1, the call warns and `converged` is False.
+
+    Example:
+        >>> white = pi.IsotropicCov(std=1)
+        >>> result = pi.mala(pi.Identity(2), [2, -4], white, white, steps=4000)
+        >>> result.x.round(1), result.std.round(1), result.converged
+        (array([ 1., -2.]), array([0.7, 0.7]), True)
     """
     problem = Problem.of(A, Y, prior, noise)
     steps = require_integer(steps, "steps")
@@ -188,7 +209,9 @@ def _first_state(
     chains = request.settings.chains
     key = random_key(controls.rng)
     require_memory(
-        22 * count * chains * n, "The state of these chains", "Sample the batch in parts."
+        (18 + 2 * tuning.MOST_BATCHES) * count * chains * n,
+        "The state of these chains",
+        "Sample the batch in parts.",
     )
     spread = signal_spread(gaussian)
     converged = True

@@ -29,15 +29,35 @@ def admm(
     progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
-    """A point estimate under a denoiser, a penalty, or a Gaussian or Laplace prior.
+    """Find a point estimate by the alternating direction method of multipliers.
 
     Args:
-        prior: With None, the Gaussian prior that `deconvolve` would fit.
-        noise: If it is to be estimated, it is `dmsp`'s estimate for a small problem under a
-            denoiser (the paper's "+NE"), and otherwise a Gaussian model's.
+        A: The operator, or a matrix, that maps a signal to its observation.
+        Y: The observations, with any batch axes in front.
+        prior: A denoiser, a penalty, or a Gaussian or Laplace prior. With None, a Gaussian prior is
+            fitted to the observations.
+        noise: A covariance or a noise model, or the name of a family to estimate. The estimate is
+            `dmsp`'s for a small problem under a denoiser (the paper's "+NE"), and otherwise a
+            Gaussian model's.
+        groups: Which observations share a noise: a label for each, "all" or "each".
+        rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
         bounds: (lowest, highest), each a number, a signal or None.
-        tol: Stops when an iteration moves the signals by this share of their spread. By default
+        iterations: The most iterations to take.
+        tol: It stops when an iteration moves the signals by this share of their spread. By default
             that is 3e-4, or 1e-3 under a denoiser.
+        start: The signals to start from. By default they are a Gaussian model's estimate.
+        out: An array to write the estimates into.
+        progress: Whether to show a progress bar.
+        callback: A function that is called with a report as the work goes on.
+
+    Returns:
+        A `Result` with `x` and `noise`, and no `std`. Its `diagnostics` hold "iterations" and the
+        last "change".
+
+    Example:
+        >>> noise = pi.IsotropicCov(std=1)
+        >>> pi.admm(pi.Identity(2), [4, -4], pi.LaplacePrior(1), noise, bounds=(0, None)).x.round(1)
+        array([3., 0.])
     """
     problem = Problem.of(A, Y, prior, noise, groups, bounds=bounds, start=start)
     controls = Controls(
@@ -59,10 +79,30 @@ def dmsp(
     progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
-    """Deep mean-shift priors (Bigdeli and others, 2017): a point estimate.
+    """Find a point estimate with deep mean-shift priors (Bigdeli and others, 2017).
 
-    Given a family for `noise`, it is estimated at each step, and comes out too high by design.
-    "auto" is isotropic noise, which all observations share unless `groups` says otherwise.
+    Args:
+        A: The operator, or a matrix, that maps a signal to its observation.
+        Y: The observations, with any batch axes in front.
+        prior: A prior with a denoiser.
+        noise: A known covariance, or the name of a family. It is then estimated at each step, and
+            comes out too high by design. "auto" is isotropic.
+        groups: Which observations share a noise: a label for each, "all" or "each". By default all
+            do.
+        rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
+        steps: How many steps of gradient descent to take.
+        start: The signals to start from. By default they are a Gaussian model's estimate.
+        progress: Whether to show a progress bar.
+        callback: A function that is called with a report as the work goes on.
+
+    Returns:
+        A `Result` with `x` and `noise`, and no `std`. Its `diagnostics` hold "drift": how far the
+        last tenth of the steps moved the signals, in units of the denoiser's `sigma`.
+
+    Example:
+        >>> prior, noise = pi.IsotropicCov(std=5), pi.IsotropicCov(std=0.1)
+        >>> pi.dmsp(pi.Identity(2), [4, -2], prior, noise).x.round()
+        array([ 4., -2.])
     """
     problem = Problem.of(A, Y, prior, noise, groups, start=start)
     controls = Controls(
@@ -84,9 +124,30 @@ def daep(
     progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
-    """Denoising autoencoder priors (Bigdeli and Zwicker, 2018): a point estimate.
+    """Find a point estimate with denoising autoencoder priors (Bigdeli and Zwicker, 2018).
 
-    Given a family for `noise`, it takes `dmsp`'s estimate, which the paper calls "+NE".
+    Args:
+        A: The operator, or a matrix, that maps a signal to its observation.
+        Y: The observations, with any batch axes in front.
+        prior: A prior with a denoiser.
+        noise: A known covariance, or the name of a family. It then takes `dmsp`'s estimate, which
+            the paper calls "+NE".
+        groups: Which observations share a noise: a label for each, "all" or "each". By default all
+            do.
+        rng: A seed or a `numpy.random.Generator`. With None, the result differs each time.
+        steps: How many steps of gradient descent to take.
+        start: The signals to start from. By default they are a Gaussian model's estimate.
+        progress: Whether to show a progress bar.
+        callback: A function that is called with a report as the work goes on.
+
+    Returns:
+        A `Result` with `x` and `noise`, and no `std`. Its `diagnostics` hold "drift": how far the
+        last tenth of the steps moved the signals, in units of the denoiser's `sigma`.
+
+    Example:
+        >>> prior, noise = pi.IsotropicCov(std=5), pi.IsotropicCov(std=0.1)
+        >>> pi.daep(pi.Identity(2), [4, -2], prior, noise).x.round()
+        array([ 4., -2.])
     """
     problem = Problem.of(A, Y, prior, noise, groups, start=start)
     controls = Controls(
