@@ -10,6 +10,7 @@ from .covariances import (
     FullCov,
     GroupedCov,
     IsotropicCov,
+    SpectralCov,
     StationaryCov,
 )
 from .inference import (
@@ -39,12 +40,14 @@ from .operators import (
 )
 from .priors import (
     DAE,
+    AdaptivePrior,
     DenoiserPrior,
     DensityPrior,
     GaussianPrior,
     LaplacePrior,
     MixturePrior,
     Patchwise,
+    PositivePrior,
     Prior,
     SparsePrior,
     TotalVariation,
@@ -56,6 +59,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DAE",
     "LMMSE",
+    "AdaptivePrior",
     "AutoregressiveCov",
     "BackendInfo",
     "BackendWarning",
@@ -83,12 +87,14 @@ __all__ = [
     "Operator",
     "Patchwise",
     "PoissonNoise",
+    "PositivePrior",
     "Posterior",
     "Prior",
     "Quadratic",
     "Result",
     "SamplerState",
     "SparsePrior",
+    "SpectralCov",
     "StationaryCov",
     "StudentNoise",
     "Tikhonov",

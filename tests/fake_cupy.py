@@ -36,6 +36,7 @@ FUNCTIONS = {
     "linalg.eigh": "a UPLO",
     "may_share_memory": "a b",
     "mean": "a axis dtype out keepdims",
+    "interp": "x xp fp left right period",
     "moveaxis": "a source destination",
     "nan_to_num": "x copy nan posinf neginf",
     "ndim": "a",
@@ -184,7 +185,7 @@ def modules():
     members = {"asarray": _lifted(np.asarray, uploads=True), "empty": _lifted(np.empty)}
     found = {"cupy": _module("cupy", ndarray=ndarray, cuda=cuda, **members)}
     for source, names in [
-        (scipy.fft, "rfftn irfftn dctn idctn"),
+        (scipy.fft, "fft ifft rfft irfft rfftn irfftn dctn idctn"),
         (scipy.linalg, "solve_triangular"),
         (scipy.special, "ndtr log_ndtr"),
     ]:

@@ -235,7 +235,8 @@ def test_steps_copy_nothing_to_the_host(cupy):
             pi.mala(A, cupy.asarray(Y[:2]), pi.LaplacePrior(1), WHITE, steps, warmup=0)
         return cupy.ndarray.downloads - before
 
-    assert downloads(20) == downloads(150)
+    # Sums are fetched for each batch of steps, and both runs have the most batches.
+    assert downloads(400) == downloads(1000)
 
 
 @pytest.mark.skipif(not REAL, reason="needs a GPU")

@@ -53,7 +53,7 @@ def test_scikit_image_denoiser(rng):
     )
     # Its weight is sigma, so plugging it in amounts to total variation of weight 1 / sigma.
     plugged, ours = (
-        pi.reconstruct(blur, y, p).x
+        pi.reconstruct(blur, y, p, method="admm").x
         for p in (pi.DenoiserPrior(denoiser, 0.05), pi.TotalVariation(20))
     )
     assert np.std((plugged - ours)[4:-4, 4:-4]) < 0.1 * np.std((ours - x)[4:-4, 4:-4])
@@ -89,7 +89,7 @@ def cluster():
         "n_workers": 2,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
     }
     with LocalCluster(**options, silence_logs=50) as local, Client(local) as client:
         yield client

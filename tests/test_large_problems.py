@@ -144,9 +144,9 @@ def test_camera_shake(data, rng):
         kernel = kernels[name]
         y, x = photograph(image[50:350, 100:400], kernel, rng)
         peer = skimage.restoration.unsupervised_wiener(y, kernel, clip=False, rng=0)[0]
-        ours = [pi.deconvolve(y, kernel, prior).x for prior in (None, pi.TotalVariation())]
+        ours = [pi.deconvolve(y, kernel, prior).x for prior in ("stationary", "tv", None)]
         scores.append([psnr(estimate, x) for estimate in (peer, *ours)])
-    assert (np.diff(np.mean(scores, axis=0)) > [5, 1]).all()
+    assert (np.diff(np.mean(scores, axis=0)) > [5, 1, 0.5]).all()
 
 
 def test_patch_priors_beat_the_gaussian_one(rng):
@@ -156,7 +156,7 @@ def test_patch_priors_beat_the_gaussian_one(rng):
     prior = pi.Patchwise(pi.MixturePrior.fit(patches, components=12, ndim=2))
     kernel = np.eye(7) / 7
     y, x = photograph(skimage.data.camera()[80:170, 200:290] / 255, kernel, rng, noise=0.02)
-    baseline = psnr(pi.deconvolve(y, kernel).x, x)
+    baseline = psnr(pi.deconvolve(y, kernel, "stationary").x, x)
     assert psnr(pi.deconvolve(y, kernel, prior).x, x) > baseline + 1
     blind = pi.agem(pi.Convolution(kernel, (90, 90), "valid"), y.astype(np.float32), prior)
     assert blind.noise.std == pytest.approx(0.02, rel=0.15)

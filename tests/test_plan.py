@@ -43,6 +43,8 @@ OPERATORS = {
 }
 PRIORS = {
     "none": lambda shape: None,
+    "linear": lambda shape: "stationary",
+    "adaptive": lambda shape: "adaptive",
     "markov": lambda shape: AR,
     "stationary": lambda shape: STATIONARY,
     "uneven": lambda shape: pi.DiagonalCov(std=ramp(shape[-1])),
@@ -74,11 +76,21 @@ def problem_for(prior, noise, operator, size, **options):
     ("prior", "noise", "operator", "size", "expected"),
     [
         ("none", "auto", "window", 20, "blind exact blind"),
-        ("none", "white", "window", HUGE, "known exact blind"),
-        ("none", "auto", "gains", HUGE, "blind exact blind"),
+        ("none", "white", "window", HUGE, "known window blind"),
+        ("none", "auto", "gains", HUGE, "blind window blind"),
         ("none", "auto", "general", FITTABLE, "blind exact blind"),
-        ("none", "poisson", "window", LARGE, "known reweighting blind"),
-        ("none", "student", "image", LARGE, "blind reweighting blind"),
+        ("none", "poisson", "window", LARGE, "known window blind"),
+        ("none", "student", "image", LARGE, "blind window blind"),
+        ("none", "auto", "window", tuning.SHORTEST_PERIODOGRAM + 1, "blind exact blind"),
+        ("none", "auto", "window", tuning.SHORTEST_PERIODOGRAM + 2, "blind window blind"),
+        ("none", "poisson", "gains", LARGE, "known reweighting blind"),
+        ("none", "student", "general", LARGE, "blind reweighting blind"),
+        ("linear", "auto", "window", HUGE, "blind exact blind"),
+        ("linear", "coloured", "gaps", LARGE, "known exact blind"),
+        ("linear", "poisson", "window", LARGE, "known window blind"),
+        ("adaptive", "coloured", "full", SMALL, "known window blind"),
+        ("tv", "auto", "image", SMALL, "blind window blind"),
+        ("weighted tv", "white", "full", LARGE, "known admm blind"),
         ("markov", "white", "general", HUGE, "known exact prior"),
         ("markov", "auto", "window", SMALL, "dense exact prior"),
         ("markov", "auto", "window", LARGE, "spectral exact prior"),
@@ -97,8 +109,8 @@ def problem_for(prior, noise, operator, size, **options):
         ("mixture", "poisson", "window", 20, "known reweighting prior"),
         ("denoiser", "auto", "window", SMALL, "solver agem none"),
         ("denoiser", "white", "window", SMALL, "known agem none"),
-        ("denoiser", "auto", "window", LARGE, "blind admm blind"),
-        ("denoiser", "white", "window", LARGE, "known admm blind"),
+        ("denoiser", "auto", "window", LARGE, "blind window blind"),
+        ("denoiser", "white", "window", LARGE, "known window blind"),
         ("denoiser", "auto", "general", LARGE, "dmsp admm guide"),
         ("denoiser", "diagonal", "window", LARGE, "solver agem none"),
         ("denoiser", "poisson", "window", 20, "known admm guide"),
@@ -109,7 +121,7 @@ def problem_for(prior, noise, operator, size, **options):
         ("sparse", "white", "general", HUGE, "known admm none"),
         ("tv", "white", "window", 20, "known admm blind"),
         ("weighted tv", "white", "window", SMALL, "known admm none"),
-        ("weighted tv", "white", "window", LARGE, "known admm blind"),
+        ("weighted tv", "white", "window", LARGE, "known window blind"),
     ],
 )
 def test_the_plan(prior, noise, operator, size, expected):
@@ -294,7 +306,7 @@ def test_a_product_takes_the_path_of_its_convolution(rng):
     y = product(AR.sample(HUGE, rng=rng)) + WHITE.sample(HUGE - 4, rng=rng)
     single = pi.Convolution(np.convolve(KERNEL, KERNEL), HUGE, "valid")
     result = pi.reconstruct(product, y)
-    assert result.method == "toeplitz"
+    assert result.method == "periodic"
     assert_close_normwise(result.x, pi.reconstruct(single, y).x, 1e-9)
 
 

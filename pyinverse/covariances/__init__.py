@@ -6,7 +6,8 @@ from .dense import FullCov, oas_weight, shrunk
 from .families import FAMILIES, CovarianceLike, as_covariance
 from .grouped import GroupedCov, group_rows
 from .independent import DiagonalCov, IsotropicCov
-from .masked import MaskedCov
+from .masked import MaskedCov, masked
+from .spectral import SpectralCov
 from .stationary import StationaryCov
 
 __all__ = [
@@ -19,9 +20,11 @@ __all__ = [
     "GroupedCov",
     "IsotropicCov",
     "MaskedCov",
+    "SpectralCov",
     "StationaryCov",
     "as_covariance",
     "group_rows",
+    "masked",
     "oas_weight",
     "shrunk",
 ]

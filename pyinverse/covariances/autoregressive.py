@@ -19,9 +19,10 @@ from ..arrays import (
     to_host,
 )
 from ..operators import Convolution, Toeplitz
-from .base import Covariance, RowMap, singular_error
+from .base import Covariance, singular_error
 from .independent import overall_mean
 from .lattice import fit_error_filter, lower_orders, products_of_examples, products_of_matrix
+from .spectra import RowMap
 
 _MOST_COEFS = 64
 

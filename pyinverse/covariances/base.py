@@ -24,9 +24,7 @@ from ..arrays import (
     row_slices,
 )
 from ..linalg import LinAlgError
-
-# Maps contiguous (rows, *shape) signals to new ones of the same shape and type.
-RowMap = Callable[[Array], Array]
+from .spectra import RowMap, spectrum_on
 
 
 class Covariance(ABC):
@@ -39,6 +37,7 @@ class Covariance(ABC):
     """
 
     is_independent = False  # Whether no two samples are correlated.
+    has_spectrum = False  # Whether it is defined by its spectrum, and only approximately by lags.
     is_dense = False  # Whether it is a matrix, with no structure for a solver to use.
 
     @property
@@ -112,6 +111,21 @@ class Covariance(ABC):
         It has an axis for each of `shape`, with lag 0 in the middle, and is zero past its ends.
         """
         return None
+
+    def spectrum(self, grid: Shape) -> Array:
+        """The power at each frequency of a real FFT over `grid`, to broadcast against them.
+
+        If S is not stationary, it is that of white noise as strong.
+        """
+        lags = None if self.is_independent else self.lags(grid)
+        if lags is None:
+            return np.full((1,) * len(grid), np.mean(self.std**2))
+        return spectrum_on(lags, grid).clip(0)
+
+    def reach(self, shape: Shape) -> Shape:
+        """How many samples along each axis it takes to resolve the spectrum's narrowest peak."""
+        lags = None if self.is_independent else self.lags(shape)
+        return (0,) * len(shape) if lags is None else tuple(size // 2 for size in lags.shape)
 
     def __call__(self, r: ArrayLike) -> Array:
         """Multiply each signal by the covariance.

@@ -19,7 +19,8 @@ from ..arrays import (
     as_table,
 )
 from ..linalg.semidefinite import root, symmetrized, whitener
-from .base import Covariance, RowMap, singular_error
+from .base import Covariance, singular_error
+from .spectra import RowMap
 
 
 def oas_weight(matrix: Array, count: float) -> float:

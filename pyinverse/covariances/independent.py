@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Constant, Shape, as_parameter, as_table, row_chunks
-from .base import Covariance, RowMap, singular_error
+from .base import Covariance, singular_error
+from .spectra import RowMap
 
 
 def overall_mean(groups: list[Array]) -> float:

@@ -7,7 +7,9 @@ import numpy as np
 from ..arrays import Array, Shape
 from ..linalg import cg, cholesky
 from ..operators import Mask
-from .base import Covariance, RowMap
+from .base import Covariance
+from .independent import DiagonalCov
+from .spectra import RowMap
 
 
 class MaskedCov(Covariance):
@@ -48,3 +50,12 @@ class MaskedCov(Covariance):
 
     def _sample(self, shape: Shape, count: int, rng: np.random.Generator) -> Array:
         return self.mask(self.whole.sample(self.mask.in_shape, count, rng))
+
+
+def masked(cov: Covariance, mask: Mask | None) -> Covariance:
+    """The covariance of the samples that `mask` keeps, in its simplest form."""
+    if mask is None or (cov.is_independent and np.ndim(cov.std) == 0):
+        return cov
+    if cov.is_independent:
+        return DiagonalCov(std=mask(np.broadcast_to(cov.std, mask.in_shape)))
+    return MaskedCov(cov, mask)

@@ -2,13 +2,16 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array, Constant, Shape, on_host, row_chunks, scipy_for
 from ..backends.config import workers
-from .base import RowMap
+
+# Maps contiguous (rows, *shape) signals to new ones of the same shape and type.
+RowMap = Callable[[Array], Array]
 
 
 def outer_product(factors: list[Array]) -> Array:
@@ -21,10 +24,29 @@ def bohman_taper(reach: int) -> Array:
     return (1 - t) * np.cos(np.pi * t) + np.sin(np.pi * t) / np.pi
 
 
+def flat_top(length: int, ramp: int) -> Array:
+    """A taper that rises smoothly over `ramp` samples at each end."""
+    distance = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
+    return np.sin(np.pi / 2 * np.minimum(distance / max(min(ramp, length // 2), 0.5), 1)) ** 2
+
+
 def fast_shape(lengths: Shape) -> Shape:
     from scipy.fft import next_fast_len
 
     return tuple(int(next_fast_len(int(length), real=True)) for length in lengths)
+
+
+def frequency_axes(grid: Shape) -> list[Array]:
+    """Of a real FFT along each axis, in turns a sample."""
+    return [*map(np.fft.fftfreq, grid[:-1]), np.arange(grid[-1] // 2 + 1) / grid[-1]]
+
+
+def radial_frequency(grid: Shape) -> Array:
+    """The distance of each frequency of a real FFT from zero."""
+    axes = frequency_axes(grid)
+    if len(axes) == 1:
+        return axes[0]
+    return np.sqrt(functools.reduce(np.add.outer, [axis**2 for axis in axes]))
 
 
 def cropped(lags: Array, shape: Shape) -> Array:
@@ -55,7 +77,7 @@ def circulant(gains: Array, grid: Shape, shape: Shape) -> RowMap:
     constant, axes = Constant(gains), tuple(range(-len(grid), 0))
 
     def apply(x: Array) -> Array:
-        fft, threads = scipy_for(x, "fft"), _fft_threads(x)
+        fft, threads = scipy_for(x, "fft"), fft_threads(x)
         spectrum = fft.rfftn(x, grid, axes, **threads)
         spectrum *= constant.like(x)
         result: Array = fft.irfftn(spectrum, grid, axes, overwrite_x=True, **threads)
@@ -81,7 +103,7 @@ def cosine_filter(gains: Array) -> RowMap:
     constant, axes = Constant(gains), tuple(range(-gains.ndim, 0))
 
     def apply(x: Array) -> Array:
-        fft, threads = scipy_for(x, "fft"), _fft_threads(x)
+        fft, threads = scipy_for(x, "fft"), fft_threads(x)
         spectrum = fft.dctn(x, axes=axes, norm="ortho", **threads)
         spectrum *= constant.like(x)
         return fft.idctn(spectrum, axes=axes, norm="ortho", overwrite_x=True, **threads)
@@ -89,7 +111,7 @@ def cosine_filter(gains: Array) -> RowMap:
     return apply
 
 
-def _fft_threads(x: Array) -> dict[str, int]:
+def fft_threads(x: Array) -> dict[str, int]:
     return {"workers": workers()} if on_host(x) else {}
 
 

@@ -11,10 +11,11 @@ from ..linalg import LinAlgError, cg, cholesky_banded
 from ..operators import Convolution, Toeplitz
 from ..operators.toeplitz_columns import durbin
 from .autoregressive import AutoregressiveCov
-from .base import Covariance, RowMap
+from .base import Covariance
 from .independent import overall_mean
 from .lattice import raised_order
 from .spectra import (
+    RowMap,
     bohman_taper,
     circulant,
     cropped,

@@ -39,5 +39,5 @@ class Controls:
         if self.tol is not None:
             require_positive(self.tol, "tol")
 
-    def report(self, name: str, total: int) -> Progress:
+    def report(self, name: str, total: int | None) -> Progress:
         return Progress(name, total, self.progress, self.callback)

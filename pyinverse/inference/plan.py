@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from ..arrays import Shape, require_choice
 from ..covariances import Covariance, GroupedCov
 from ..operators import Operator
@@ -19,7 +21,7 @@ from .fitting.families import NoiseFamily, Statistic
 from .problem import Problem
 from .stationary import StationaryModel
 
-EXACT_METHODS = ("dense", "toeplitz", "banded", "cg")
+EXACT_METHODS = ("dense", "periodic", "toeplitz", "banded", "cg")
 METHODS = ("auto", "exact", *EXACT_METHODS, "admm", "agem", "dmsp", "daep")
 
 # "known":    nothing is fitted.
@@ -32,7 +34,9 @@ NoiseFit: TypeAlias = Literal["known", "blind", "dense", "spectral", "dmsp", "so
 # The prior of the exact posterior that comes first: the problem's own, a blind fit, or the
 # moments of its guide.
 Pilot: TypeAlias = Literal["prior", "blind", "guide", "none"]
-Solver: TypeAlias = Literal["exact", "reweighting", "admm", "agem", "dmsp", "daep", "mala"]
+Solver: TypeAlias = Literal[
+    "exact", "window", "reweighting", "admm", "agem", "dmsp", "daep", "mala"
+]
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,16 @@ class Plan:
 
 def choose_plan(problem: Problem, method: str = "auto") -> Plan:
     """Raises if the `method` that was asked for cannot solve `problem`."""
-    if require_choice(method, "method", METHODS) == "auto":
+    prior = problem.prior
+    if require_choice(method, "method", METHODS) == "auto" and (reason := _window_reason(problem)):
+        noise_fit: NoiseFit = _blind_fit(problem)
+        return Plan(noise_fit=noise_fit, solver="window", reason=reason, pilot="blind")
+    if prior is not None and prior.needs_blur:
+        raise ValueError(
+            f'A {type(prior).__name__} needs method="auto", a convolution of at least '
+            f"{tuning.SHORTEST_PERIODOGRAM} samples and noise that is stationary or independent."
+        )
+    if method == "auto":
         method, reason = _best_method(problem)
     else:
         reason = f"The method {method} was asked for."
@@ -71,6 +84,57 @@ def choose_sampling_plan(problem: Problem) -> Plan:
         return Plan(noise_fit="known", solver="mala", reason=reason)
     noise_fit, pilot = _first_guess(problem)
     return Plan(noise_fit=noise_fit, solver="mala", reason=reason, pilot=pilot)
+
+
+def _window_reason(problem: Problem) -> str | None:
+    """Why the solvers on a periodic grid are the ones, if they are."""
+    blur = problem.blur
+    prior = problem.prior
+    if blur is None or problem.criterion != "likelihood" or problem.initial is not None:
+        return None
+    is_linear = problem.bounds is None and problem.is_gaussian and not problem.family.is_counts
+    is_fitted = prior is None or (prior.free_level and prior.form is not None)
+    if is_fitted and is_linear and not problem.chooses_prior:
+        return None
+    if not _suits_window(problem, blur):
+        return None
+    if problem.chooses_prior:
+        return "No prior was given, so one is chosen from the data."
+    if prior is None or is_fitted:
+        return "The prior is stationary, but the bounds or the noise call for iterations."
+    if prior.is_open:
+        return "The prior's settings are chosen from the data."
+    if prior.needs_blur:
+        return "The prior is solved on a periodic grid."
+    is_penalty = prior.form is None and not prior.has_density
+    if is_penalty and blur.is_window and not is_small(problem.A):
+        return "The prior has no exact posterior, and a large window is fastest on a periodic grid."
+    return None
+
+
+def _suits_window(problem: Problem, blur: Blur) -> bool:
+    convolution = blur.convolution
+    if problem.A.shape[0] < tuning.SHORTEST_PERIODOGRAM or not problem.family.allows_white:
+        return False
+    # A window knows nothing of the signal's ends, which matter if the kernel is nearly as long.
+    lengths = zip(convolution.in_shape, convolution.kernel.shape, strict=True)
+    if not blur.is_window and any(k > 1 and n < tuning.SIGNAL_TO_KERNEL * k for n, k in lengths):
+        return False
+    known = problem.covariance
+    if known is not None:
+        return all(_is_periodic_noise(blur, known[group]) for group in range(len(known)))
+    likelihood = problem.likelihood
+    return likelihood is None or (blur.gain is None and np.ndim(likelihood.std) == 0)
+
+
+def _is_periodic_noise(blur: Blur, noise: Covariance) -> bool:
+    """Whether it is stationary on the blur's grid, apart from each sample's own extra variance."""
+    if noise.is_independent:
+        return (blur.is_uniform and np.ndim(noise.std) == 0) or bool(np.all(noise.std))
+    counts_places = blur.mask is None or noise.unmasked is not noise
+    whole = noise.unmasked
+    is_stationary = whole.has_spectrum or whole.lags(blur.grid) is not None
+    return blur.gain is None and counts_places and is_stationary
 
 
 def _best_method(problem: Problem) -> tuple[str, str]:
@@ -172,8 +236,8 @@ def _blind_fit(problem: Problem) -> NoiseFit:
     if not problem.family.allows_white:
         raise ValueError(
             f"Without a prior, {problem.family.name} noise cannot be told from the signal: only "
-            "their sum is seen. Give a noise covariance fitted on a stretch of pure noise, or a "
-            "prior fitted on examples."
+            'their sum is seen. Use noise="stationary", a noise covariance fitted on a stretch of '
+            "pure noise, or a prior fitted on examples."
         )
     if not can_fit_blind(problem):
         raise ValueError(
@@ -211,6 +275,7 @@ class ExactChoice:
     method: str  # One of `EXACT_METHODS`.
     reason: str
     model: StationaryModel | None = None
+    blur: Blur | None = None  # For "periodic".
     band: int = 0  # The diagonals on one side, for "banded".
     uses_precision: bool = False  # Whether "cg" solves for the signal, and not the observation.
 
@@ -227,6 +292,8 @@ def choose_exact_solver(
         return ExactChoice("dense", "A mixture is solved by matrices.")
     if method == "auto" and (form.cov.is_dense or noise.is_dense):
         return ExactChoice("dense", "A full covariance is solved by matrices.")
+    if periodic := _periodic_choice(A, form.cov, noise, method):
+        return periodic
     if method == "auto" and _size(A) <= (
         tuning.GROUPED_DENSE_SIZE if groups > 1 else tuning.DENSE_SIZE
     ):
@@ -238,6 +305,8 @@ def choose_structured_solver(
     A: Operator, prior: Covariance, noise: Covariance, method: str = "auto"
 ) -> ExactChoice:
     """The fastest that forms no matrix, for the structure that these objects declare."""
+    if periodic := _periodic_choice(A, prior, noise, method):
+        return periodic
     model = StationaryModel.of(A, prior, noise)
     uniform = model is not None and model.is_exact
     line = model.blur if model is not None and len(model.blur.grid) == 1 else None
@@ -271,6 +340,30 @@ def choose_structured_solver(
         model,
         uses_precision=whole_response and model is not None and model.is_invertible(),
     )
+
+
+def _periodic_choice(
+    A: Operator, prior: Covariance, noise: Covariance, method: str
+) -> ExactChoice | None:
+    if method != "periodic" and not (method == "auto" and prior.has_spectrum):
+        return None
+    blur = blur_of(A)
+    is_stationary = prior.has_spectrum or prior.lags(A.in_shape) is not None
+    if blur is None or not (blur.is_window and is_stationary and _is_periodic_noise(blur, noise)):
+        if method == "auto":
+            return None
+        raise ValueError(
+            'The method periodic needs a "valid" convolution, a stationary prior, and noise that '
+            'is stationary or independent. Use method="cg".'
+        )
+    if method == "auto":
+        is_even = blur.is_uniform and (not noise.is_independent or np.ndim(noise.std) == 0)
+        if A.shape[0] < tuning.SHORTEST_PERIODOGRAM or (is_small(A) and not is_even):
+            return None
+        if blur.has_gap_of(tuning.WIDE_GAP[len(blur.grid) - 1]):
+            return None
+    reason = "On a periodic grid it is one filter, once the unseen samples are solved for."
+    return ExactChoice("periodic", reason, blur=blur)
 
 
 def _band(blur: Blur, prior: Covariance, noise: Covariance) -> float:

@@ -26,16 +26,20 @@ from ..arrays import (
 )
 from ..arrays.kinds import is_distributed
 from ..covariances import Covariance, GroupedCov
-from ..likelihoods import GaussianNoise, Likelihood, known_noise
+from ..likelihoods import GaussianNoise, Likelihood, StudentNoise, known_noise
 from ..likelihoods.gaussian import as_weights
 from ..operators import Operator, OperatorLike, single_operator
 from ..operators.structure import Blur, blur_of
-from ..priors import Prior, PriorLike, as_prior
+from ..priors import CANDIDATES, Prior, PriorLike, as_prior
 from ..priors.terms import Bounds
 from .arguments import BoundsLike, GroupsLike, NoiseLike
+from .fitting.baseline import BASELINES
 from .fitting.families import AUTO, ISOTROPIC, NOISE_FAMILIES, NoiseFamily
 
 CRITERIA = ("likelihood", "gcv", "discrepancy")
+_NAMED_PRIORS = {"stationary": None} | {prior.name: prior for prior in CANDIDATES}
+PRIOR_NAMES = tuple(_NAMED_PRIORS)
+NOISE_NAMES = (*NOISE_FAMILIES, "student")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class Problem:
     A: Operator
     Y: Batch
     prior: Prior | None = None  # None is to be fitted.
+    chooses_prior: bool = False  # Whether a fitted prior may be other than stationary.
     likelihood: Likelihood | None = None  # None is Gaussian noise of `family`, to be fitted.
     family: NoiseFamily = AUTO
     groups: Array | None = None  # Who shares a fit: a label from 0 up for each observation.
@@ -53,6 +58,7 @@ class Problem:
     weights: Array | None = None
     bounds: Bounds | None = None
     criterion: str = "likelihood"
+    baseline: str | None = None  # One of `BASELINES`. `run.solve` takes it off first.
     initial: Array | None = None  # The caller's starting signals, as (observations, *in_shape).
 
     @classmethod
@@ -60,15 +66,21 @@ class Problem:
         cls,
         A: OperatorLike,
         Y: ArrayLike,
-        prior: PriorLike | None,
+        prior: PriorLike | str | None,
         noise: NoiseLike,
         groups: GroupsLike = None,
         *,
         weights: ArrayLike | None = None,
         bounds: BoundsLike | None = None,
         criterion: str = "likelihood",
+        baseline: str | None = None,
         start: ArrayLike | None = None,
     ) -> Self:
+        chooses_prior = prior is None
+        if isinstance(prior, str):
+            prior = _NAMED_PRIORS[require_choice(prior, "prior, if it is a name,", _NAMED_PRIORS)]
+        if baseline is not None:
+            require_choice(baseline, "baseline", BASELINES)
         operator = single_operator(A)
         Y, present = split_masked(Y, "Y")
         all_weights = [given for given in (weights, present) if given is not None]
@@ -91,12 +103,14 @@ class Problem:
             A=operator,
             Y=batch,
             prior=None if prior is None else _checked_prior(prior, operator, batch),
+            chooses_prior=chooses_prior,
             likelihood=likelihood,
             family=family,
             groups=None if groups is None else _labels(groups, batch),
             weights=combined,
             bounds=None if bounds is None else _checked_bounds(bounds, operator.in_shape),
             criterion=criterion,
+            baseline=baseline,
             initial=None if start is None else starting_signals(start, operator, batch),
         )
 
@@ -142,7 +156,9 @@ class Problem:
 
 def _noise_model(noise: NoiseLike, Y: Batch) -> tuple[Likelihood | None, NoiseFamily]:
     if isinstance(noise, str):
-        name = require_choice(noise, "noise, unless it is a covariance,", NOISE_FAMILIES)
+        name = require_choice(noise, "noise, unless it is a covariance,", NOISE_NAMES)
+        if name == "student":
+            return StudentNoise(), ISOTROPIC
         return None, NOISE_FAMILIES[name]
     if isinstance(noise, Likelihood):
         return noise.checked(Y.shape, Y.count), ISOTROPIC

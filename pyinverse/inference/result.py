@@ -43,6 +43,7 @@ class Result:
     std_source: Array | Callable[[], Array] | None = None
     prior: Prior | None = None
     reason: str = ""
+    baseline: Array | None = None
 
     @property
     def std(self) -> Array | None:

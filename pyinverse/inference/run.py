@@ -9,20 +9,23 @@ import numpy as np
 
 from ..arrays import Array, Batch, as_batch
 from ..covariances import GroupedCov
+from ..likelihoods import PoissonNoise
 from ..linalg.errors import warn_unconverged
 from ..operators import Operator
 from ..priors import Prior
-from ..priors.forms import MixtureForm
 from . import tuning
 from .arguments import Controls, random_key
+from .background import without_baseline
+from .fitting.families import ISOTROPIC
 from .guides import guide_for, starting_posterior
+from .linear import linear_result
 from .plan import Plan, choose_plan, starts_chains_at_mode
 from .problem import Problem
 from .result import Result
+from .run_window import run_window
 from .scales import signal_spread
 from .solvers.data_step import GeneralDataStep
 from .solvers.descent import descend
-from .solvers.exact.posterior import Posterior
 from .solvers.monte_carlo_em import PAPER_FIRST_VARIANCE, default_recipe, maximise_expectation
 from .solvers.reweighting import Reweighted, Reweighting
 from .solvers.sampling.e_step import Recipe
@@ -36,44 +39,24 @@ def solve(problem: Problem, method: str, controls: Controls) -> Result:
 
     def solve_part(part: Problem, own: Controls) -> Result:
         plan = choose_plan(part, method)
+        if part.family.is_counts and plan.solver != "window":  # Only that one can fit their gain.
+            part = replace(part, likelihood=PoissonNoise(), family=ISOTROPIC)
+            plan = choose_plan(part, method)
         return _RUNNERS[plan.solver](part, plan, own)
 
-    return solve_weighted(problem, controls, solve_part)
+    if problem.baseline is None:
+        return solve_weighted(problem, controls, solve_part)
+    flat, baseline = without_baseline(problem, problem.baseline)
+    result = solve_weighted(flat, controls, solve_part)
+    given = problem.likelihood
+    if given is not None and not problem.is_gaussian and not given.needs_level:
+        result.noise = given.public()
+    return replace(result, baseline=baseline, posterior=None)
 
 
 def run_exact(problem: Problem, plan: Plan, controls: Controls) -> Result:
     with controls.report("reconstruct", 2) as report:
-        start = first_guess(problem, plan)
-        posterior = start.pilot
-        assert posterior is not None
-        if plan.exact_method != "auto" or controls.iterations or controls.tol:
-            posterior = Posterior(
-                problem.A,
-                start.prior,
-                posterior.noise,
-                method=plan.exact_method,
-                iterations=controls.iterations,
-                tol=controls.tol,
-            )
-        noise = start.likelihood.public()
-        report.step(noise=noise)
-        started = checked_start(start.converged)
-        find_std = partial(posterior.std, problem.Y)
-        # A mixture's depends on Y, which the caller may go on to change.
-        std = find_std() if isinstance(start.prior.form, MixtureForm) else find_std
-        x = posterior.mean(problem.Y, controls.out)
-        report.step()
-    return Result(
-        x=x,
-        noise=noise,
-        method=posterior.method,
-        converged=started and posterior.converged,
-        diagnostics=start.diagnostics,
-        posterior=posterior,
-        std_source=std,
-        prior=start.prior,
-        reason=f"{plan.reason} {posterior.reason}",
-    )
+        return linear_result(problem, plan, first_guess(problem, plan), controls, report)
 
 
 def run_reweighting(problem: Problem, plan: Plan, controls: Controls) -> Result:
@@ -112,8 +95,10 @@ def run_reweighting(problem: Problem, plan: Plan, controls: Controls) -> Result:
         noise=start.likelihood.public(),
         method=outcomes[0].method,
         converged=started and solved,
-        diagnostics=start.diagnostics
-        | {"iterations": max(outcome.iterations for outcome in outcomes), "change": change},
+        diagnostics={
+            "iterations": max(outcome.iterations for outcome in outcomes),
+            "change": change,
+        },
         std_source=partial(_reweighted_std, solver, kept, blocks),
         prior=start.prior,
         reason=f"{plan.reason} {outcomes[0].reason}",
@@ -262,6 +247,7 @@ def run_agem(
 
 _RUNNERS: dict[str, Callable[[Problem, Plan, Controls], Result]] = {
     "exact": run_exact,
+    "window": run_window,
     "reweighting": run_reweighting,
     "admm": run_admm,
     "agem": run_agem,

@@ -1,6 +1,6 @@
 """The first guess: a noise, and a pilot, which is a posterior that can be had exactly."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -38,7 +38,7 @@ class Start:
     prior: Prior  # The problem's, or else the one that was fitted.
     pilot: Posterior | None
     converged: bool  # Whether every fit did.
-    diagnostics: dict[str, Any] = field(default_factory=dict)
+    doubts: Array | None = None  # Those of a blind fit, for each group of the pilot.
     # Where outliers were left out: (observations without them, their pilot estimates) for each
     # block, as `Batch.advance` keeps and hands on its states.
     cleaned: Any = None
@@ -63,7 +63,7 @@ def _gaussian_guess(problem: Problem, plan: Plan, rng: RngLike) -> Start:
             prior=problem.prior or blind.value.prior,
             pilot=blind.value.posterior(problem),
             converged=blind.converged,
-            diagnostics={"slope": blind.value.slopes},
+            doubts=blind.value.doubts,
         )
     prior = problem.given_prior
     noise = problem.covariance

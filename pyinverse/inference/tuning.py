@@ -41,6 +41,10 @@ SMALL_PROBLEM_CHAINS = 16
 THINNED_SIZE = 64
 THINNED_STEPS = 100
 THINNING = 4
+# How many times a signal with known ends must outlast its kernel to be solved as a window.
+SIGNAL_TO_KERNEL = 4
+# The side of a gap, in 1-D, 2-D and 3-D, that the border's preconditioner cannot bridge.
+WIDE_GAP = (65, 25, 11)
 
 # ---- Exact posteriors
 
@@ -64,6 +68,14 @@ ROUGH_PRECISION_CG = 1e-5
 NEGLECTED_ENERGY = 1e-3
 # A constant is taken to be visible if A passes this share of what it passes of white noise.
 VISIBLE_LEVEL = 1e-3
+# Under a fitted spectrum: the shares from which a mean is surely a level, and up to which it is
+# surely an offset. Between them it is a level if the lowest frequencies of a grid of this length
+# have this share of the mean power.
+PLAIN_LEVEL = 0.03
+INVISIBLE_LEVEL = 1e-4
+LEVEL_GRID = 256
+LOW_POWER = 0.5
+LEVEL_CHANCE = 0.25  # That such an offset was a level after all.
 
 # ---- Reweighting
 
@@ -180,3 +192,227 @@ LEAST_DATA = 8
 # Relative to the typical gain. A periodogram takes fainter samples as gaps, or their noise would
 # swamp it.
 FAINT_GAIN = 0.2
+
+# ---- The periodic grid. A triple has a value for 1-D, 2-D and 3-D.
+
+# Samples of border beyond the kernel, in which the two edges of a window part.
+BORDER_ROOM = (64, 16, 8)
+# Samples across a band up to which Durbin's recursion is cheaper than iterating.
+WIDEST_EXACT_BAND = 12_000
+# Turns over the bands of an image. A third gains under 0.01 dB on photographs.
+BORDER_SWEEPS = 2
+# The root mean square residual at which unseen samples have settled, in innovations.
+BORDER_TOLERANCE = 2e-3
+# The type's precision times the spectrum's range, from which the border is solved in float64.
+BORDER_ROUNDING = 0.3
+# A sample's own variance, over the stationary noise's, that counts as none and as a gap.
+NEGLIGIBLE_EXTRA = 1e-6
+LARGEST_EXTRA = 1e12
+# Samples from which the search for a short Wiener filter starts. It doubles from there.
+FIRST_FILTER_REACH = (64, 32, 16)
+# How many filters long a window must be for a convolution to beat transforms of the whole.
+WINDOW_TO_FILTER = 3
+# The share of the posterior variance that cutting the filter may add: 0.02 dB.
+FILTER_ERROR = 5e-3
+# Variances beyond this factor of one are solved in float64, since their squares must fit.
+FLOAT32_RANGE = 1e16
+NEGLIGIBLE_ROUNDING = 1e-4  # Its variance, over the least power of the noise.
+# Conjugate gradients for the unseen samples: of a first solve, and of each that starts from it.
+PILOT_ITERATIONS = 200
+REFILL_ITERATIONS = 10
+WINDOW_REWEIGHTINGS = 4  # Gaussian solves under noise that is not Gaussian.
+WINDOW_ADMM_ITERATIONS = 2000
+REWEIGHTING_INTERVAL = 5  # ADMM's iterations between new weights.
+# A level's square over the signal's variance, from which a step to zero would swamp the signal.
+DOMINANT_LEVEL = 9
+
+# ---- Denoisers at a falling noise level
+
+DENOISER_CALLS = 8
+# The first and the last level's variance, over that of the stationary estimate's error.
+DENOISER_LEVELS = (12.0, 0.3)
+# The precision of a denoiser's output as a prior, times its level's variance. On photographs, 0.4
+# and 0.9 each lose about half a dB.
+DENOISER_TRUST = 0.57
+# The same for images with coloured noise, which comes of processing and is not quite stationary.
+PROCESSED_TRUST = 1.0
+# The growth of the squared residual, over its least, at which a denoiser has overshot.
+WORST_MISFIT = 1.2
+
+# ---- Multiplicative steps. Changes are in the logarithm of the signal.
+
+LARGEST_PUSH = 0.3  # Of the momentum.
+LEAST_FACTOR = 0.3  # Of one step, which noise could otherwise make negative.
+DARKEST = -14.0  # Relative to the flat start. From lower down, a sample could not come back.
+LEAST_PULL = 1e-2  # A sample's least weight, relative to the mean.
+FAINTEST_START = 0.01  # Of the flat start, in standard deviations of the noise.
+NEGATIVE_TAPS = 0.01  # The share of a kernel's peak that passes for noise in its measurement.
+
+# ---- Periodograms
+
+# Samples of a batch, and of one observation, that enter a fit. More would change it by 0.01 dB.
+FITTED_SAMPLES = 1 << 21
+FITTED_SAMPLES_A_ROW = (1 << 17, 1 << 18, 1 << 19)
+# The side of a segment. A signal of up to twice that is one segment.
+LONGEST_SEGMENT = (1 << 15, 192, 48)
+SHORTEST_SEGMENT = 2048  # In 1-D, however large the batch.
+SEGMENT_TO_KERNEL = 4  # Shorter segments would blur the kernel's ripples away.
+LEAST_SEGMENTS = 4
+# Where systematic sampling starts, in steps. It is irrational, so that no tie can fall on it.
+FIRST_MARK = 0.4142135623
+# A taper's ramp is this fraction of a segment, but at least so many samples.
+SEGMENT_TO_RAMP = 16
+LEAST_RAMP = (32, 12, 6)
+# Where that keeps less than this share of a segment's detail, the ramp is a short one.
+LEAST_TAPERED_SHARE = 0.7
+SHORT_RAMP = (24, 8, 4)
+# Times the expected leakage into the kernel's notches. Loud edges leak more than the average.
+LEAKAGE_ALLOWANCE = 3
+# The share of a type's precision, times the data, under which no power is known.
+ROUNDING_SHARE = 1e-2
+KEPT_ANALYSES = 8  # Kernels and shapes whose periodogram's layout is kept, about 3 MB each.
+
+
+def gap_fills(missing: float) -> int:
+    """Turns of drawing the gaps and refitting. Each leaves about the `missing` share of a bias."""
+    return 2 if missing < 0.01 else 6
+
+
+# ---- Fits of spectra. Levels are natural logarithms of power, and costs are log likelihoods.
+
+# Knots for each e-fold of frequency, and further ones for each turn a sample. A short segment has
+# at most one of those for so many of its samples.
+KNOTS_AN_E_FOLD = 2
+KNOTS_A_TURN = (72, 24, 24)
+SAMPLES_A_KNOT = (12, 8, 8)
+CELLS_AN_E_FOLD = 1.5  # Of the gain, within half a knot.
+LEAST_GAIN = 1e-14  # Relative to the peak. Below it lies the rounding of the kernel's transform.
+QUIETEST_FITTED = 1e-10  # The least noise, as a share of the observations' power.
+TEMPERING = 0.5  # Real signals are not stationary, so their powers scatter more than Whittle's.
+HEAVIEST_CELL = (1000, 200)  # The most that a cell may weigh, in 1-D and in more.
+# (scale, strength upward, strength downward) of a bend in the signal's levels, in 1-D and in more.
+SIGNAL_BENDS = ((0.15, 3.0, 3.0), (0.03, 3.0, 0.5))
+# A faint pull towards slopes of about this power of frequency, for where nothing else sets one.
+USUAL_SLOPE = 3.0
+SLOPE_STRENGTH = 0.06
+NOISE_STEP_SCALE = 0.3
+NOISE_STEP_STRENGTH = 1.5
+# Where the data cannot tell a weak signal or a weak noise from none, these log priors take the
+# largest that they allow. Where nothing tells the two apart, their ratio is that of their shares.
+SIGNAL_PULL = 1.0
+NOISE_PULL = 0.25
+WHITTLE_TOLERANCE = 0.01
+DENSE_SLOPES = (0, 1, 2)  # Of the power laws that a fit by matrices compares.
+AUTOREGRESSIVE_ORDERS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24)
+
+# ---- Telling signal from noise. Gains are of power, relative to the kernel's peak.
+
+PASS_BAND = 0.1
+STOP_BAND = 0.03
+NO_GAIN = 1e-8
+SEEN_SHARE = 0.4  # Of the power, from which the signal counts as seen.
+LEAST_RIPPLE = 0.6  # The spread of the log gain between two knots that makes a fingerprint.
+# What coloured noise must win by, where any noise may be found and where it was asked for.
+COLOUR_PRICE = 20.0
+ASKED_COLOUR_PRICE = 5.0
+# For each unit by which the signal's level rises as the gain's falls. At the peak a unit counts
+# this much, and then once more for each 15 dB of depth, up to so many times.
+COINCIDENCE_COST = 10.0
+SHALLOW_COINCIDENCE = 0.3
+DEEPEST_COINCIDENCE = 5
+RIPPLED_COINCIDENCE = 0.3  # What it counts where the kernel has a fingerprint.
+# For coloured noise as strong as the signal, and again for each e-fold beyond this ratio.
+DROWNING_COST = 15.0
+DROWNING_RATIO = 3.0
+WEAK_BEND = 10.0  # Times the usual cost of an upward bend, outside the pass band.
+LOOSE_HOLD = 10.0  # The cost of a unit of level between the noise and its typical power.
+RISE_SCALE = 0.05  # The rise into the stop band that costs one.
+# Without a fingerprint, the noise is stiffer than usual above this gain and looser below it.
+EVEN_GAIN = 5e-3
+STIFFNESS_RANGE = (0.05, 5.0)
+DOUBT_SCALE = 15.0  # The lead at which a rejected split keeps odds of 1 to e.
+LARGEST_DOUBT = 10.0  # Times the signal's variance. Larger rivals fade from belief.
+# The magnification of power from which a fit is checked on so many samples at each end, and the
+# gain for each sample that a tenfold noise must then bring.
+CHECKED_DEPTH = 1e4
+CHECKED_SAMPLES = 1024
+EDGE_GAIN = 0.05
+# An end counts as cut off if a continuing signal misses it by this many innovation variances, and
+# a zero one leaves no more than this share of that misfit.
+END_SURPRISE = 16.0
+END_MISFIT = 0.25
+END_ITERATIONS = 60  # Of conjugate gradients, for the signal that starts from zero.
+
+# ---- Lines and stripes
+
+LINE_NEIGHBOURS = 65  # Frequencies whose median is a line's background.
+LINE_ODDS = 7.0  # Chance makes a line in one of e to this many periodograms.
+LOWEST_LINE = 6  # In frequencies. Below it, the knots are as close as they are.
+LEAST_HUM_PROMINENCE = 100.0  # Over the background. A heartbeat's harmonics stay under it.
+LEAST_REST = 0.02  # The share of the frequencies, or of the variance, that makes a signal.
+ENVELOPE_SAMPLES = 32
+PULSED_MEDIAN = 0.4  # An envelope's median over its mean, under which the signal comes and goes.
+SMALLEST_STRIPED = 32  # Samples along each axis.
+STRIPE_PROMINENCE = 4.0  # Over the frequencies off the axis.
+
+# ---- Groups
+
+GROUP_BANDS = 8  # In which the spectra of two observations are compared.
+GROUP_PARAMETERS = 4  # That a fit of its own costs an observation.
+MOST_SHARED_GROUPS = 64  # Observations that are like none of these are fitted alone.
+
+# ---- Outliers, counts and baselines
+
+OUTLIER_SCORE = 6.0  # In standard deviations nearby. Chance gives one in 5e8 samples.
+OUTLIER_REACH = (16, 3, 2)  # Samples on each side that count as nearby.
+LEAST_OUTLIER_SCALE = 0.02  # Of the model's noise, for data that are mostly free of any.
+BLURRED_RIVAL = 1.1  # How much more than a blurred impulse a lone one must explain.
+SCREENINGS = 8  # Turns of flagging and refitting.
+SATURATION_TURNS = 3  # Before which the fit is too spoiled to tell saturation from a plateau.
+# Samples on a limit, also relative to those on the next value, and their largest share. Wider
+# regions cannot be filled in, and are better left at the limit.
+LEAST_PILE = 4
+LARGEST_PILE = 0.02
+NEARLY_WHITE = 30.0  # The range of a noise spectrum within which it may be that of counts.
+LEAST_QUIET_BAND = 0.05  # The share of the frequencies that noise must rule, to show its law.
+DARK_SHARE = 0.02  # Of the samples, which count as dark.
+COUNTS_PRICE = 0.005  # For each independent sample: variances that differ by 15% are not worth it.
+BASELINE_SAMPLES = 20_000
+BASELINE_DEGREE = (6, 4, 3)  # Of a smooth baseline's polynomial.
+BASELINE_SMOOTHING = 0.7  # In widths of the kernel.
+BASELINE_ITERATIONS = 100
+ONE_SIDED_SKEWNESS = 1.0
+ENVELOPE_DISTANCE = 1.5  # In standard deviations of what lies below the envelope.
+
+# ---- Choosing a prior. Risks are in units of the noise that the inverse filter lets through.
+
+EXCERPT_SIDE = (1 << 15, 192, 40)
+EXCERPT_TO_KERNEL = (4, 3, 2)  # At least.
+MOST_CONTESTS = 8  # In one batch.
+CONTEST_ITERATIONS = (150, 50, 25)  # Of ADMM, which need not settle for this.
+CONTEST_TOLERANCE = 5e-4
+PROBE_SIZE = 0.2  # Of the noise. Smaller probes trip on thresholds, and larger ones add noise.
+# Probes are averaged until they hold so many samples, up to so many of them.
+PROBED_SAMPLES = 1 << 14
+MOST_PROBES = 4
+# The inverse filter is Wiener's for this share of the noise, so that it sees a little further.
+JUDGED_NOISE = 0.1
+JUDGED_BANDS = 16  # In which an estimate's spectrum is compared with the signal's.
+SPECTRUM_MARGIN = 3.0  # By which the fitted power may be too low, where noise hides it.
+LEAKING_NOISE = 100.0  # The peak of a noise's spectrum over its median.
+STATIONARY_LEAD = 0.002  # That another prior must have.
+# Of multiplicative steps. They also restore detail that the filter cannot see, and unlike spikes
+# they do so without overshooting. It is for a filter that sees nothing.
+POSITIVE_LEAD = 0.04
+HOPELESS_RISK = 0.06  # Behind the best, from which a prior's other settings are not tried.
+STEP_PRICE = 0.006  # For each longer run of multiplicative steps, under a filter that sees all.
+PATIENCE = 3  # Such runs past the best.
+# An excess kurtosis that passes for Gaussian: this, and so many standard errors, up to a limit.
+LEAST_KURTOSIS = 0.15
+KURTOSIS_ERRORS = 4
+LARGEST_KURTOSIS = 3.0
+# Local means for the uncertainty reach over this share of the period of the mean seen frequency.
+UNCERTAINTY_WIDTH = 0.15
+LEAST_STRENGTH = (
+    0.25  # Of the signal in a quiet place, relative to its mean. Detail may hide there.
+)

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Batch, as_array, as_batch
-from ..covariances import Covariance, DiagonalCov, GroupedCov
+from ..covariances import Covariance, DiagonalCov, GroupedCov, IsotropicCov
 from ..likelihoods import GaussianNoise, Likelihood
 from ..operators import Diagonal, Mask, Operator
-from ..priors import FittedPrior
+from ..priors import joined_priors
 from .arguments import Controls
 from .problem import Problem
 from .result import Result
@@ -118,10 +118,14 @@ def _joined(problem: Problem, parts: list[Result], controls: Controls) -> Result
     likelihood = problem.likelihood
     noise: Likelihood | Covariance | GroupedCov
     if likelihood is None:
-        noise = problem.grouped(noises, each)
+        # Counts with a gain for each observation have no object, so their mean variance stands in.
+        covs = [n if isinstance(n, Covariance) else IsotropicCov(std=n.std) for n in noises]
+        noise = problem.grouped(covs, each)
     else:
         noise = (likelihood if problem.is_gaussian else likelihood.joined(noises)).public()
-    prior = problem.prior or FittedPrior([p.prior.members[0] for p in parts if p.prior], each)
+    prior = problem.prior
+    if prior is None or prior.is_open:
+        prior = joined_priors([part.prior for part in parts if part.prior], each)
     has_std = all(part.std_source is not None for part in parts)
     return replace(
         parts[0],

@@ -1,5 +1,6 @@
 """What solvers ask of a noise model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ class Likelihood(ABC):
 
     # Whether a few samples may be far off, so that a first Gaussian guess must leave them out.
     has_outliers = False
+    least_mean = -math.inf  # Below which a prediction is impossible.
     needs_level = False  # Whether its size is still to be set by `with_variances`.
 
     @property
@@ -97,6 +99,10 @@ class Likelihood(ABC):
 
         Independent noise of one level stays as it is, since that product has one level again.
         """
+        return self
+
+    def without_baseline(self, level: float) -> Self:
+        """The model of the observations once a baseline of about this `level` is taken off."""
         return self
 
     def public(self) -> "Likelihood | Covariance | GroupedCov":

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Shape, as_array, require_finite, to_device_of, to_host
-from ..covariances import Covariance, DiagonalCov, GroupedCov, MaskedCov, as_covariance
+from ..covariances import Covariance, GroupedCov, as_covariance, masked
 from ..operators import Mask
 from .base import Likelihood, LocalQuadratic, row_sums
 
@@ -120,8 +120,8 @@ class GaussianNoise(Likelihood):
         if mask is None:
             return self
         if not isinstance(self.cov, GroupedCov):
-            return type(self)(_masked(self.cov, mask))
-        members = [_masked(self.cov[group], mask) for group in range(len(self.cov))]
+            return type(self)(masked(self.cov, mask))
+        members = [masked(self.cov[group], mask) for group in range(len(self.cov))]
         return type(self)(GroupedCov(members, self.cov.labels))
 
     def public(self) -> Likelihood | Covariance | GroupedCov:
@@ -131,11 +131,3 @@ class GaussianNoise(Likelihood):
     def __repr__(self) -> str:
         weights = "" if self.weights is None else f", weights of shape {self.weights.shape}"
         return f"<GaussianNoise with {self.cov!r}{weights}>"
-
-
-def _masked(cov: Covariance, mask: Mask) -> Covariance:
-    if not cov.is_independent:
-        return MaskedCov(cov, mask)
-    if np.ndim(cov.std) == 0:
-        return cov
-    return DiagonalCov(std=mask(np.broadcast_to(cov.std, mask.in_shape)))

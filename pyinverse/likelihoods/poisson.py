@@ -47,6 +47,10 @@ class PoissonNoise(Likelihood):
     def std(self) -> float:
         return self._std
 
+    @property
+    def least_mean(self) -> float:  # type: ignore[override]
+        return self.offset
+
     def _counts(self, values: Array) -> Array:
         if self._root is not None:
             values = values / self._root.like(values)
@@ -92,6 +96,11 @@ class PoissonNoise(Likelihood):
         scaled = copy.copy(self)
         scaled._root = None if root is None else Constant(root)
         return scaled
+
+    def without_baseline(self, level: float) -> Self:
+        shifted = copy.copy(self)
+        shifted.offset -= level
+        return shifted
 
     def public(self) -> Self:
         return self.weighted(None, None)

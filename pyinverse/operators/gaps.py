@@ -24,6 +24,11 @@ class GapFiller(Operator):
         out += self._weights.like(x) * self._near(out)
         return all_finite(out)
 
+    def about_level(self, y: Array) -> Array:
+        """(rows, kept) samples on the whole grid, where wide gaps fade to each row's mean."""
+        level = y.mean(axis=1, keepdims=True)
+        return self(y - level) + level.reshape(-1, *[1] * len(self.out_shape))
+
     def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
         spread = y + self._near.adjoint(self._weights.like(y) * y)
         return self._mask.forward_rows(spread, out, None)

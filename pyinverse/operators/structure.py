@@ -48,6 +48,14 @@ class Blur:
         seen = 1.0 if self.mask is None else float(self.mask.keep.mean())
         return seen if self.gain is None else seen * float(np.mean(self.gain**2))
 
+    def has_gap_of(self, width: int) -> bool:
+        """Whether a gap is at least this wide along every axis."""
+        if self.mask is None:
+            return False
+        from scipy.ndimage import maximum_filter
+
+        return not maximum_filter(self.mask.keep, width).all()
+
     @cached_property
     def autocorrelation(self) -> Array:
         return convolved(self.convolution.kernel, np.flip(self.convolution.kernel))

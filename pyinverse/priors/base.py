@@ -11,6 +11,7 @@ from ..arrays import (
     Shape,
     all_finite,
     as_array,
+    contiguous,
     map_rows,
     require_positive,
     row_slices,
@@ -35,10 +36,17 @@ class Prior:
     The methods that end in `_rows` take unchecked (rows, *shape) arrays.
     """
 
+    name = "given"  # As `prior=` and `result.diagnostics` spell it.
     form: Form | None = None
     has_density = False
     sigma = math.nan  # The noise level that the denoiser works at, if it has one.
+    has_fixed_level = False  # Whether the denoiser works at no other level than `sigma`.
     has_convex_terms = False
+    multiplicative_steps: int | None = None  # Where the prior is a number of such steps.
+    grain = 0.0  # The width of the blobs that those steps add up.
+    needs_blur = False  # Whether only the solvers of a convolution can use it.
+    needs_positive_kernel = False
+    is_open = False  # Whether `variants` has settings to choose from.
     needs_pilot = False  # Whether `terms` reads the scale's `rms_difference`.
     shape: Shape | None = None  # Of one signal, where the prior fixes it.
     ndim = 1
@@ -68,6 +76,22 @@ class Prior:
     def for_rows(self, first: int, count: int) -> "Prior":
         """The prior of these rows of the batch."""
         return self
+
+    def variants(self, scale: Scale, shape: Shape) -> "list[Prior]":
+        """This prior with its open settings filled in, in order, for the data to choose from."""
+        return [self]
+
+    def noise_shape(self, error: Array) -> Array:
+        """The spectrum of the noise that `denoise_grid` should assume, for a level of one, given
+        that of a linear estimate's `error`."""
+        return np.ones((1,) * error.ndim)
+
+    def denoise_grid(self, x: Array, spectrum: Array, used: tuple[slice, ...]) -> Array:
+        """Periodic signals, under noise of this `spectrum`. Only the part that is `used` counts."""
+        sigma = self.sigma if self.has_fixed_level else math.sqrt(spectrum.mean())
+        denoised = x.copy()
+        denoised[used] = self.denoise_rows(contiguous(x[used]), sigma)
+        return denoised
 
     def layers(self) -> list[Layer]:
         """The denoiser as a perceptron that the kernels can fuse; empty if it is not one."""

@@ -75,6 +75,8 @@ class DAE(Prior):
         array([1., 2.])
     """
 
+    has_fixed_level = True
+
     def __init__(
         self,
         weights: Sequence[ArrayLike],

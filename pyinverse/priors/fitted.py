@@ -18,6 +18,7 @@ class FittedPrior(Prior):
     `labels`, and serves a batch of any size.
     """
 
+    name = "stationary"
     has_convex_terms = True
     needs_pilot = True
     free_level = True

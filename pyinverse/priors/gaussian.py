@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -53,8 +54,11 @@ class GaussianPrior(Prior):
         self.mean = as_parameter(mean, "mean")
         self.cov = as_covariance(cov, "cov")
         self.form = GaussianForm(mean=self.mean, cov=self.cov)
-        self.sigma = DEFAULT_SMOOTHING * float(np.sqrt(np.mean(self.cov.std**2)))
         self._cache = Cache()
+
+    @cached_property
+    def sigma(self) -> float:  # type: ignore[override]
+        return DEFAULT_SMOOTHING * float(np.sqrt(np.mean(self.cov.std**2)))
 
     @classmethod
     def fit(cls, X: Any, ndim: int = 1, family: str = "auto") -> Self:

@@ -51,6 +51,7 @@ class Patchwise(Prior):
             # Where the level is ours to choose, twice the usual gains 1 dB on photographs.
             sigma = self.prior.sigma * (2 if self.prior.has_density else 1)
         self.sigma = require_positive(sigma, "sigma")
+        self.has_fixed_level = self.prior.has_fixed_level
         self.ndim = len(self.patch)
 
     def _patch_for(self, shape: Shape) -> Shape:

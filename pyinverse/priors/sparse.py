@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from ..arrays import Array, require_positive
+from ..arrays import Array, Shape, require_positive
 from .base import Prior
 from .terms import Scale, Term, absolute_term, soft_threshold
+
+_FACTORS = (
+    0.06,
+    0.12,
+    0.25,
+    0.5,
+    1.0,
+    2.0,
+    4.0,
+)  # Of the usual weight, for the data to choose from.
 
 
 class SparsePrior(Prior):
@@ -15,10 +25,17 @@ class SparsePrior(Prior):
     reaches ``σ ‖kernel‖``.
     """
 
+    name = "sparse"
     has_convex_terms = True
 
     def __init__(self, weight: float | None = None) -> None:
         self.weight = None if weight is None else require_positive(weight, "weight")
+        self.is_open = weight is None
+
+    def variants(self, scale: Scale, shape: Shape) -> list[Prior]:
+        if self.weight is not None:
+            return [self]
+        return [SparsePrior(factor * float(scale.precision.mean()) ** 0.5) for factor in _FACTORS]
 
     def terms(self, scale: Scale) -> list[Term]:
         return [absolute_term(self.weight or np.sqrt(scale.precision), scale)]

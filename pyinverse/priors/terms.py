@@ -6,6 +6,7 @@ one, so that they broadcast against (rows, *shape) signals.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -20,7 +21,8 @@ Proximal: TypeAlias = Callable[[Array, Array], Array]
 CONVEX_OVERRELAXATION = 1.7
 # A soft threshold's penalty, over its weight times the root of the data's precision. It sets only
 # the pace.
-_THRESHOLD_PENALTY = 0.1
+_THRESHOLD_PENALTY = 0.3
+_LIMIT_PENALTY = 3.0  # The same for a hard limit, over the data's precision.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Scale:
     precision: Array
     # Of neighbouring samples, under the pilot. It is there for any prior that `needs_pilot`.
     rms_difference: Array | None = None
+    seen_share: float = 1.0  # Of the frequencies, at which the signal stands above the noise.
+    wraps: bool = False  # Whether the signals lie on a periodic grid.
 
 
 class Transform:
@@ -47,7 +51,11 @@ class Transform:
 
 
 class Differences(Transform):
-    """From (rows, *shape) to (axes, rows, *shape). The difference past an edge is zero."""
+    """From (rows, *shape) to (axes, rows, *shape). The difference past an edge is zero, unless
+    the signals wrap."""
+
+    def __init__(self, wraps: bool = False) -> None:
+        self._wraps = wraps
 
     def forward(self, x: Array) -> Array:
         planes = np.empty((x.ndim - 1, *x.shape), x.dtype, like=x)
@@ -55,7 +63,7 @@ class Differences(Transform):
             line = x.swapaxes(0, axis)
             target = plane.swapaxes(0, axis)
             np.subtract(line[1:], line[:-1], out=target[:-1])
-            target[-1] = 0
+            target[-1] = line[0] - line[-1] if self._wraps else 0
         return planes
 
     def adjoint(self, v: Array) -> Array:
@@ -65,6 +73,9 @@ class Differences(Transform):
             target = result.swapaxes(0, axis)
             target[1:] += line[:-1]
             target[:-1] -= line[:-1]
+            if self._wraps:
+                target[0] += line[-1]
+                target[-1] -= line[-1]
         return result
 
     def power_gain(self, frequencies: Sequence[Array]) -> Array:
@@ -152,29 +163,32 @@ class Bounds:
     low: Array
     high: Array
 
+    @cached_property
+    def _limits(self) -> tuple[Constant, Constant]:
+        return Constant(self.low.astype(np.float64)), Constant(self.high.astype(np.float64))
+
+    def clipped(self, x: Array) -> Array:
+        low, high = self._limits
+        return np.clip(x, low.like(x), high.like(x))
+
+    def term(self, penalty: Array, overrelaxation: float = CONVEX_OVERRELAXATION) -> Term:
+        return Term(
+            proximal=lambda v, _: self.clipped(v),
+            penalty=penalty,
+            overrelaxation=overrelaxation,
+            is_constraint=True,
+        )
+
     def added_to(self, terms: list[Term], scale: Scale) -> list[Term]:
         """Limits have no scale of their own, so they go at the pace of the first term."""
         first = terms[0]
-        low = Constant(self.low.astype(np.float64))
-        high = Constant(self.high.astype(np.float64))
-
-        def clip(v: Array, penalty: Array) -> Array:
-            return np.clip(v, low.like(v), high.like(v))
-
-        if first.is_separable and first.acts_on_signal:
-            # Clipping its proximal map gives that of the sum. A limit pushes back as hard as the
-            # data pull, however light the term, so the penalty moves towards their precision.
-            pace = np.sqrt(first.penalty * _THRESHOLD_PENALTY * scale.precision)
-            both = replace(
-                first,
-                proximal=lambda v, penalty: clip(first.proximal(v, penalty), penalty),
-                penalty=pace,
-            )
-            return [both, *terms[1:]]
-        limits = Term(
-            proximal=clip,
-            penalty=first.penalty,
-            overrelaxation=first.overrelaxation,
-            is_constraint=True,
+        if not (first.is_separable and first.acts_on_signal):
+            return [*terms, self.term(first.penalty, first.overrelaxation)]
+        # Clipping its proximal map gives that of the sum. A limit pushes back as hard as the data
+        # pull, however light the term, so the penalty moves towards their precision.
+        both = replace(
+            first,
+            proximal=lambda v, penalty: self.clipped(first.proximal(v, penalty)),
+            penalty=np.sqrt(first.penalty * _LIMIT_PENALTY * scale.precision),
         )
-        return [*terms, limits]
+        return [both, *terms[1:]]

@@ -4,13 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, require_integer, require_positive, to_device_of, to_host
+from ..arrays import Array, Shape, require_integer, require_positive, to_device_of, to_host
 from ..covariances.spectra import cosine_filter
 from ..linalg.errors import warn_unconverged
 from .base import Prior
 from .terms import CONVEX_OVERRELAXATION, Differences, Scale, Term, cosine_frequencies, per_row
 
 _DIFFERENCES = Differences()
+_FACTORS = (0.2, 0.35, 0.6, 1.0, 1.7, 3.0, 5.0)  # Of the usual weight, for the data to choose from.
 _PENALTY = 3.0  # Times the squared weight. It sets only the pace.
 _DENOISING_PENALTY = 4.0  # Times the noise's precision. It too sets only the pace.
 _DENOISING_TOLERANCE = 2e-4  # The root mean square of the last move, in units of sigma.
@@ -27,12 +28,20 @@ class TotalVariation(Prior):
     root mean square from the noisy signal, less the noise's share.
     """
 
+    name = "tv"
     has_convex_terms = True
 
     def __init__(self, weight: float | None = None, ndim: int = 1) -> None:
         self.weight = None if weight is None else require_positive(weight, "weight")
         self.ndim = require_integer(ndim, "ndim")
-        self.needs_pilot = weight is None
+        self.needs_pilot = self.is_open = weight is None
+
+    def variants(self, scale: Scale, shape: Shape) -> list[Prior]:
+        if self.weight is not None:
+            return [self]
+        assert scale.rms_difference is not None
+        usual = 1 / float(scale.rms_difference.mean())
+        return [TotalVariation(factor * usual, len(shape)) for factor in _FACTORS]
 
     def terms(self, scale: Scale) -> list[Term]:
         if self.weight is None:
@@ -44,7 +53,7 @@ class TotalVariation(Prior):
             proximal=partial(_shrink, weights),
             penalty=_PENALTY * weights**2,
             overrelaxation=CONVEX_OVERRELAXATION,
-            transform=_DIFFERENCES,
+            transform=Differences(scale.wraps),
         )
         return [term]
 

@@ -89,7 +89,7 @@ def _can_be_saved(prior: priors.Prior | None) -> bool:
 
 def _describe_result(result: inference.Result) -> Fields:
     """A prior that holds the user's code is left out, so that the rest can be saved."""
-    names = "x std noise method converged diagnostics draws posterior state reason"
+    names = "x std noise method converged diagnostics draws posterior state reason baseline"
     fields = _plain(inference.Result, names).describe(result)
     return fields | {"prior": result.prior if _can_be_saved(result.prior) else None}
 
@@ -118,6 +118,7 @@ _KINDS = {
     "DiagonalCov": _plain(covariances.DiagonalCov, "var"),
     "FullCov": _plain(covariances.FullCov, "matrix shape"),
     "StationaryCov": _plain(covariances.StationaryCov, "autocovariance"),
+    "SpectralCov": _plain(covariances.SpectralCov, "frequencies power ndim stripes resolution"),
     "AutoregressiveCov": _plain(covariances.AutoregressiveCov, "coefs innovation_std"),
     "MaskedCov": _plain(covariances.MaskedCov, "whole mask"),
     "GroupedCov": _plain(covariances.GroupedCov, "covs labels ndim"),
@@ -128,6 +129,9 @@ _KINDS = {
     "Patchwise": _plain(priors.Patchwise, "prior shape=patch shifts sigma"),
     "TotalVariation": _plain(priors.TotalVariation, "weight ndim"),
     "SparsePrior": _plain(priors.SparsePrior, "weight"),
+    "AdaptivePrior": _plain(priors.AdaptivePrior, "block ndim"),
+    "PositivePrior": _plain(priors.PositivePrior, "steps grain=given_grain"),
+    "GroupedPrior": _plain(priors.GroupedPrior, "members labels"),
     "FittedPrior": _plain(priors.FittedPrior, "members labels"),
     "GaussianNoise": _plain(likelihoods.GaussianNoise, "cov weights"),
     "PoissonNoise": _plain(likelihoods.PoissonNoise, "gain read_std offset std"),

@@ -52,7 +52,7 @@ class _Layout:
 def deconvolve(
     Y: ArrayLike,
     kernel: ArrayLike,
-    prior: PriorLike | None = None,
+    prior: PriorLike | str | None = None,
     noise: NoiseLike = "auto",
     origin: str | int | Sequence[int] = "auto",
     axes: int | Sequence[int] | None = None,
@@ -60,6 +60,7 @@ def deconvolve(
     mode: str = "same",
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    baseline: str | None = None,
     groups: GroupsLike = None,
     bounds: BoundsLike | None = None,
     criterion: str = "likelihood",
@@ -91,7 +92,8 @@ def deconvolve(
     taps = as_parameter(kernel, "kernel")
     if not 1 <= taps.ndim <= 3 or not taps.any():
         raise ValueError(f"kernel must have one to three axes and not be zero; it is {taps.shape}.")
-    signal_axes = choose_axes(observed, taps.shape, axes, prior)
+    model = None if isinstance(prior, str) else prior  # Named priors suit any shape.
+    signal_axes = choose_axes(observed, taps.shape, axes, model)
     last = range(-taps.ndim, 0)
     given_noise = noise
     factors = {"Y": present, "weights": weights, "mask": None if mask is None else Mask(mask).keep}
@@ -105,7 +107,7 @@ def deconvolve(
     else:
         require_finite(np.where(to_device_of(product > 0, observed), observed, 0), "Y")
     data = np.moveaxis(observed, signal_axes, last)
-    geometry = lay_out(taps, data.shape[-taps.ndim :], mode, origin, prior)
+    geometry = lay_out(taps, data.shape[-taps.ndim :], mode, origin, model)
     A = geometry.A
     window = geometry.window
     if isinstance(bounds, tuple | list) and len(bounds) == 2:
@@ -117,7 +119,15 @@ def deconvolve(
         product = geometry.usable if product is None else product * geometry.usable
 
     problem = Problem.of(
-        A, data, geometry.prior, noise, groups, weights=product, bounds=bounds, criterion=criterion
+        A,
+        data,
+        geometry.prior or prior,
+        noise,
+        groups,
+        weights=product,
+        bounds=bounds,
+        criterion=criterion,
+        baseline=baseline,
     )
     controls = Controls(
         rng=rng, iterations=iterations, tol=tol, progress=progress, callback=callback
@@ -132,6 +142,9 @@ def deconvolve(
         if isinstance(given_noise, Covariance | GroupedCov | GaussianNoise)
         else whole.noise,
         diagnostics=whole.diagnostics | {"origin": geometry.origin},
+        baseline=None
+        if whole.baseline is None
+        else replace(layout, window=()).restore(whole.baseline),
         prior=as_prior(prior) if geometry.is_continued else whole.prior,
         std_source=None if whole.std_source is None else partial(layout.std_of, whole),
     )

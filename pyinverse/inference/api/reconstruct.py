@@ -15,12 +15,13 @@ from ..run import solve
 def reconstruct(
     A: OperatorLike,
     Y: ArrayLike,
-    prior: PriorLike | None = None,
+    prior: PriorLike | str | None = None,
     noise: NoiseLike = "auto",
     groups: GroupsLike = None,
     rng: RngLike = 0,
     *,
     weights: ArrayLike | None = None,
+    baseline: str | None = None,
     bounds: BoundsLike | None = None,
     criterion: str = "likelihood",
     method: str = "auto",
@@ -49,7 +50,15 @@ def reconstruct(
             relative change of EM's noise.
     """
     problem = Problem.of(
-        A, Y, prior, noise, groups, weights=weights, bounds=bounds, criterion=criterion
+        A,
+        Y,
+        prior,
+        noise,
+        groups,
+        weights=weights,
+        bounds=bounds,
+        criterion=criterion,
+        baseline=baseline,
     )
     controls = Controls(
         rng=rng, iterations=iterations, tol=tol, out=out, progress=progress, callback=callback

@@ -1,252 +1,267 @@
-"""A prior and a noise level from the observations alone.
+"""A stationary prior and a noise, from the observations alone."""
 
-The prior's spectrum is ``level / (corner + L)^slope``, where L is the Laplacian's symbol.
-"""
-
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from operator import attrgetter
 
 import numpy as np
 
-from ...arrays import Array, Batch, Shape, require_memory, to_device_of, to_host
-from ...covariances import GroupedCov, StationaryCov
-from ...covariances.spectra import fast_shape, outer_product
+from ...arrays import Array, Batch, Shape
+from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
 from ...operators.structure import Blur, convolved
 from ...priors import FittedPrior, GaussianPrior
-from ..plan import fits_by_periodogram
+from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.posterior import Posterior
 from ..stationary import stationary_lags
+from .criteria import retuned
+from .gaps import fit_across_gaps
+from .grouping import pooled, similar_rows
+from .lines import Lines, find_lines, may_have_lines
+from .periodogram import Periodogram, Segments
 from .scoring import Fit
-from .whittle import Cells, Periodogram, fit_across_gaps, fit_powers, pooled
-
-_LEVEL, _SLOPE, _CORNER, _NOISE = range(4)  # All but the slope are logarithms.
-# Where the data cannot tell a weak noise from none, this takes the largest that they allow.
-_LOG_PRIOR_GRADIENT = np.array([0, 0, 0, 0.25])
-_STEEPEST = 3.0
-_QUIETEST = 1e-10  # The least noise, as a share of the observations' power.
-_REACH = (2048, 48, 12)  # Of the prior's root, in 1-D, 2-D and 3-D.
+from .separation import Separation, Separator
+from .stripes import stripe_variances, without_stripes
+from .whittle import Cells, Whittle
 
 
 @dataclass(frozen=True)
 class BlindFit:
-    """A prior for each group of `noise`; its signals have unknown constant levels."""
+    """A prior for each group of `noise`."""
 
     prior: FittedPrior
     noise: GroupedCov
-    slopes: Array
+    # For each group, the signal's variance that the split between signal and noise leaves open.
+    doubts: Array
+    depths: Array  # For each group, how many times the filter magnifies power at most.
 
     def posterior(self, problem: Problem) -> Posterior:
-        return Posterior(problem.A, self.prior, self.noise)
-
-
-def laplacian_symbol(grid: Shape) -> Array:
-    """At each frequency of a real FFT."""
-    frequencies = [*map(np.fft.fftfreq, grid[:-1]), np.fft.rfftfreq(grid[-1])]
-    return sum(np.ix_(*(4 * np.sin(np.pi * f) ** 2 for f in frequencies)), np.zeros(()))
-
-
-def smooth_covariance(shape: Shape, level: float, slope: float, corner: float) -> StationaryCov:
-    """As the autocorrelation of a short filter, so that it is semidefinite and cheap to apply.
-
-    That leaves out power at the very lowest frequencies, which the data fix anyway.
-    """
-    from scipy.fft import irfftn
-
-    longest = min(_REACH[len(shape) - 1], 2 * max(shape))
-    corner = max(corner, (3 / longest) ** 2)
-    reach = [min(longest, math.ceil(12 / corner**0.5)) if n > 1 else 0 for n in shape]
-    grid = fast_shape(tuple(4 * r + 1 for r in reach))
-    root = irfftn(math.sqrt(level) * (corner + laplacian_symbol(grid)) ** (-slope / 2), grid)
-    root = root[np.ix_(*(np.arange(-r, r + 1) for r in reach))]
-    # Flat in the middle and smooth at its ends, so that the taper leaks nothing to high
-    # frequencies.
-    root *= outer_product([np.exp(-12 * (np.arange(-r, r + 1) / max(r, 1)) ** 4) for r in reach])
-    lags = convolved(root, root)
-    return StationaryCov(lags[len(lags) // 2 :] if len(shape) == 1 else lags)
+        return Posterior(problem.A, self.prior.members, self.noise, free_mean=True)
 
 
 @dataclass(frozen=True)
-class _Bins:
-    """Directions in which y's components are independent, merged where the model is alike."""
-
-    summary: Callable[[Array], Array]  # From observations to (rows, bins) powers.
-    gain: Array
-    symbol: Array
-    weights: Array
-    noise_shape: Array  # The noise's power, for a level of one.
-    fixed: tuple[float, float] | None = None  # The slope and corner, where the gain includes them.
-
-    def block_summary(self, y: Array, first: int) -> list[Array]:
-        """No power is known below the rounding of the data's type."""
-        mean_square = to_host((y.reshape(len(y), -1).astype(np.float64) ** 2).mean(axis=1))
-        return [self.summary(y) + (np.finfo(y.dtype).eps * 1e-2) ** 2 * mean_square[:, None]]
-
-    def model(self, parameters: Array) -> tuple[Array, Array]:
-        level, slope, corner, noise = parameters.T[..., None]
-        shifted = np.exp(corner) + self.symbol
-        signal, noise = (
-            self.gain * np.exp(level) * shifted**-slope,
-            np.exp(noise) * self.noise_shape,
-        )
-        parts = [
-            signal,
-            -signal * np.log(shifted),
-            -signal * slope * np.exp(corner) / shifted,
-            noise,
-        ]
-        return signal + noise, np.stack(parts, axis=2) / (signal + noise)[..., None]
+class GroupFit:
+    signal: Covariance
+    noise: Covariance
+    doubt: float
+    depth: float
+    converged: bool
 
 
-def _spectral_bins(blur: Blur, known: GroupedCov | None) -> _Bins:
-    periodogram = Periodogram(blur)
-    gain = periodogram.expected(blur.autocorrelation).ravel()
-    symbol, noise = laplacian_symbol(periodogram.segment).ravel(), np.ones_like(gain)
-    if known is not None:
-        lags = stationary_lags(known[0], blur.grid)[0]
-        noise = periodogram.expected(lags / lags.max()).ravel().clip(1e-14) if lags.any() else noise
-    keys = 8 * np.log(symbol + 1e-30), 4 * np.log(gain / gain.max() + 1e-14), 4 * np.log(noise)
-    cells = Cells(periodogram, *keys)
-
-    def summary(y: Array) -> Array:
-        return cells.means(to_host(periodogram.powers(y)))
-
-    return _Bins(summary, cells.means(gain), cells.means(symbol), cells.weights, cells.means(noise))
-
-
-def _dense_bins(problem: Problem, known: GroupedCov | None, slope: float) -> _Bins:
-    from scipy.linalg import eigh, null_space
-
-    A, shape, corner = problem.A, problem.A.in_shape, (3 / max(problem.A.in_shape)) ** 2
-    require_memory(6 * sum(A.shape) ** 2, "Fitting a prior for this operator", "Give a prior.")
-    dense, noise = A.to_dense(), np.eye(A.shape[0])
-    if known is not None and np.all(known[0].std):
-        noise = known[0].to_dense(A.out_shape) / np.mean(known[0].std ** 2) + 1e-12 * noise
-    prior = smooth_covariance(shape[-3:], 1, slope, corner).to_dense(shape)
-    # Each signal's constant level is unknown, so its direction says nothing.
-    level = dense.sum(axis=1)[None]
-    rest = (
-        null_space(level)
-        if len(dense) > 1 and np.sum(level**2) > 1e-3 * np.sum(dense**2)
-        else np.eye(len(dense))
+def joined(problem: Problem, groups: list[GroupFit], labels: Array) -> Fit[BlindFit]:
+    blind = BlindFit(
+        prior=FittedPrior([GaussianPrior(0, group.signal) for group in groups], labels),
+        noise=problem.grouped([group.noise for group in groups], labels),
+        doubts=np.array([group.doubt for group in groups]),
+        depths=np.array([group.depth for group in groups]),
     )
-    gain, axes = eigh(rest.T @ dense @ prior @ dense.T @ rest, rest.T @ noise @ rest)
-    axes, ones = rest @ axes, np.ones_like(gain)
-
-    def summary(y: Array) -> Array:
-        return to_host((y.reshape(len(y), -1) @ to_device_of(axes, y)) ** 2)
-
-    return _Bins(summary, gain.clip(0), ones, ones / 2, ones, (slope, corner))
+    return Fit(value=blind, score=0.0, converged=all(group.converged for group in groups))
 
 
-def _fit_groups(
-    bins: _Bins, powers: Array, counts: Array, levels: Array | None
-) -> tuple[Array, Array, bool]:
-    """As `fit_powers`. Fits are in units of the row's own power."""
-    size = np.maximum(powers @ bins.weights / bins.weights.sum(), 1e-100)
-    units, gain = np.log(size), float(np.log(bins.gain.max() or 1))
-    lowest = float(np.log(bins.symbol.min() / 4))
-    low = np.array([-60 - gain, 0, lowest, math.log(_QUIETEST)])
-    high = np.array([30 - gain, 0 if bins.fixed else _STEEPEST, 3, 3])
-    low, high = np.tile(low, (len(size), 1)), np.tile(high, (len(size), 1))
-    if levels is not None:
-        low[:, _NOISE] = high[:, _NOISE] = np.log(np.maximum(levels / size, _QUIETEST))
-    relative, fits = powers / size[:, None], []
-    for slope in [0.0] if bins.fixed else [0.5, 2.0]:
-        shape = bins.gain * (np.exp(lowest + 3) + bins.symbol) ** -slope
-        quiet = np.quantile(relative / bins.noise_shape, 0.25, axis=1) + _QUIETEST
-        start = np.stack(
-            np.broadcast_arrays(
-                -np.log(np.average(shape, weights=bins.weights) or 1),
-                slope,
-                lowest + 3,
-                np.log(quiet),
-            ),
-            axis=1,
-        )
-        fits.append(
-            fit_powers(
-                bins.model, start, relative, bins.weights, low, high, counts, _LOG_PRIOR_GRADIENT
-            )
-        )
-    all_parameters, all_values, converged = map(np.array, zip(*fits, strict=True))
-    best = all_values.argmax(axis=0), np.arange(len(powers))
-    parameters = all_parameters[best] + units[:, None] * [1, 0, 0, 1]
-    return (
-        parameters,
-        all_values[best] - counts * units * bins.weights.sum(),
-        bool(converged[best[0]].all()),
-    )
-
-
-def _retuned(bins: _Bins, parameters: Array, power: Array, criterion: str, known: bool) -> Array:
-    """With the ratio of signal to noise chosen by another criterion, and the shape kept."""
-    shifts = np.linspace(-12, 12, 481)
-    trials = parameters + shifts[:, None] * [1, 0, 0, 0]
-    left = bins.model(trials)[1][..., _NOISE]  # The share of each component left as residual.
-    shares = bins.weights / bins.weights.sum()
-    residual = (left**2 * power / bins.noise_shape) @ shares
-    if criterion == "discrepancy":
-        return trials[np.argmin(abs(np.log(residual + 1e-300) - parameters[_NOISE]))]
-    best = np.argmin(residual / (left @ shares) ** 2)
-    change = (
-        0 if known else np.log(residual[best] / (left[best] @ shares) + 1e-300) - parameters[_NOISE]
-    )
-    return trials[best] + change * np.array([1, 0, 0, 1])
-
-
-class _Candidate:
-    """The fit for one way of grouping the observations."""
-
-    def __init__(self, bins: _Bins, powers: Array, labels: Array, known: GroupedCov | None) -> None:
-        self._bins, self._labels, self._means = bins, labels, pooled(powers, labels)
-        firsts, counts = np.unique(labels, return_index=True)[1], np.bincount(labels)
-        self._covs = [known[group] for group in known.labels[firsts]] if known else None
-        levels = np.array([np.mean(cov.std**2) for cov in self._covs]) if self._covs else None
-        self._parameters, values, self._converged = _fit_groups(bins, self._means, counts, levels)
-        data = np.maximum(counts * bins.weights.sum(), 8)
-        self.score = values.sum() - (1 if bins.fixed else 2) * np.log(data).sum()
-
-    def finished(self, problem: Problem) -> Fit[BlindFit]:
-        criterion = problem.criterion
-        bins, parameters = self._bins, self._parameters
-        if criterion != "likelihood":
-            retune = partial(_retuned, bins, criterion=criterion, known=bool(self._covs))
-            parameters = np.array(list(map(retune, parameters, self._means)))
-        shapes = [bins.fixed or (row[_SLOPE], math.exp(row[_CORNER])) for row in parameters]
-        priors = [
-            GaussianPrior(0, smooth_covariance(problem.A.in_shape[-3:], math.exp(level), *shape))
-            for level, shape in zip(parameters[:, _LEVEL], shapes, strict=True)
-        ]
-        noise = problem.grouped(self._covs or np.exp(parameters[:, _NOISE]), self._labels)
-        found = BlindFit(
-            prior=FittedPrior(priors, self._labels), noise=noise, slopes=np.array(shapes)[:, 0]
-        )
-        return Fit(value=found, score=self.score, converged=self._converged)
-
-
-def fit_smooth_prior(problem: Problem) -> Fit[BlindFit]:
+def group_labels(problem: Problem, powers: Array, weights: Array, kinds: Array) -> Array:
     known = problem.covariance
-    groupings = problem.groupings
-    if known and len(known) > 1:
-        groupings = [np.unique(known.labels, return_inverse=True)[1]]
-    blur = problem.blur if fits_by_periodogram(problem) else None
-    choices = (
-        [_spectral_bins(blur, known)]
-        if blur
-        else [_dense_bins(problem, known, s) for s in (0, 1, 2)]
+    if known is not None and len(known) > 1:
+        return np.unique(known.labels, return_inverse=True)[1]
+    return similar_rows(powers, weights, kinds) if problem.groups is None else problem.groups
+
+
+def known_member(problem: Problem, rows: slice | Array) -> Covariance | None:
+    """The noise that was given for this group of rows."""
+    known = problem.covariance
+    return None if known is None else known[int(known.labels[rows][0])]
+
+
+class Analysis:
+    """All that depends only on the shapes and on the lags of the blurred signal's shape."""
+
+    def __init__(self, periodogram: Periodogram, lags: Array) -> None:
+        self.periodogram = periodogram
+        gain = periodogram.expected(lags)
+        self.gain = np.maximum(gain, tuning.LEAST_GAIN * gain.max() or 1.0)
+        length = max(periodogram.segment)
+        self.cells = Cells.of(periodogram.frequency, self.gain, periodogram.weights, length)
+        self.separator = Separator(self.cells)
+
+    def cell_powers(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
+        """Their means, or typical values that no few peaks can sway. For noise the two agree."""
+        if not is_typical:
+            return self.cells.means(powers)
+        logarithms = self.cells.means(np.log(powers + 1e-300))
+        return np.asarray(np.exp(logarithms + self.periodogram.log_bias(segments)[:, None]))
+
+    def whittles(self, powers: Array, labels: Array) -> list[Whittle]:
+        """For each group of the rows of `powers`."""
+        groups = zip(pooled(powers, labels), np.bincount(labels).tolist(), strict=True)
+        return [Whittle(self.cells, power, count) for power, count in groups]
+
+
+@functools.lru_cache(maxsize=tuning.KEPT_ANALYSES)
+def _analysis(taps: bytes, kernel_shape: Shape, shape: Shape, count: int) -> Analysis:
+    kernel = np.frombuffer(taps).reshape(kernel_shape)
+    return Analysis(Periodogram(shape, kernel_shape, count), convolved(kernel, np.flip(kernel)))
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """Of a block of rows."""
+
+    powers: Array  # (rows, cells), without lines or stripes.
+    lines: dict[int, Lines]  # By the row's number in the batch.
+    stripes: Array  # (rows, axes)
+
+
+def _noise_spectrum(periodogram: Periodogram, cov: Covariance) -> Array:
+    lags = stationary_lags(cov, periodogram.shape)[0]
+    if lags.size == 1:
+        return np.full(periodogram.frequency.shape, lags.item())
+    return periodogram.expected(lags)
+
+
+def _summarised(
+    analysis: Analysis,
+    known: GroupedCov | None,
+    is_white: bool,
+    is_typical: bool,
+    y: Array,
+    first: int,
+) -> list[_Summary]:
+    periodogram = analysis.periodogram
+    segments = periodogram.segments(y)
+    powers = periodogram.powers(segments)
+
+    def segments_of(row: int) -> Segments:
+        return Segments(segments.values[row : row + 1], segments.shares[row : row + 1])
+
+    lines = {}
+    for row in may_have_lines(powers, periodogram).tolist():
+        explained = np.zeros(1) if is_white else None
+        if known is not None:
+            explained = _noise_spectrum(periodogram, known[int(known.labels[first + row])])
+        found = find_lines(powers[row], analysis.gain, explained, periodogram, segments_of(row))
+        if found is not None:
+            lines[first + row] = found
+            powers[row] = found.background
+    stripes = np.zeros((len(y), y.ndim - 1))
+    for row in range(len(y) if y.ndim == 3 and not is_white else 0):
+        stripes[row] = stripe_variances(powers[row], analysis.gain, periodogram)
+        if stripes[row].any():
+            plain = without_stripes(segments_of(row), stripes[row], periodogram)
+            powers[row] = periodogram.powers(plain)[0]
+    # No power is known below the rounding of the data's type.
+    corners = segments.values.reshape(len(y), -1)[:, :1]
+    rounding = (tuning.ROUNDING_SHARE * np.finfo(y.dtype).eps * corners) ** 2
+    means = analysis.cell_powers(powers, segments, is_typical)
+    return [_Summary(means + rounding, lines, stripes)]
+
+
+def fit_by_periodogram(problem: Problem) -> Fit[BlindFit]:
+    blur = problem.blur
+    assert blur is not None
+    kernel = blur.convolution.kernel
+    analysis = _analysis(kernel.tobytes(), kernel.shape, blur.grid, problem.Y.count)
+    fit = partial(_fit_batch, problem, analysis, blur)
+    return fit_across_gaps(problem, fit, lambda found: found.value.posterior(problem))
+
+
+def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fit[BlindFit]:
+    known = problem.covariance
+    is_white = known is None and not problem.family.may_be_coloured
+    summarise = partial(_summarised, analysis, known, is_white)
+    summaries: list[_Summary] = Y.total(partial(summarise, False))
+    powers = np.concatenate([summary.powers for summary in summaries])
+    stripes = np.concatenate([summary.stripes for summary in summaries])
+    lines = {row: found for summary in summaries for row, found in summary.lines.items()}
+    kinds = stripes.any(axis=1).astype(int)
+    for row, found in lines.items():
+        strongest = np.argmax(found.hum + found.tones * analysis.gain)
+        kinds[row] = 2 + strongest // tuning.LINE_NEIGHBOURS
+    labels = group_labels(problem, powers, analysis.cells.weights, kinds)
+
+    @functools.cache
+    def typical() -> list[Whittle]:
+        robust = [summary.powers for summary in Y.total(partial(summarise, True))]
+        return analysis.whittles(np.concatenate(robust), labels)
+
+    numbers = np.arange(Y.count)
+    groups = []
+    for (label, rows), power in zip(group_rows(labels), pooled(powers, labels), strict=True):
+        members = numbers[rows].tolist()
+        given = known_member(problem, rows)
+        group = _fit_group(
+            problem, analysis, power, len(members), given, partial(of_group, typical, label)
+        )
+        if own := [lines[row] for row in members if row in lines]:
+            group = _with_lines(group, own, len(members), analysis.periodogram)
+        if given is None and stripes[rows].any():
+            group = replace(group, noise=_with_stripes(group.noise, stripes[rows].mean(axis=0)))
+        if given is None:
+            group = replace(group, noise=masked(group.noise, blur.mask))
+        groups.append(group)
+    return joined(problem, groups, labels)
+
+
+def of_group(whittles: Callable[[], list[Whittle]], label: int) -> Whittle:
+    return whittles()[label]
+
+
+def _fit_group(
+    problem: Problem,
+    analysis: Analysis,
+    power: Array,
+    count: int,
+    given: Covariance | None,
+    typical: Callable[[], Whittle],
+) -> GroupFit:
+    cells = analysis.cells
+    colour = None
+    if given is not None:
+        colour = cells.means(_noise_spectrum(analysis.periodogram, given)[None])[0]
+    whittle = Whittle(cells, power, count, colour)
+    if given is not None:
+        fit = analysis.separator.with_known_noise(whittle)
+    elif problem.family.may_be_coloured and problem.criterion == "likelihood":
+        fit = analysis.separator.with_any_noise(whittle, problem.family.colour_price, typical)
+    else:
+        fit = analysis.separator.with_white_noise(whittle)
+    levels = retuned(whittle, fit.value.levels, problem.criterion, given is not None)
+    unit = whittle.unit / cells.peak_gain
+    signal, noise = whittle.parts(levels)
+    return GroupFit(
+        signal=SpectralCov(cells.knots, unit * np.exp(levels.signal), cells.ndim),
+        noise=given or fitted_noise(whittle, replace(fit.value, levels=levels)),
+        doubt=unit * fit.value.doubt,
+        depth=float(np.max((signal / (signal + noise)) ** 2 / cells.gain)),
+        converged=fit.converged,
     )
 
-    def fit(batch: Batch) -> Fit[BlindFit]:
-        candidates = []
-        for bins in choices:
-            powers = np.concatenate(batch.total(bins.block_summary))
-            candidates += [_Candidate(bins, powers, labels, known) for labels in groupings]
-        return max(candidates, key=attrgetter("score")).finished(problem)
 
-    if blur is None:
-        return fit(problem.Y)
-    return fit_across_gaps(problem, blur, fit, lambda found: found.posterior(problem))
+def fitted_noise(whittle: Whittle, separation: Separation) -> Covariance:
+    if separation.is_white:
+        return IsotropicCov(var=whittle.unit * math.exp(separation.levels.noise[0]))
+    power = whittle.unit * np.exp(separation.levels.noise)
+    return SpectralCov(whittle.cells.knots, power, whittle.cells.ndim)
+
+
+def _with_lines(
+    group: GroupFit, lines: list[Lines], count: int, periodogram: Periodogram
+) -> GroupFit:
+    def raised(cov: Covariance, peaks: Array) -> Covariance:
+        if not peaks.any():
+            return cov
+        power = cov.spectrum(periodogram.grid) + peaks
+        return SpectralCov(periodogram.frequency, power, resolution=periodogram.grid[0])
+
+    return replace(
+        group,
+        signal=raised(group.signal, np.sum([found.tones for found in lines], axis=0) / count),
+        noise=raised(group.noise, np.sum([found.hum for found in lines], axis=0) / count),
+        doubt=group.doubt + sum(found.doubt for found in lines) / count,
+    )
+
+
+def _with_stripes(noise: Covariance, variances: Array) -> Covariance:
+    if isinstance(noise, SpectralCov):
+        return SpectralCov(noise.frequencies, noise.power, noise.ndim, variances)
+    return SpectralCov([0], [noise.std**2], len(variances), variances)

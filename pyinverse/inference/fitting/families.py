@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from ...arrays import Array, Shape
 from ...covariances import AutoregressiveCov, Covariance, DiagonalCov, FullCov, IsotropicCov
+from .. import tuning
 from .scoring import schwarz_penalty
 
 # What is summed of residuals: their mean square, each sample's square, the products within a
@@ -23,6 +24,10 @@ class NoiseFamily:
     is_dense = False  # Whether its members are matrices.
     allows_white = True  # Whether white noise will do where nothing more can be fitted.
     is_open = False  # Whether the family is itself to be chosen.
+    may_be_coloured = False  # Whether a fit by spectra may find more than white noise.
+    colour_price = tuning.ASKED_COLOUR_PRICE  # The log likelihood by which colour must then win.
+    needs_recursion = False  # Whether its members are autoregressive processes.
+    is_counts = False  # Whether the variance follows the signal.
 
     @property
     def simplest(self) -> "NoiseFamily":
@@ -84,12 +89,27 @@ class _Autoregressive(NoiseFamily):
     covariance = AutoregressiveCov
     statistic = "lagged"
     allows_white = False
+    may_be_coloured = True
+    needs_recursion = True
 
     def is_plausible(self, shape: Shape, count: float) -> bool:
         return len(shape) == 1 and shape[0] >= 4 and count * shape[0] >= 32
 
     def parameter_count(self, m: int, member: Covariance | None = None) -> int:
         return 1 + len(member.coefs) if isinstance(member, AutoregressiveCov) else 1
+
+
+class _Stationary(_Autoregressive):
+    """Any spectrum. Fits by matrices take it to be autoregressive."""
+
+    name = "stationary"
+    allows_white = True
+    needs_recursion = False
+
+
+class _Counts(NoiseFamily):
+    name = "poisson"
+    is_counts = True
 
 
 class _Full(NoiseFamily):
@@ -110,6 +130,8 @@ class _Full(NoiseFamily):
 class _Open(NoiseFamily):
     name = "auto"
     is_open = True
+    may_be_coloured = True
+    colour_price = tuning.COLOUR_PRICE
 
     @property
     def simplest(self) -> NoiseFamily:
@@ -123,7 +145,7 @@ AUTO = _Open()
 ISOTROPIC = NoiseFamily()
 _FULL = _Full()
 _CLOSED = (ISOTROPIC, _Diagonal(), _Autoregressive(), _FULL)
-NOISE_FAMILIES = {family.name: family for family in (AUTO, *_CLOSED)}
+NOISE_FAMILIES = {family.name: family for family in (AUTO, *_CLOSED, _Stationary(), _Counts())}
 
 
 def family_of(cov: Covariance) -> NoiseFamily:

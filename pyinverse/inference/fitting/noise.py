@@ -11,7 +11,9 @@ from ...priors import Prior
 from .. import tuning
 from ..plan import NoiseFit, fits_by_periodogram
 from ..problem import Problem
-from .blind import BlindFit, fit_smooth_prior
+from .blind import BlindFit, fit_by_periodogram
+from .blind_dense import fit_by_eigenvectors
+from .edges import with_edges_explained
 from .families import ISOTROPIC
 from .marginal import fit_by_matrices
 from .scoring import Fit
@@ -34,11 +36,13 @@ def fit_noise(problem: Problem, prior: Prior, how: NoiseFit) -> Fit[GroupedCov]:
 
 
 def fit_blind(problem: Problem) -> Fit[BlindFit]:
-    """A stationary prior, and the level of white noise unless the noise is known."""
-    even, inflation = _at_even_gain(problem) if fits_by_periodogram(problem) else (problem, 1.0)
-    fit = fit_smooth_prior(even)
+    """A stationary prior, and the noise unless that is known."""
+    if not fits_by_periodogram(problem):
+        return fit_by_eigenvectors(problem)
+    even, inflation = _at_even_gain(problem)
+    fit = fit_by_periodogram(even)
     if even is problem:
-        return fit
+        return replace(fit, value=with_edges_explained(problem, fit.value))
     noise = _as_observed(problem, fit.value.noise, inflation)
     return replace(fit, value=replace(fit.value, noise=noise))
 

@@ -24,8 +24,8 @@ def schwarz_penalty(parameters: float, data: Array | float) -> Array:
     return parameters / 2 * np.log(np.maximum(data, tuning.LEAST_DATA))
 
 
-def best_fit(fits: Iterable[Fit[Value]]) -> Fit[Value]:
+def best_fit(fits: Iterable[Fit[Value]], tie: float = tuning.TIE) -> Fit[Value]:
     """The one with the best score. Give the simplest first, since it wins a tie."""
     candidates = list(fits)
     top = max(fit.score for fit in candidates)
-    return next(fit for fit in candidates if not fit.score < top - tuning.TIE)
+    return next(fit for fit in candidates if not fit.score < top - tie)

@@ -1,159 +1,115 @@
-"""White or autoregressive noise of long signals, under a known stationary prior.
+"""The noise of long signals, under a known stationary prior.
 
 Real signals never quite have their prior's spectrum, and coloured noise would soak up the
-difference, at a cost of up to 20 dB on speech. So while the noise is fitted, the signal's level
-is free, and a smooth correction to its spectrum competes with the noise.
+difference, at a cost of up to 20 dB on speech. So the fit is the blind one, in which the prior's
+spectrum is part of the gain. Only a prior that fits as it stands is trusted further.
 """
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial, reduce
 
 import numpy as np
 
-from ...arrays import Array, Batch, to_device_of, to_host
-from ...covariances import AutoregressiveCov, Covariance, GroupedCov, IsotropicCov, MaskedCov
-from ...operators.structure import Blur, convolved
-from ...operators.toeplitz_columns import durbin
+from ...arrays import Array, Batch, to_device_of
+from ...covariances import AutoregressiveCov, Covariance, GroupedCov, masked
+from ...covariances.lattice import raised_order
+from ...operators.structure import convolved
 from ...priors import Prior
+from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.posterior import Posterior
-from .scoring import Fit
-from .whittle import Cells, Periodogram, fit_across_gaps, fit_powers, pooled
-
-_ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
-_KNOTS = 32
-_BANDS = 400
-_MOST_COLOURED_GROUPS = 64
-# Taking signal for noise does far more harm than the reverse, so noise parameters cost more.
-_NOISE_PRICE = 3
-
-
-@dataclass(frozen=True)
-class _Fit:
-    """Parameters: the log signal level at each knot, the log innovation variance, and the error
-    filter past its 1."""
-
-    knots: int
-    parameters: Array
-    score: float
-    converged: bool
-
-    @property
-    def noise(self) -> Array:
-        return self.parameters[self.knots :]
-
-
-@dataclass(frozen=True)
-class _Spectrum:
-    """One group's powers, and what the prior expects of them."""
-
-    power: Array
-    signal: Array
-    frequency: Array  # In turns a sample.
-    weights: Array
-
-    def fit(self, levels: Array, noise: Array) -> _Fit:
-        knots, order = len(levels), len(noise) - 1
-        # Knots crowd towards low frequencies, as the detail of real spectra does.
-        place = np.sqrt(2 * self.frequency) * (knots - 1)
-        hats = np.maximum(0, 1 - abs(place[:, None] - np.arange(knots)))
-        waves = np.exp(-2j * np.pi * np.outer(np.arange(1, order + 1), self.frequency))
-        high = np.array([15.0] * knots + [30] + [1e6] * order)
-        model, start = partial(self._model, hats, waves), np.append(levels, noise)
-        found, value, converged = fit_powers(
-            model, start[None], self.power[None], self.weights, -high, high
-        )
-        size = knots + 1 + _NOISE_PRICE * order
-        return _Fit(
-            knots, found[0], value[0] - size / 2 * math.log(max(self.weights.sum(), 8)), converged
-        )
-
-    def _model(self, hats: Array, waves: Array, parameters: Array) -> tuple[Array, Array]:
-        levels, noise = np.split(parameters[0], [hats.shape[1]])
-        signal, response = self.signal * np.exp(hats @ levels), 1 + noise[1:] @ waves
-        power = np.exp(noise[0]) / (abs(response) ** 2 + 1e-200)
-        by_tap = -2 * power * (waves / response).real
-        slopes = np.vstack([hats.T * signal, power, by_tap]) / (signal + power)
-        return (signal + power)[None], slopes.T[None]
-
-    def white(self, knots: int) -> _Fit:
-        return self.fit(np.zeros(knots), np.log([np.quantile(self.power, 0.1) + 1e-13]))
-
-    def coloured(self, white: _Fit) -> _Fit:
-        fits = [white]
-        for order in _ORDERS:
-            last = fits[-1]
-            starts = [
-                (
-                    last.parameters[: last.knots],
-                    np.pad(last.noise, (0, order + 1 - len(last.noise))),
-                )
-            ]
-            if order == 2:  # Rumble and hiss can hide behind a wrong signal level.
-                starts += [
-                    (np.zeros(last.knots), np.array([white.noise[0], side * 1.8, 0.82]))
-                    for side in (-1, 1)
-                ]
-            fits.append(max((self.fit(*start) for start in starts), key=lambda fit: fit.score))
-            if len(fits) > 3 and max(fit.score for fit in fits[-2:]) < fits[-3].score:
-                break
-        return max(fits, key=lambda fit: fit.score)
-
-
-def _as_covariance(noise: Array, unit: float, family: str, blur: Blur) -> Covariance:
-    if len(noise) == 1 and family != "autoregressive":
-        return IsotropicCov(var=unit * np.exp(noise[0]))
-    # By way of its spectrum, which makes the filter stable.
-    response = np.fft.rfft(np.append(1, noise[1:]), 1 << 18)
-    error_filter, variances = durbin(np.fft.irfft(1 / (abs(response) ** 2 + 1e-14))[: len(noise)])
-    process = AutoregressiveCov.from_error_filter(
-        error_filter, unit * np.exp(noise[0]) * variances[-1]
-    )
-    return MaskedCov(process, blur.mask) if blur.mask else process
+from .blind import Analysis, fitted_noise, group_labels, of_group
+from .families import NoiseFamily
+from .gaps import fit_across_gaps
+from .periodogram import Periodogram
+from .scoring import Fit, best_fit, schwarz_penalty
+from .separation import Separation
+from .whittle import Whittle
 
 
 def fit_spectral_noise(problem: Problem, prior: Prior) -> Fit[GroupedCov]:
     blur = problem.blur
     form = prior.gaussian
-    family = problem.family.name
     assert blur is not None
     assert form is not None
-    if family == "autoregressive" and len(blur.grid) > 1:
-        raise ValueError("Autoregressive noise is for 1-D signals. Fit a StationaryCov instead.")
-    periodogram, lags = Periodogram(blur), form.cov.lags(problem.A.in_shape)
+    family = problem.family
+    if family.needs_recursion and len(blur.grid) > 1:
+        raise ValueError('Autoregressive noise is for 1-D signals. Use noise="stationary".')
+    lags = form.cov.lags(problem.A.in_shape)
     assert lags is not None
-    signal = periodogram.expected(convolved(lags, blur.autocorrelation)).ravel()
-    unit, frequency = float(signal.mean()) or 1.0, periodogram.frequency()
-    bands = np.sqrt(2 * frequency) * (_BANDS if len(blur.grid) == 1 else _KNOTS)
-    cells = Cells(periodogram, bands, 4 * np.log(signal / unit + 1e-14))
-    signal, frequency = cells.means(signal) / unit, cells.means(frequency)
+    periodogram = Periodogram(blur.grid, blur.convolution.kernel.shape, problem.Y.count)
+    analysis = Analysis(periodogram, convolved(lags, blur.autocorrelation))
     centre = blur.convolution(form.mean_of(problem.A.in_shape)) if form.mean.any() else np.zeros(())
 
-    def fit_group(power: Array, count: int, thorough: bool) -> _Fit:
-        spectrum = _Spectrum(power, signal, frequency, count * cells.weights)
-        fits = [spectrum.white(knots) for knots in ((1, _KNOTS) if thorough else (1,))]
-        if family == "autoregressive" or (family == "auto" and thorough and len(blur.grid) == 1):
-            fits = [spectrum.coloured(fit) for fit in fits]
-        return max(fits, key=lambda fit: fit.score)
+    def fit(Y: Batch) -> Fit[GroupedCov]:
+        def powers(is_typical: bool) -> Array:
+            return np.concatenate(Y.total(partial(_powers, analysis, centre, is_typical)))
 
-    def summary(y: Array, first: int) -> list[Array]:
-        return [cells.means(to_host(periodogram.powers(y - to_device_of(centre, y)))) / unit]
+        means = powers(is_typical=False)
+        labels = group_labels(problem, means, analysis.cells.weights, np.zeros(len(means)))
+        typical = cache(lambda: analysis.whittles(powers(is_typical=True), labels))
+        fits = [
+            _fit_group(analysis, whittle, family, partial(of_group, typical, label))
+            for label, whittle in enumerate(analysis.whittles(means, labels))
+        ]
+        noise = problem.grouped([masked(own.value, blur.mask) for own in fits], labels)
+        return Fit(noise, sum(own.score for own in fits), all(own.converged for own in fits))
 
-    def fit(batch: Batch) -> Fit[GroupedCov]:
-        powers, fits = np.concatenate(batch.total(summary)), []
-        for labels in problem.groupings:
-            counts = np.bincount(labels)
-            groups = zip(pooled(powers, labels), counts, strict=True)
-            found = [fit_group(*group, len(counts) <= _MOST_COLOURED_GROUPS) for group in groups]
-            covs = [_as_covariance(group.noise, unit, family, blur) for group in found]
-            fits.append(
-                Fit(
-                    value=problem.grouped(covs, labels),
-                    score=sum(f.score for f in found),
-                    converged=all(f.converged for f in found),
-                )
-            )
-        return max(fits, key=lambda fit: fit.score)
+    return fit_across_gaps(problem, fit, lambda found: Posterior(problem.A, prior, found.value))
 
-    return fit_across_gaps(problem, blur, fit, lambda found: Posterior(problem.A, prior, found))
+
+def _powers(
+    analysis: Analysis, centre: Array, is_typical: bool, y: Array, first: int
+) -> list[Array]:
+    segments = analysis.periodogram.segments(y - to_device_of(centre, y))
+    return [analysis.cell_powers(analysis.periodogram.powers(segments), segments, is_typical)]
+
+
+def _fit_group(
+    analysis: Analysis, whittle: Whittle, family: NoiseFamily, typical: Callable[[], Whittle]
+) -> Fit[Covariance]:
+    fit = analysis.separator.under_prior(
+        whittle, family.may_be_coloured, family.colour_price, typical
+    )
+    is_line = whittle.cells.ndim == 1
+    if family.needs_recursion or (family.is_open and is_line and not fit.value.is_white):
+        process = _as_autoregression(whittle, fit.value)
+        return Fit(process.value, process.score, fit.converged and process.converged)
+    return Fit(fitted_noise(whittle, fit.value), fit.score, fit.converged)
+
+
+def _as_autoregression(whittle: Whittle, separation: Separation) -> Fit[Covariance]:
+    """The process that fits best beside this signal, whose level alone stays free."""
+    from scipy.optimize import least_squares
+
+    cells = whittle.cells
+    signal, noise = whittle.parts(separation.levels)
+    frequency = np.interp(cells.place, np.arange(len(cells.knots)), cells.knots)
+    waves = np.exp(-2j * np.pi * np.outer(np.arange(tuning.HIGHEST_ORDER + 1), frequency))
+
+    def error_filter(parameters: Array) -> Array:
+        return reduce(raised_order, np.tanh(parameters[2:]), np.ones(1))
+
+    def deviances(parameters: Array) -> Array:
+        response = error_filter(parameters) @ waves[: len(parameters) - 1]
+        expected = signal * math.exp(parameters[0]) + math.exp(parameters[1]) / abs(response) ** 2
+        ratio = whittle.power / expected
+        return np.sign(ratio - 1) * np.sqrt(2 * whittle.weights * (ratio - 1 - np.log(ratio)))
+
+    fits: list[Fit[Covariance]] = []
+    parameters = np.array([0, np.average(np.log(noise), weights=cells.weights)])
+    for order in tuning.AUTOREGRESSIVE_ORDERS:
+        start = np.pad(parameters, (0, order + 2 - len(parameters)))
+        limits = np.array([10, 40] + [5] * order)
+        solved = least_squares(
+            deviances, start.clip(1 - limits, limits - 1), bounds=(-limits, limits), ftol=1e-5
+        )
+        parameters = solved.x
+        variance = whittle.unit * math.exp(parameters[1])
+        process = AutoregressiveCov.from_error_filter(error_filter(parameters), variance)
+        penalty = float(schwarz_penalty(order, whittle.weights.sum()))
+        fits.append(Fit(process, -solved.cost - penalty, bool(solved.success)))
+        if len(fits) > tuning.LOOK_AHEAD and best_fit(fits) in fits[: -tuning.LOOK_AHEAD]:
+            break
+    return best_fit(fits)

@@ -1,211 +1,239 @@
-"""Periodograms of observations, and Whittle's likelihood for models of them."""
+"""Whittle's likelihood of a signal spectrum plus a noise spectrum, and the fit that maximises it.
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from itertools import product
+The logarithm of each spectrum is straight between knots. Frequencies that no such model can tell
+apart are merged into cells.
+"""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from ...arrays import Array, Batch, row_slices, scipy_for, to_device_of
-from ...covariances.spectra import cropped, outer_product, spectrum_on
-from ...operators.gaps import GapFiller
-from ...operators.structure import Blur, convolved
-from ..problem import Problem
-from ..solvers.exact.posterior import Posterior
-from .scoring import Fit, Value
+from ...arrays import Array
+from ...backends import backend_for
+from ...backends.contract import WhittleFit
+from .. import tuning
 
-# model(parameters (fits, p)) is the power (fits, bins), and its logarithm's gradient (fits, bins,
-# p).
-Model = Callable[[Array], tuple[Array, Array]]
-
-_FILLS = 6
+_RIGID = 1e8  # The strength of a penalty that ties a level.
 
 
-class Periodogram:
-    """The mean power of Hann-tapered segments. Untapered, loud bands leak into quiet ones, and the
-    noise comes out several times too high."""
-
-    def __init__(self, blur: Blur) -> None:
-        grid, kernel = blur.grid, blur.convolution.kernel.shape
-        longest = (8192, 512, 64)[len(grid) - 1]
-        self.grid = grid
-        self.segment = tuple(min(n, max(longest, 4 * k)) for n, k in zip(grid, kernel, strict=True))
-        self._tapers = [np.hanning(size + 2)[1:-1] for size in self.segment]
-        self._starts = [
-            np.linspace(0, n - size, math.ceil(2 * (n - size) / size) + 1).astype(int).tolist()
-            for n, size in zip(grid, self.segment, strict=True)
-        ]
-        # How many independent powers a frequency stands for. The taper wastes half of each axis,
-        # and overlap wins most of that back.
-        worth = math.prod(
-            n / size - 0.49 if n > 1 else 1 for n, size in zip(grid, self.segment, strict=True)
-        )
-        self.weights = np.full((*self.segment[:-1], self.segment[-1] // 2 + 1), worth)
-        self.weights[..., 0] /= 2
-        self.weights.flat[0] = 0  # The mean is removed.
-
-    def frequency(self) -> Array:
-        """Each frequency's distance from zero in turns a sample, up to one half."""
-        axes = [*map(np.fft.fftfreq, self.segment[:-1]), np.fft.rfftfreq(self.segment[-1])]
-        return np.minimum(np.sqrt(sum(np.ix_(*(f**2 for f in axes)))), 0.5).ravel()
-
-    def expected(self, lags: Array) -> Array:
-        """What a process with these lags gives on average."""
-        lags = cropped(lags, self.segment)
-        windows = [convolved(taper, taper) / (taper @ taper) for taper in self._tapers]
-        window = outer_product(
-            [cropped(w, (k // 2 + 1,)) for w, k in zip(windows, lags.shape, strict=True)]
-        )
-        return spectrum_on(lags * window, self.segment).clip(0)
-
-    def powers(self, y: Array) -> Array:
-        """(rows, frequencies)."""
-        taper, axes = outer_product(self._tapers), tuple(range(1, y.ndim))
-        share, taper = (
-            to_device_of(taper / taper.sum(), y),
-            to_device_of(taper / np.linalg.norm(taper), y),
-        )
-        total, corners = 0.0, list(product(*self._starts))
-        for corner in corners:
-            window = (
-                slice(start, start + size) for start, size in zip(corner, self.segment, strict=True)
-            )
-            piece = y[(slice(None), *window)]
-            piece = (piece - (piece * share).sum(axis=axes, keepdims=True)) * taper
-            spectrum = scipy_for(y, "fft").rfftn(piece, axes=axes)
-            total = total + (spectrum.real**2 + spectrum.imag**2)
-        return np.reshape(total, (len(y), -1)) / len(corners)
+def knot_frequencies(length: int, ndim: int, highest: float) -> Array:
+    """For segments of `length`: even in octaves at the low end, and in frequency above that."""
+    lowest = 2 / length
+    even = min(tuning.KNOTS_A_TURN[ndim - 1], length / tuning.SAMPLES_A_KNOT[ndim - 1])
+    dense = np.append(0, np.geomspace(lowest / 10, highest * (1 + 1e-9), 500))
+    warped = tuning.KNOTS_AN_E_FOLD * np.log1p(dense / lowest) + even * dense
+    return np.interp(np.linspace(0, warped[-1], int(warped[-1]) + 2), warped, dense)
 
 
+@dataclass(frozen=True, eq=False)
 class Cells:
-    """Frequencies merged where all `keys` round alike, and so where any model is much the same."""
+    """Groups of a periodogram's frequencies. Each array has an entry for each cell."""
 
-    def __init__(self, periodogram: Periodogram, *keys: Array) -> None:
-        used = np.flatnonzero(periodogram.weights)
-        joined = sum(np.round(key[used]) * 4096.0**place for place, key in enumerate(keys))
-        cells = np.unique(joined, return_inverse=True)[1]
-        self._order, self._counts = used[np.argsort(cells, kind="stable")], np.bincount(cells)
-        self.weights = self.means(periodogram.weights.ravel()) * self._counts
+    knots: Array  # Their frequencies.
+    place: Array  # Counted in knots.
+    gain: Array  # Of power, relative to `peak_gain`.
+    peak_gain: float
+    weights: Array  # The independent powers that one observation has in it.
+    ndim: int
+    order: Array  # Of the frequencies, cell by cell.
+    starts: Array  # Of each cell in that order.
+    sizes: Array
+
+    @classmethod
+    def of(cls, frequency: Array, gain: Array, weights: Array, length: int) -> Self:
+        knots = knot_frequencies(length, frequency.ndim, float(frequency.max()) or 0.5)
+        used = np.flatnonzero(weights)
+        place = np.interp(frequency.ravel()[used], knots, np.arange(len(knots)))
+        peak = float(gain.max()) or 1.0
+        relative = np.maximum(gain.ravel()[used] / peak, tuning.LEAST_GAIN)
+        rung = np.round(-tuning.CELLS_AN_E_FOLD * np.log(relative))
+        keys = (np.floor(2 * place) * (rung.max() + 1) + rung).astype(np.uint16)
+        order = np.argsort(keys, kind="stable")
+        sizes = np.bincount(keys)
+        sizes = sizes[sizes > 0]
+        starts = np.cumsum(sizes) - sizes
+        return cls(
+            knots=knots,
+            place=np.add.reduceat(place[order], starts) / sizes,
+            gain=np.add.reduceat(relative[order], starts) / sizes,
+            peak_gain=peak,
+            weights=np.add.reduceat(weights.ravel()[used[order]], starts),
+            ndim=frequency.ndim,
+            order=used[order],
+            starts=starts,
+            sizes=sizes,
+        )
+
+    @classmethod
+    def flat(cls, gain: Array) -> Self:
+        """For independent real components with these gains, all under one level."""
+        peak = float(gain.max()) or 1.0
+        each = np.arange(len(gain))
+        return cls(
+            knots=np.array([0, 0.5]),
+            place=np.full(len(gain), 0.5),
+            gain=np.maximum(gain / peak, tuning.LEAST_GAIN),
+            peak_gain=peak,
+            weights=np.full(len(gain), 0.5),
+            ndim=1,
+            order=each,
+            starts=each,
+            sizes=np.ones(len(gain)),
+        )
 
     def means(self, values: Array) -> Array:
-        starts = np.cumsum(self._counts) - self._counts
-        return np.add.reduceat(values[..., self._order], starts, axis=-1) / self._counts
+        """From (rows, *frequencies) to (rows, cells)."""
+        gathered = values.reshape(len(values), -1).take(self.order, axis=1)
+        return np.add.reduceat(gathered, self.starts, axis=1) / self.sizes
+
+    @cached_property
+    def hats(self) -> Array:
+        """(cells, knots): each knot's share of each cell."""
+        return np.maximum(0, 1 - abs(self.place[:, None] - np.arange(len(self.knots))))
+
+    @cached_property
+    def knot_weights(self) -> Array:
+        return np.asarray(self.weights @ self.hats + 1e-9)
+
+    @cached_property
+    def to_knots(self) -> Array:
+        """(cells, knots): the weights of a mean about each knot. An empty knot takes its nearest
+        cells."""
+        weights = self.hats * self.weights[:, None]
+        distance = abs(self.place[:, None] - np.arange(len(self.knots)))
+        weights += 1e-9 * (distance == distance.min(axis=0))
+        return np.asarray(weights / weights.sum(axis=0))
+
+    @cached_property
+    def knot_gain(self) -> Array:
+        return np.asarray(self.gain @ self.to_knots)
+
+    @cached_property
+    def spacing(self) -> Array:
+        """Between knots, in the logarithm of frequency."""
+        return np.diff(np.log(self.knots + self.knots[1] / 2))
+
+    @cached_property
+    def band(self) -> Array:
+        """The interval between knots that each cell lies in."""
+        return self.place.astype(int)
 
 
-def pooled(rows: Array, labels: Array) -> Array:
-    """The mean of each group's rows."""
-    counts = np.bincount(labels)
-    sums = np.add.reduceat(rows[np.argsort(labels, kind="stable")], np.cumsum(counts) - counts)
-    return sums / counts[:, None]
+class Penalties:
+    """The log prior of the levels, as `backends.contract.WhittleFit` takes it."""
+
+    def __init__(self, knots: int) -> None:
+        self.table = np.zeros((2 * knots, 2, 6))
+        self.signal_bends = self.table[0:-4:2, 0]
+        self.signal_steps = self.table[0:-2:2, 1]
+        self.noise_steps = self.table[1:-2:2, 0]
+        self.noise_levels = self.table[1::2, 1]
+
+    def with_flat_signal(self) -> Self:
+        self.signal_steps[:] = -1, 1, 0, _RIGID, _RIGID, 0
+        return self
+
+    def with_smooth_signal(self, cells: Cells) -> Self:
+        """A power law costs next to nothing. A 1-D spectrum may have peaks, and an image's may
+        bend down but hardly up."""
+        before = cells.spacing[:-1]
+        after = cells.spacing[1:]
+        scale, upward, downward = tuning.SIGNAL_BENDS[cells.ndim > 1]
+        self.signal_bends[:, 0] = (before + after) / (2 * before * scale)
+        self.signal_bends[:, 2] = (before + after) / (2 * after * scale)
+        self.signal_bends[:, 1] = -self.signal_bends[:, 0] - self.signal_bends[:, 2]
+        self.signal_bends[:, 3:] = upward, downward, cells.ndim == 1
+        self.signal_steps[:, 1] = 1 / (tuning.USUAL_SLOPE * cells.spacing)
+        self.signal_steps[:, 0] = -self.signal_steps[:, 1]
+        self.signal_steps[:, 3:5] = tuning.SLOPE_STRENGTH
+        return self
+
+    def with_flat_noise(self) -> Self:
+        self.noise_steps[:] = -1, 1, 0, _RIGID, _RIGID, 0
+        return self
+
+    def with_smooth_noise(self, stiffness: Array | float) -> Self:
+        """A change costs by its size, so the noise stays level where the signal hides it."""
+        self.noise_steps[:, :2] = np.array([-1, 1]) / tuning.NOISE_STEP_SCALE
+        self.noise_steps[:, 3:5] = tuning.NOISE_STEP_STRENGTH * np.reshape(stiffness, (-1, 1))
+        return self
+
+    def with_known_noise(self, is_loose: Array | bool = False) -> Self:
+        """Its levels are held at zero, so it is the `colour` that the fit is given."""
+        self.noise_levels[:, 0] = 1
+        self.noise_levels[:, 3:5] = np.where(is_loose, tuning.LOOSE_HOLD, _RIGID).reshape(-1, 1)
+        return self
 
 
-def fit_powers(
-    model: Model,
-    start: Array,
-    powers: Array,
-    weights: Array,
-    low: Array,
-    high: Array,
-    counts: Array | None = None,
-    log_prior_gradient: Array | None = None,
-) -> tuple[Array, Array, bool]:
-    """The parameters that fit each row of `powers` by Fisher scoring, their log likelihoods, and
-    whether all converged.
+@dataclass(frozen=True)
+class Levels:
+    """The logarithm of each spectrum at the knots, in the units of the fit."""
 
-    Each row is the mean of `counts` periodograms. The log prior is linear in the parameters.
+    signal: Array
+    noise: Array
+    log_posterior: float = 0.0
+    converged: bool = True
+
+
+class Whittle:
+    """For the mean `power` of `count` observations, whose noise has the shape `colour`.
+
+    Powers are in units of their mean, so that no fit depends on the data's units.
     """
-    lows, highs = np.broadcast_to(low, start.shape), np.broadcast_to(high, start.shape)
-    counts = np.ones(len(start)) if counts is None else counts
-    pulls = (
-        np.zeros(start.shape[1]) if log_prior_gradient is None else log_prior_gradient
-    ) / counts[:, None]
 
-    def likelihood(expected: Array, rows: Array) -> Array:
-        return -(np.log(expected) + powers[rows] / expected) @ weights
+    def __init__(self, cells: Cells, power: Array, count: int, colour: Array | None = None) -> None:
+        self.cells = cells
+        self.unit = max(float(power @ cells.weights / cells.weights.sum()), 1e-250)
+        self.power = power / self.unit + tuning.QUIETEST_FITTED
+        self.colour = np.ones_like(power)
+        if colour is not None:
+            self.colour = colour / self.unit + tuning.QUIETEST_FITTED
+        self.count = count
+        # No real spectrum is quite the model's, so no cell may count for too much.
+        tempered = tuning.TEMPERING * count * cells.weights
+        self.weights = tempered / (1 + tempered / tuning.HEAVIEST_CELL[cells.ndim > 1])
 
-    parameters, values = np.clip(start, low, high), np.empty(len(start))
-    converged = True
-    for part in row_slices(start, powers.shape[1] * (start.shape[1] + 4)):
-        rows = np.arange(len(start))[part]
-        damping, (expected, slopes) = np.full(len(rows), 1e-2), model(parameters[rows])
-        values[rows] = likelihood(expected, rows)
-        for _ in range(150):
-            now, low, high = parameters[rows], lows[rows], highs[rows]
-            gradient = (((powers[rows] / expected - 1) * weights)[:, None] @ slopes)[:, 0] + pulls[
-                rows
-            ]
-            free = ~((now <= low) & (gradient <= 0) | (now >= high) & (gradient >= 0))
-            fisher = (slopes.mT * weights) @ slopes * free[:, None] * free[:, :, None]
-            scale = np.diagonal(fisher, 0, 1, 2)
-            fisher += (damping[:, None] * (scale + 1e-2 / counts[rows, None]))[:, None] * np.eye(
-                start.shape[1]
+    def discounted(self, factors: Array) -> Self:
+        """With each cell's weight divided by its factor."""
+        lighter = copy.copy(self)
+        lighter.weights = self.weights / factors
+        return lighter
+
+    def fit(self, start: Levels, penalties: Penalties) -> Levels:
+        levels = np.empty((1, 2 * len(start.signal)))
+        levels[0, 0::2] = start.signal
+        levels[0, 1::2] = start.noise
+        scores = np.empty((1, 3))
+        pull = min(1.0, float(self.weights.sum()) / tuning.LEAST_DATA)  # Or few data lose to it.
+        backend_for(levels).whittle(
+            WhittleFit(
+                place=self.cells.place,
+                gain=self.cells.gain[None],
+                colour=self.colour[None],
+                power=self.power[None],
+                weight=self.weights[None],
+                penalties=penalties.table,
+                signal_pull=tuning.SIGNAL_PULL * pull,
+                noise_pull=tuning.NOISE_PULL * pull,
+                tolerance=tuning.WHITTLE_TOLERANCE,
+                iterations=tuning.FIT_ITERATIONS,
+                levels=levels,
+                scores=scores,
             )
-            move = np.linalg.solve(fisher, (gradient * free)[..., None])[..., 0]
-            trial = np.clip(
-                now + move / np.maximum(1, abs(move).max(axis=1, keepdims=True) / 3), low, high
-            )
-            new_expected, new_slopes = model(trial)
-            gain = likelihood(new_expected, rows) - values[rows]
-            progress = counts[rows] * (gain + np.sum(pulls[rows] * (trial - now), axis=1))
-            better = progress > 0
-            parameters[rows[better]], values[rows[better]] = (
-                trial[better],
-                values[rows[better]] + gain[better],
-            )
-            expected[better], slopes[better] = new_expected[better], new_slopes[better]
-            damping = np.where(better, np.maximum(damping / 5, 1e-9), damping * 10)
-            going = np.where(
-                better, progress > 1e-3 + 1e-8 * weights.sum() * counts[rows], damping < 1e4
-            )
-            if not going.any():
-                break
-            rows, damping, expected, slopes = (
-                rows[going],
-                damping[going],
-                expected[going],
-                slopes[going],
-            )
-        else:
-            converged = False
-    return parameters, counts * values, converged
+        )
+        likelihood, prior, converged = scores[0].tolist()
+        return Levels(levels[0, 0::2], levels[0, 1::2], likelihood + prior, bool(converged))
 
+    def parts(self, levels: Levels) -> tuple[Array, Array]:
+        """The power of the blurred signal and of the noise, in each cell."""
+        hats = self.cells.hats
+        signal = self.cells.gain * np.exp(hats @ levels.signal)
+        return signal, self.colour * np.exp(hats @ levels.noise)
 
-def fit_across_gaps(
-    problem: Problem,
-    blur: Blur,
-    fit: Callable[[Batch], Fit[Value]],
-    posterior: Callable[[Value], Posterior],
-) -> Fit[Value]:
-    """`fit` needs whole observations. Gaps are drawn from the last fit, in turn with refitting."""
-    if blur.mask is None:
-        return fit(problem.Y)
-    mask, Y = blur.mask, problem.Y
-    fitted = fit(
-        type(Y)(Y.signals(partial(_interpolated, GapFiller(mask)), blur.grid), Y.name, blur.grid)
-    )
-    for turn in range(_FILLS):
-        filler = posterior(fitted.value)
-        redraw = partial(_redrawn, blur, filler, turn)
-        fitted = fit(type(Y)(Y.signals(redraw, mask.in_shape), Y.name, blur.grid))
-    return replace(fitted, converged=fitted.converged and filler.converged)
-
-
-def _interpolated(filler: GapFiller, y: Array, first: int) -> Array:
-    level = y.mean(axis=1, keepdims=True)
-    return filler(y - level) + level.reshape(-1, *[1] * len(filler.out_shape))
-
-
-def _redrawn(blur: Blur, posterior: Posterior, turn: int, y: Array, first: int) -> Array:
-    y = y.astype(np.float64)
-    x = posterior.draw_rows(y, first, 1, key=turn).reshape(-1, *posterior.A.in_shape)
-    noises = (
-        posterior.noise[int(label)] for label in posterior.noise.labels[first : first + len(y)]
-    )
-    noise = [
-        cov.unmasked.sample(blur.grid, rng=[turn, 1, first + row]) for row, cov in enumerate(noises)
-    ]
-    assert blur.mask is not None
-    guess = blur.convolution(x) + to_device_of(np.stack(noise), y)
-    return guess + blur.mask.adjoint(y - blur.mask(guess))
+    def log_likelihood(self, expected: Array) -> float:
+        """Untempered, and in the data's units."""
+        terms = np.log(expected * self.unit) + self.power / expected
+        return -self.count * float(self.cells.weights @ terms)

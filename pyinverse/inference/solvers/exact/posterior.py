@@ -11,13 +11,12 @@ from ....arrays import (
     Array,
     Batch,
     Cache,
-    Constant,
     as_batch,
     require_choice,
     require_integer,
     require_positive,
 )
-from ....covariances import GroupedCov, group_rows
+from ....covariances import Covariance, GroupedCov, group_rows
 from ....likelihoods import known_noise
 from ....operators import OperatorLike, single_operator
 from ....priors import Prior, PriorLike, as_prior
@@ -26,7 +25,9 @@ from ... import tuning
 from ...arguments import CovarianceLike, RngLike, random_key
 from ...plan import EXACT_METHODS, ExactChoice, choose_exact_solver
 from .dense import DenseModel, DenseSolver
-from .structured import StructuredSolver, structured_solver
+from .level import Level
+from .methods import structured_solver
+from .structured import StructuredSolver
 from .variances import posterior_variance
 
 _Kept = TypeVar("_Kept")
@@ -123,62 +124,73 @@ class Posterior:
         model = self._kept("model", index, partial(DenseModel, self.A, form))
         return DenseSolver(model, None if self._shares_solver else noise.to_dense(self.A.out_shape))
 
-    def _parts(self, first: int, count: int) -> Iterator[tuple[Any, Any, dict[str, Array]]]:
-        """(solver, its rows, its further arguments)."""
+    def _parts(self, first: int, count: int) -> Iterator[tuple[int, Any, Any, dict[str, Array]]]:
+        """(group, its solver, its rows, its further arguments)."""
         labels = self.noise.labels[first : first + count]
         if self._shares_solver and self.noise.levels is not None:
-            yield self.solver(0), slice(None), {"levels": self.noise.levels[labels]}
+            yield 0, self.solver(0), slice(None), {"levels": self.noise.levels[labels]}
             return
         for group, rows in [(0, slice(None))] if len(self.noise) == 1 else group_rows(labels):
             solver = self.solver(group)
-            yield solver, rows, {}
+            yield group, solver, rows, {}
             self.converged &= solver.converged
 
     @cached_property
-    def _level_response(self) -> tuple[Constant, Constant]:
-        """What a constant signal looks like, and the weights that fit its level."""
-        response = self.A(np.ones(self.A.in_shape)).ravel()
-        rough = self.A(np.random.default_rng(0).standard_normal(self.A.in_shape))
-        power = float(response @ response)
-        visible = power > tuning.VISIBLE_LEVEL * float(np.vdot(rough, rough))
-        return Constant(response), Constant(response / power if visible else 0 * response)
+    def _level(self) -> Level:
+        return Level(self.A)
 
-    def _without_level(self, y: Array) -> tuple[Array, Array]:
-        if not self.free_mean:
-            return y, np.zeros((len(y), 1), y.dtype, like=y)
-        flat = y.reshape(len(y), -1).astype(np.float64, copy=False)
-        response, weights = (constant.like(flat) for constant in self._level_response)
-        level = (flat @ weights)[:, None]
-        return (flat - level * response).astype(y.dtype, copy=False).reshape(y.shape), level
+    def _prior_cov(self, group: int) -> Covariance | None:
+        form = self._forms[self._prior_index(group)]
+        return form.cov if isinstance(form, GaussianForm) else None
+
+    def _without_level(self, group: int, y: Array) -> tuple[Array, Any]:
+        """The rows that the group's solver is to see, and the (rows, 1) level taken off them."""
+        return self._level.removed(y, self._prior_cov(group)) if self.free_mean else (y, 0.0)
 
     def mean_rows(self, y: Array, first: int) -> Array:
-        y, level = self._without_level(y)
-        x = np.empty((len(y), self.A.shape[1]), y.dtype, like=y)
-        for solver, rows, extra in self._parts(first, len(y)):
-            x[rows] = solver.mean(y[rows], **extra).reshape(-1, x.shape[1])
-        if self.free_mean:
-            x += level
-        return x.reshape(-1, *self.A.in_shape)
+        x = None
+        for group, solver, rows, extra in self._parts(first, len(y)):
+            centred, level = self._without_level(group, y[rows])
+            part = solver.mean(centred, **extra).reshape(-1, *self.A.in_shape)
+            if self.free_mean:
+                part += np.reshape(level, (-1, *[1] * len(self.A.in_shape)))
+            if len(part) == len(y):
+                x = part
+            else:
+                x = np.empty((len(y), *self.A.in_shape), y.dtype, like=y) if x is None else x
+                x[rows] = part
+        return x
 
-    def std_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
-        variance = np.empty((len(y), self.A.shape[1]), y.dtype, like=y)
-        for solver, rows, extra in self._parts(first, len(y)):
+    def variance_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
+        """(rows, n) in float64, since squares may leave float32's range."""
+        variance = np.empty((len(y), self.A.shape[1]), like=y)
+        for _, solver, rows, extra in self._parts(first, len(y)):
             if isinstance(solver, DenseSolver):
-                variance[rows] = solver.variance(y[rows], **extra)
+                variance[rows] = solver.variance(y[rows].astype(np.float64), **extra)
             else:
                 find = partial(posterior_variance, solver, error, y)
                 key = "variance", error, str(y.device)
                 variance[rows] = solver.cache.get_or_make(key, find).reshape(1, -1)
-        return np.sqrt(variance, out=variance)
+        return variance
+
+    def level_doubts(self, y: Array, first: int) -> Array:
+        """(rows, 1): the variance of each level that may have been taken for an offset."""
+        doubts = np.zeros((len(y), 1), like=y)
+        for group, _, rows, _ in self._parts(first, len(y)) if self.free_mean else ():
+            doubts[rows] = self._level.doubt(y[rows], self._prior_cov(group))
+        return doubts
+
+    def std_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
+        return np.sqrt(self.variance_rows(y, first, error)).astype(y.dtype, copy=False)
 
     def draw_rows(self, y: Array, first: int, count: int, key: int) -> Array:
         """(rows, count, n), the same however the batch is cut."""
-        y, level = self._without_level(y)
         numbers = np.arange(first * count, (first + len(y)) * count).reshape(-1, count)
         draws = np.empty((len(y), count, self.A.shape[1]), y.dtype, like=y)
-        for solver, rows, extra in self._parts(first, len(y)):
-            draws[rows] = solver.draws(y[rows], numbers[rows], key, **extra)
-        draws += level[:, None]
+        for group, solver, rows, extra in self._parts(first, len(y)):
+            centred, level = self._without_level(group, y[rows])
+            draws[rows] = solver.draws(centred, numbers[rows], key, **extra)
+            draws[rows] += level[:, None] if self.free_mean else 0
         return draws
 
     def _batch(self, Y: ArrayLike | Batch) -> Batch:

@@ -7,8 +7,7 @@ import numpy as np
 
 from ....arrays import Array, Cache, contiguous, row_slices, to_device_of
 from ....covariances import Covariance
-from ....covariances.base import RowMap
-from ....covariances.spectra import cropped
+from ....covariances.spectra import RowMap, cropped
 from ....linalg import BandedCholesky, cholesky_banded
 from ....linalg.cg import conjugate_gradients
 from ....linalg.errors import warn_unconverged
@@ -16,6 +15,7 @@ from ....operators import Convolution, Diagonal, Operator, Toeplitz
 from ....priors.forms import GaussianForm
 from ... import tuning
 from ...plan import ExactChoice
+from ...stationary import StationaryModel
 
 
 class StructuredSolver(ABC):
@@ -34,11 +34,14 @@ class StructuredSolver(ABC):
         self.prior = prior
         self.noise = noise
         self.choice = choice
-        self.stationary = choice.model
         self.converged = True
         self.cache = Cache()
         self._iterations = iterations or tuning.CG_ITERATIONS
         self._tol = tol
+
+    @cached_property
+    def stationary(self) -> StationaryModel | None:
+        return self.choice.model or StationaryModel.of(self.A, self.prior.cov, self.noise)
 
     @abstractmethod
     def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
@@ -190,19 +193,3 @@ class BandedSolver(_SignalSolver):
 
     def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
         return self.cache.get_or_make(str(y.device), lambda: self._factor(y)).solve(self._pull(y))
-
-
-def structured_solver(
-    A: Operator,
-    prior: GaussianForm,
-    noise: Covariance,
-    choice: ExactChoice,
-    iterations: int | None = None,
-    tol: float | None = None,
-) -> StructuredSolver:
-    kinds: dict[str, type[StructuredSolver]] = {
-        "toeplitz": ToeplitzSolver,
-        "banded": BandedSolver,
-        "cg": WholeResponseSolver if choice.uses_precision else IterativeSolver,
-    }
-    return kinds[choice.method](A, prior, noise, choice, iterations, tol)

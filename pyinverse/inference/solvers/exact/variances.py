@@ -12,7 +12,8 @@ from ... import tuning
 from ...plan import choose_structured_solver, has_dense_variance
 from ...stationary import StationaryModel
 from .dense import DenseModel, DenseSolver
-from .structured import StructuredSolver, structured_solver
+from .methods import structured_solver
+from .structured import StructuredSolver
 
 
 def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> Array:

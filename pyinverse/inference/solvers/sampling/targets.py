@@ -15,8 +15,8 @@ from ....arrays import Array, Constant, contiguous, to_device_of
 from ....backends import backend_for
 from ....backends.contract import Layer
 from ....covariances import Covariance, GroupedCov, group_rows
-from ....covariances.base import RowMap, singular_error
-from ....covariances.spectra import cosine_filter, cosine_spectrum
+from ....covariances.base import singular_error
+from ....covariances.spectra import RowMap, cosine_filter, cosine_spectrum
 from ....likelihoods import Likelihood
 from ....linalg import LinAlgError
 from ....linalg.semidefinite import stable_axes, symmetrized, triangular_inverse, whitener

@@ -1,0 +1,99 @@
+"""Chooses each group's noise model and prior, on an excerpt of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..likelihoods import Likelihood
+from ..priors import CANDIDATES, Prior
+from ..priors.terms import Bounds
+from . import tuning
+from .fitting.counts import fit_counts
+from .fitting.risk import Choice, choose_prior, is_gaussian
+from .problem import Problem
+from .solvers.periodic.window import Window
+from .survey import Excerpt, Survey
+
+
+@dataclass(frozen=True)
+class Model:
+    """One group's."""
+
+    likelihood: Likelihood | None  # None is the survey's Gaussian noise.
+    prior: Prior | None  # None is the survey's stationary prior.
+    is_gaussian: bool  # Whether the signal looks so.
+    risks: dict[str, float] = field(default_factory=dict)  # Of the priors that were tried.
+
+
+def choose_models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> list[Model]:
+    """Where there are many groups, only some hold a contest, and the rest follow its majority."""
+    windows = [_window(problem, found, excerpt) for excerpt in excerpts]
+    gaussian = [is_gaussian(window) for window in windows]
+    candidates = [_candidates(problem, found, g, window) for g, window in enumerate(windows)]
+    is_free = problem.prior is None
+    open_groups = [
+        group
+        for group, own in enumerate(candidates)
+        if own and (not gaussian[group] if is_free else own[0].is_open)
+    ]
+    step = -(-len(open_groups) // tuning.MOST_CONTESTS) or 1
+    contests = {g: choose_prior(windows[g], candidates[g], is_free) for g in open_groups[::step]}
+    votes = Counter(choice for choice, _ in contests.values())
+    models = []
+    for group, window in enumerate(windows):
+        own = candidates[group]
+        choice, risks = contests.get(group, (Choice(None), {}))
+        if group in open_groups and group not in contests:
+            choice = votes.most_common(1)[0][0]
+        prior = own[0] if own and not is_free and not own[0].is_open else choice.prior(own, window)
+        models.append(Model(window.likelihood, prior, gaussian[group], risks))
+    return models
+
+
+def _window(problem: Problem, found: Survey, excerpt: Excerpt) -> Window:
+    window = found.window(excerpt.group, excerpt.y, excerpt.weights).at_least_precision()
+    bounds = problem.bounds
+    if bounds is not None:  # The excerpt may lie anywhere.
+        bounds = Bounds(np.asarray(bounds.low.min()), np.asarray(bounds.high.max()))
+    return replace(window, likelihood=_likelihood(problem, window), bounds=bounds)
+
+
+def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
+    spectra = window.spectra
+    if problem.likelihood is not None:
+        if problem.is_gaussian:
+            return None
+        given = problem.likelihood.weighted(None, None)  # The window has the gaps.
+        if given.needs_level:
+            return given.with_variances(np.array([spectra.noise_variance]))
+        return given.with_variances(given.mean_variance(window.y))
+    if problem.family.is_counts:
+        return fit_counts(window).value
+    is_nearly_white = spectra.noise.max() <= tuning.NEARLY_WHITE * spectra.noise.min()
+    has_quiet_band = spectra.mean(spectra.noise * spectra.precision) > tuning.LEAST_QUIET_BAND
+    assert problem.blur is not None
+    is_plain = spectra.sees_level and problem.blur.gain is None
+    if problem.family.is_open and is_nearly_white and has_quiet_band and is_plain:
+        counts = fit_counts(window)
+        return counts.value if counts.score > 0 else None
+    return None
+
+
+def _candidates(problem: Problem, found: Survey, group: int, window: Window) -> list[Prior]:
+    kernel = found.frame.kernel
+    is_positive = kernel.sum() > 0 and kernel.min() >= -tuning.NEGATIVE_TAPS * kernel.max()
+    prior = problem.prior
+    if prior is None:
+        bounds = window.bounds
+        has_floor = bounds is not None and np.isfinite(bounds.low)
+        is_counted = window.likelihood is not None and not window.likelihood.has_outliers
+        allowed = is_positive and (has_floor or is_counted)
+        usable = [c for c in CANDIDATES if allowed or not c.needs_positive_kernel]
+        return usable if problem.chooses_prior else []
+    prior = prior.for_rows(int(np.argmax(found.blind.noise.labels == group)), 1)
+    if prior.needs_positive_kernel and not is_positive:
+        raise ValueError(
+            f'A {type(prior).__name__} needs a kernel with no negative tap. Use prior="sparse".'
+        )
+    return [] if prior.free_level else [prior]

@@ -1,0 +1,73 @@
+"""Whether the noise grows with the signal as that of counts does, and with what gain."""
+
+import math
+
+import numpy as np
+
+from ...arrays import Array, to_host
+from ...likelihoods import PoissonNoise
+from .. import tuning
+from ..solvers.periodic.grid import beside, filtered
+from ..solvers.periodic.window import Window
+from .scoring import Fit, schwarz_penalty
+
+_ITERATIONS = 12
+
+
+def fit_counts(window: Window) -> Fit[PoissonNoise]:
+    """Its score is the gain in log likelihood over noise of one level.
+
+    The band that holds only noise gives each sample's variance, which is regressed on its mean.
+    """
+    spectra = window.spectra
+    seen = window.blur.seen
+    hidden = spectra.noise * spectra.precision
+    # A high power keeps out the signal, whose bright parts would otherwise pass for noise.
+    band = (hidden / hidden.max()) ** 3
+    unit = spectra.mean(band**2 / hidden)
+    innovation = window.pilot.innovation
+    residual = filtered(
+        innovation, beside(band / (unit * spectra.noise_variance) ** 0.5, innovation)
+    )
+    squares = to_host(residual[seen]).astype(np.float64) ** 2
+    mean = to_host(window.blurred(window.pilot.x)[seen]).astype(np.float64)
+    if window.weights is not None:
+        keep = np.broadcast_to(to_host(window.weights) > 0, mean.shape)
+        squares = squares[keep]
+        mean = mean[keep]
+    darkest = float(np.quantile(mean, tuning.DARK_SHARE))
+    light = (mean.ravel() - darkest).clip(0)
+    slope, floor, variances = _regressed(squares.ravel() + 1e-12, light)
+
+    independent = spectra.mean(band**2) * light.size
+    terms = np.log(variances) + squares.ravel() / variances
+    evidence = independent / 2 * (math.log(squares.mean() + 1e-12) + 1 - terms.mean())
+    price = tuning.COUNTS_PRICE * independent + 2 * float(schwarz_penalty(2, independent))
+    level = spectra.noise_variance
+    if not slope > 0:  # Plain counts of this variance, which nothing speaks for.
+        gain = level / max(float(mean.mean()), level**0.5)
+        return Fit(PoissonNoise(gain, std=level**0.5), -math.inf, True)
+    gain = slope * level
+    dark_variance = floor * level - gain * darkest
+    noise = PoissonNoise(
+        gain=gain,
+        read_std=math.sqrt(max(dark_variance, 0)),
+        offset=max(-dark_variance / gain, 0),
+        std=level**0.5,
+    )
+    return Fit(noise, evidence - price, True)
+
+
+def _regressed(squares: Array, light: Array) -> tuple[float, float, Array]:
+    """The line through the `squares`, by least squares with the weights that it implies."""
+    variances = np.full(len(squares), squares.mean())
+    for _ in range(_ITERATIONS):
+        weights = variances**-2
+        centre = np.average(light, weights=weights)
+        typical = np.average(squares, weights=weights)
+        spread = weights @ (light - centre) ** 2
+        slope = max(float((weights * (light - centre)) @ squares / (spread or 1)), 0.0)
+        # No step may take the dark variance to zero, where one sample would have all the weight.
+        floor = max(float(typical - slope * centre), variances.min() / 10)
+        variances = floor + slope * light
+    return slope, floor, variances

@@ -1,0 +1,82 @@
+"""Records whose signal starts from rest, or was padded with zeros, and so is no window.
+
+A stationary prior cannot follow the step to zero just outside such a record, and would spread it
+inside. Where an end of a record shows that step, it gets back what a continuing signal would have
+added. That changes only what the signal outside must be, so a false alarm does little harm.
+"""
+
+import numpy as np
+
+from ...arrays import Array
+from ...covariances import Covariance, group_rows
+from ...linalg.cg import conjugate_gradients
+from .. import tuning
+from ..solvers.periodic.border import Border
+from ..solvers.periodic.grid import filtered
+from ..solvers.periodic.window import Spectra, Window
+
+
+def end_corrections(kernel: Array, signal: Covariance, noise: Covariance, y: Array) -> Array:
+    """What to add to the first and to the last samples that see the outside, as (2, rows, spare),
+    for (rows, n) observations on the host."""
+    spare = len(kernel) - 1
+    length = min(y.shape[1], spare + max(tuning.CHECKED_SAMPLES, 2 * spare))
+    corrections = np.zeros((2, len(y), spare))
+    for correction, way in zip(corrections, (1, -1), strict=True):
+        start = y[:, ::way][:, :length].astype(np.float64)
+        inner = Spectra(kernel[::way], (length - spare,), signal, noise, further_room=2 * spare)
+        window = Window.of(inner, start[:, spare:], None)
+        start -= (start[:, spare:] - window.y)[:, :1]  # Any offset.
+        for outside, rows in group_rows(_zeros_before(window, start[:, :spare])):
+            if outside:
+                spectra = Spectra(kernel[::way], (length,), signal, noise, further_room=spare)
+                missing = _missing(spectra, start[rows], window.level[rows], outside)
+                correction[rows] = missing[:, :spare][:, ::way]
+    return corrections
+
+
+def _zeros_before(inner: Window, edge: Array) -> Array:
+    """For each row, how many of the signal's first samples are zero, if its `edge` shows any.
+
+    The `inner` samples, which cannot see them, predict the edge with and without a signal there.
+    """
+    spare = edge.shape[1]
+    x = np.roll(inner.pilot.x, spare, axis=1)
+
+    def misfit(outside: int) -> Array:
+        kept = x * (np.arange(x.shape[1]) >= outside)
+        return np.asarray(((edge - inner.blurred(kept)[:, :spare]) ** 2).sum(axis=1))
+
+    continuing = misfit(0)
+    innovation = np.exp(-inner.spectra.mean(np.log(inner.spectra.precision)))
+    surprising = continuing > tuning.END_SURPRISE * spare * innovation
+    if not surprising.any():
+        return np.zeros(len(x), int)
+    # The outside ends where the kernel's origin says: at its first tap, or at its middle.
+    lengths = np.unique([0, spare // 2, (spare + 1) // 2, spare])
+    misfits = [tuning.END_MISFIT * continuing, *map(misfit, lengths[1:])]
+    return np.asarray(lengths[np.argmin(misfits, axis=0)] * surprising)
+
+
+def _missing(spectra: Spectra, y: Array, level: Array, outside: int) -> Array:
+    """The blur of the signal's first samples, as the posterior would continue it into them."""
+    blur = spectra.blur
+    inside = np.arange(blur.grid[0]) >= outside
+    border = Border(blur, spectra.precision, y)
+
+    def observed(x: Array) -> Array:
+        return filtered(x, blur.transfer)[blur.seen]
+
+    def signal_of(dual: Array) -> Array:
+        return filtered(inside * filtered(blur.padded(dual), blur.adjoint_transfer), spectra.signal)
+
+    def covariance(dual: Array) -> Array:
+        noise = filtered(blur.padded(dual), spectra.noise)[blur.seen]
+        return observed(inside * signal_of(dual)) + noise
+
+    def window_inverse(residual: Array) -> Array:
+        return filtered(border.fill(blur.padded(residual)), spectra.precision)[blur.seen]
+
+    centred = y - observed(level * inside)
+    dual = conjugate_gradients(covariance, centred, window_inverse, 1, 1e-6, tuning.END_ITERATIONS)
+    return observed(~inside * (level + signal_of(dual.x)))

@@ -1,0 +1,56 @@
+"""Which observations share a fit: those whose spectra cannot be told apart."""
+
+import numpy as np
+
+from ...arrays import Array
+from .. import tuning
+from .scoring import schwarz_penalty
+
+
+def similar_rows(powers: Array, weights: Array, kinds: Array) -> Array:
+    """A label from 0 up for each row of (rows, cells) `powers`. Different `kinds` never mix."""
+    if len(powers) == 1:
+        return np.zeros(1, int)
+    bands, counts = _band_powers(powers, weights)
+    limit = tuning.GROUP_PARAMETERS * schwarz_penalty(1, weights.sum()) + len(counts) / 2
+    labels = np.full(len(powers), -1)
+    for group in range(tuning.MOST_SHARED_GROUPS):
+        left = np.flatnonzero(labels < 0)
+        if not len(left):
+            break
+        # A typical row gathers its like, and then their mean does.
+        leader = left[np.argsort(bands[left].sum(axis=1), kind="stable")[len(left) // 2]]
+        peers = left[kinds[left] == kinds[leader]]
+        near = peers[_deviance(bands[peers], bands[leader], counts) <= 2 * limit]
+        near = peers[_deviance(bands[peers], bands[near].mean(axis=0), counts) <= limit]
+        labels[near] = labels[leader] = group
+    alone = labels < 0
+    labels[alone] = labels.max() + 1 + np.arange(alone.sum())
+    # In the order of the batch.
+    _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return np.asarray(np.argsort(np.argsort(firsts))[inverse])
+
+
+def _band_powers(powers: Array, weights: Array) -> tuple[Array, Array]:
+    """Relative to the batch's usual shape, in a few bands, and the independent powers in each."""
+    powers = powers + 1e-300
+    shapes = powers / powers.mean(axis=1, keepdims=True)
+    usual = shapes.mean(axis=0)
+    count = max(1, min(tuning.GROUP_BANDS, len(weights) // 4))
+    starts = np.arange(count) * len(weights) // count
+    counts = np.add.reduceat(weights, starts)
+    return np.add.reduceat(powers * (weights / usual), starts, axis=1) / counts, counts
+
+
+def _deviance(bands: Array, reference: Array, counts: Array) -> Array:
+    ratio = bands / reference
+    return np.asarray((ratio - 1 - np.log(ratio)) @ counts)
+
+
+def pooled(rows: Array, labels: Array) -> Array:
+    """The mean of each group's rows."""
+    counts = np.bincount(labels)
+    if len(counts) == 1:
+        return rows.mean(axis=0, keepdims=True)
+    sums = np.add.reduceat(rows[np.argsort(labels, kind="stable")], np.cumsum(counts) - counts)
+    return np.asarray(sums / counts[:, None])

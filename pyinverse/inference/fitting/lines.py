@@ -1,0 +1,116 @@
+"""Narrow peaks in a 1-D spectrum, which are too sharp for its knots: tones, or hum."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array
+from .. import tuning
+from .periodogram import Periodogram, Segments
+
+
+@dataclass(frozen=True)
+class Lines:
+    """One observation's. Each array has the power at each frequency of the periodogram."""
+
+    background: Array  # The periodogram without the lines.
+    tones: Array  # In the signal's units.
+    hum: Array
+    doubt: float  # The variance that the signal would gain or lose if they were sorted wrongly.
+
+
+def _threshold(powers: Array, weight: float) -> float:
+    """The ratio to the background that chance hardly ever reaches, at any of these frequencies."""
+    return 1 + (math.log(powers.shape[-1]) + tuning.LINE_ODDS) / math.sqrt(max(weight, 1))
+
+
+def may_have_lines(powers: Array, periodogram: Periodogram) -> Array:
+    """The rows with a frequency far above its neighbours. It is much quicker than `find_lines`."""
+    if powers.ndim > 2 or powers.shape[1] < 2 * tuning.LINE_NEIGHBOURS:
+        return np.zeros(0, int)
+    width = tuning.LINE_NEIGHBOURS // 4
+    count = powers.shape[1] // width
+    starts = np.arange(count) * width
+    peaks = np.maximum.reduceat(powers, starts, axis=1)
+    sums = np.add.reduceat(powers, starts, axis=1)
+    # A line may straddle two blocks, so each is compared with those two away.
+    lower = sums[:, np.maximum(np.arange(count) - 2, 0)]
+    higher = sums[:, np.minimum(np.arange(count) + 2, count - 1)]
+    lower[:, :2] = width * powers[:, 1 : tuning.LOWEST_LINE].mean(axis=1, keepdims=True)
+    peaks[:, 0] = powers[:, tuning.LOWEST_LINE : width].max(axis=1)
+    higher[:, -2:] = lower[:, -2:]
+    limit = _threshold(powers, periodogram.weights[1]) / (2 * width)
+    return np.flatnonzero((peaks > limit * (lower + higher)).any(axis=1))
+
+
+def find_lines(
+    power: Array, gain: Array, known: Array | None, periodogram: Periodogram, segments: Segments
+) -> Lines | None:
+    """For one row. A `known` noise spectrum may explain lines, and leaves none to be hum."""
+    from scipy.ndimage import label, median_filter
+
+    weight = float(periodogram.weights[1])
+    level = np.maximum(
+        median_filter(power, tuning.LINE_NEIGHBOURS, mode="mirror"),
+        gain * median_filter(power / gain, tuning.LINE_NEIGHBOURS, mode="mirror"),
+    )
+    level = level / (1 - (1 - np.log(2)) / max(weight, 1)) + 1e-300  # From median to mean.
+    prominence = power / (level if known is None else np.maximum(level, known))
+    prominence[: tuning.LOWEST_LINE] = 0
+    covered = np.zeros(len(power), bool)
+    for peak in np.flatnonzero(prominence > _threshold(power, weight)):
+        # As far as the taper's leakage stays above the background.
+        skirt = int(2 + min(prominence[peak] ** 0.5 / 2, 7 * prominence[peak] ** (1 / 6)))
+        covered[max(1, peak - skirt) : peak + skirt + 1] = True
+    if not covered.any():
+        return None
+    bins = np.arange(len(power))
+    level = np.exp(np.interp(bins, bins[~covered], np.log(level[~covered])))
+    excess = np.where(covered, np.maximum(power - level, 0), 0)
+
+    # The rest of the signal stands above the quietest band, and above all that the lines may leak.
+    strongest = np.argsort(excess)[-tuning.LINE_NEIGHBOURS :]
+    leakage = (1 / (1 + (np.pi * (bins[:, None] - strongest)) ** 2)) @ excess[strongest]
+    is_signal = ~covered & (level > 3 * np.maximum(level.min(), leakage))
+    is_signal &= gain > tuning.STOP_BAND**2 * gain.max()
+    rest = float(np.sum(level[is_signal] / gain[is_signal])) / len(power)
+    has_rest = is_signal.mean() > tuning.LEAST_REST
+    is_pulsed = has_rest and _is_pulsed(periodogram, segments, is_signal)
+    is_hum = np.zeros(len(power), bool)
+    doubt = 0.0
+    numbers, count = label(covered)
+    for number in range(1, count + 1 if known is None else 0):
+        line = numbers == number
+        variance = float(np.sum(excess[line] / gain[line])) / len(power)
+        passed = np.average(gain[line], weights=excess[line]) / gain.max()
+        stands_out = prominence[line].max() > tuning.LEAST_HUM_PROMINENCE
+        is_swollen = (
+            passed < tuning.STOP_BAND / 3 and has_rest and variance > tuning.LEAST_REST * rest
+        )
+        is_hum[line] = (is_pulsed and stands_out) or is_swollen or passed < tuning.NO_GAIN
+        if has_rest and stands_out and not is_pulsed:
+            doubt += variance / 2 / (1 + (is_swollen * variance / rest / tuning.LARGEST_DOUBT) ** 2)
+    return Lines(
+        background=np.where(covered, level, power),
+        tones=_widened(excess * ~is_hum / gain),
+        hum=_widened(excess * is_hum),
+        doubt=doubt,
+    )
+
+
+def _is_pulsed(periodogram: Periodogram, segments: Segments, passed: Array) -> bool:
+    """Whether these frequencies come and go. A steady line is then no part of them."""
+    from scipy.fft import irfft, rfft
+    from scipy.ndimage import uniform_filter1d
+
+    (size,) = periodogram.grid
+    ramp = periodogram.ramps[0]
+    rest = irfft(rfft(periodogram.tapered(segments.values), size) * passed, size)
+    detail = np.diff(rest[..., ramp : periodogram.segment[0] - ramp])
+    envelope = uniform_filter1d(detail**2, tuning.ENVELOPE_SAMPLES)
+    return bool(np.median(envelope) < tuning.PULSED_MEDIAN * envelope.mean())
+
+
+def _widened(power: Array) -> Array:
+    return np.convolve(power, [0.25, 0.5, 0.25], "same")

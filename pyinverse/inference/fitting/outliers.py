@@ -1,0 +1,84 @@
+"""Samples that the blur cannot have made: clicks, hot pixels and saturation."""
+
+import numpy as np
+
+from ...arrays import Array, to_host
+from .. import tuning
+from ..solvers.periodic.grid import beside, filtered
+from ..solvers.periodic.window import Window
+
+_MAD_TO_STD = 1.4826  # For Gaussian noise.
+_SAMPLED = 1 << 14  # Enough for a median.
+
+
+def clicks(window: Window, are_expected: bool) -> Array:
+    """(rows, *shape) flags, on the host.
+
+    A sample is flagged if a lone impulse there explains far more than chance allows nearby, and,
+    unless outliers `are_expected`, more than any blurred impulse does.
+    """
+    spectra = window.spectra
+    blur = window.blur
+    innovation = window.pilot.innovation
+
+    def score(gains: Array, power: Array) -> Array:
+        standard = gains * spectra.precision / spectra.mean(power * spectra.precision) ** 0.5
+        return to_host(abs(filtered(innovation, beside(standard, innovation))))
+
+    lone = score(np.ones(()), np.ones(()))[blur.seen]
+    flags = np.zeros(lone.shape, bool)
+    sampled = lone.reshape(len(lone), -1)[:, :: max(1, lone[0].size // _SAMPLED) | 1]
+    usual = _MAD_TO_STD * np.median(sampled, axis=1)
+    usual = np.maximum(usual, tuning.LEAST_OUTLIER_SCALE)
+    limit = tuning.OUTLIER_SCORE * usual.reshape(-1, *[1] * len(blur.shape))
+    places = np.nonzero(lone > limit)
+    if not len(places[0]):
+        return flags
+    rival: Array | float = 0.0
+    if not are_expected:
+        from scipy.ndimage import maximum_filter
+
+        blurred = score(blur.adjoint_transfer, blur.gain)
+        origin = [0, *(-(k // 2) for k in blur.kernel.shape)]
+        rival = maximum_filter(blurred, (1, *blur.kernel.shape), mode="wrap", origin=origin)[places]
+    near = _neighbours(lone, places, tuning.OUTLIER_REACH[len(blur.shape) - 1])
+    scale = np.maximum(_MAD_TO_STD * np.median(near, axis=1), usual[places[0]])
+    size = lone[places]
+    is_peak = size >= _neighbours(lone, places, 1).max(axis=1)
+    surplus = size**2 - tuning.BLURRED_RIVAL * rival**2
+    flags[places] = is_peak & (surplus > (tuning.OUTLIER_SCORE * scale) ** 2)
+    return flags
+
+
+def _neighbours(values: Array, places: tuple[Array, ...], reach: int) -> Array:
+    """(places, neighbours), within each place's own row."""
+    offsets = np.indices((2 * reach + 1,) * (values.ndim - 1)).reshape(values.ndim - 1, -1) - reach
+    index = [
+        np.clip(place[:, None] + offset, 0, n - 1)
+        for place, offset, n in zip(places[1:], offsets, values.shape[1:], strict=True)
+    ]
+    return np.asarray(values[(places[0][:, None], *index)])
+
+
+def piled_up(y: Array) -> Array:
+    """+1 or −1 where a sample sits on a limit that far more samples share than chance allows.
+
+    A floor of zero or more is left alone, since dark counts pile up there by nature.
+    """
+    flat = to_host(y).reshape(len(y), -1)
+    sides = np.zeros(flat.shape, np.int8)
+    for side, extremes in ((1, flat.max(axis=1)), (-1, flat.min(axis=1))):
+        on_limit = flat == extremes[:, None]
+        counts = on_limit.sum(axis=1)
+        plausible = (counts >= tuning.LEAST_PILE) & (counts <= tuning.LARGEST_PILE * flat.shape[1])
+        for row in np.flatnonzero(plausible & (side * extremes > 0)):
+            inside = side * flat[row, ~on_limit[row]]
+            runners_up = np.count_nonzero(inside == inside.max())
+            if counts[row] >= tuning.LEAST_PILE * runners_up:
+                sides[row, on_limit[row]] = side
+    sides = sides.reshape(y.shape)
+    if sides.any():  # A lone sample on the limit is more likely a dead or a hot one.
+        places = np.nonzero(sides)
+        alike = _neighbours(sides, places, 1) == sides[places][:, None]
+        sides[places] *= alike.sum(axis=1) > 1
+    return sides

@@ -1,0 +1,160 @@
+"""Periodograms of observations, in which every sample can count."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ...arrays import Array, Shape, scipy_for, to_host
+from ...covariances.spectra import (
+    cropped,
+    fast_shape,
+    fft_threads,
+    flat_top,
+    outer_product,
+    radial_frequency,
+    spectrum_on,
+)
+from ...operators.structure import convolved
+from .. import tuning
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Some pieces of each row, on the host and in float64."""
+
+    values: Array  # (rows, pieces, *segment)
+    shares: Array  # (rows, pieces): how much of its row each stands for.
+
+
+class Periodogram:
+    """For `count` observations of `shape`, blurred by a kernel of `kernel_shape`.
+
+    A segment is long enough to resolve the kernel's ripples. Where there are too many segments,
+    they are sampled, and loud ones are sure to be among the sample.
+    """
+
+    def __init__(self, shape: Shape, kernel_shape: Shape, count: int) -> None:
+        ndim = len(shape)
+        budget = min(tuning.FITTED_SAMPLES // count, tuning.FITTED_SAMPLES_A_ROW[ndim - 1])
+        longest = tuning.LONGEST_SEGMENT[ndim - 1]
+        if ndim == 1:
+            longest = max(min(longest, budget // tuning.LEAST_SEGMENTS), tuning.SHORTEST_SEGMENT)
+        sides = [max(longest, tuning.SEGMENT_TO_KERNEL * k) for k in kernel_shape]
+        self.shape = shape
+        self.segment = tuple(
+            n if n < 2 * side else side for n, side in zip(shape, sides, strict=True)
+        )
+        self.grid = fast_shape(self.segment)
+        counts = [math.ceil(n / side) for n, side in zip(shape, self.segment, strict=True)]
+        self._starts = [
+            np.linspace(0, n - side, pieces).astype(int)
+            for n, side, pieces in zip(shape, self.segment, counts, strict=True)
+        ]
+        self._corners = list(product(*(starts.tolist() for starts in self._starts)))
+        affordable = max(tuning.LEAST_SEGMENTS, budget // math.prod(self.segment))
+        self._pieces = min(len(self._corners), affordable)
+        # Each frequency's number of independent powers. The first has its mirror image beside it.
+        samples = min(math.prod(shape), self._pieces * math.prod(self.segment))
+        self.weights = np.full(self.frequency.shape, samples / math.prod(self.grid))
+        self.weights[..., 0] /= 2
+        self.weights.flat[0] = 0  # The mean is removed.
+
+    @cached_property
+    def frequency(self) -> Array:
+        return radial_frequency(self.grid)
+
+    @cached_property
+    def ramps(self) -> list[int]:
+        least = tuning.LEAST_RAMP[len(self.shape) - 1]
+        return [max(side // tuning.SEGMENT_TO_RAMP, least) for side in self.segment]
+
+    @cached_property
+    def axis_tapers(self) -> list[Array]:
+        return [flat_top(side, ramp) for side, ramp in zip(self.segment, self.ramps, strict=True)]
+
+    @cached_property
+    def _tapers(self) -> tuple[Array, Array]:
+        """The usual one, and one for segments with much of their detail near an edge.
+
+        With no taper, loud bands would leak into quiet ones.
+        """
+        short = tuning.SHORT_RAMP[len(self.shape) - 1]
+        both = (
+            outer_product(self.axis_tapers),
+            outer_product([flat_top(n, short) for n in self.segment]),
+        )
+        return both[0] / np.linalg.norm(both[0]), both[1] / np.linalg.norm(both[1])
+
+    def expected(self, lags: Array) -> Array:
+        """What a process with these lags gives on average, with its leakage on the high side."""
+        lags = cropped(lags, self.segment)
+        windows = [
+            cropped(convolved(taper, taper) / (taper @ taper), (size // 2 + 1,))
+            for taper, size in zip(self.axis_tapers, lags.shape, strict=True)
+        ]
+        window = outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
+        return spectrum_on(lags * window, self.grid).clip(0)
+
+    def _piece(self, y: Array, corner: tuple[int, ...]) -> Array:
+        spans = (slice(at, at + side) for at, side in zip(corner, self.segment, strict=True))
+        return y[(slice(None),) * (y.ndim - len(corner)) + tuple(spans)]
+
+    def segments(self, y: Array) -> Segments:
+        if self._pieces == len(self._corners):
+            pieces = [to_host(self._piece(y, corner)) for corner in self._corners]
+            values = np.stack(pieces, axis=1, dtype=np.float64)
+            return Segments(values, np.full(values.shape[:2], 1 / len(pieces)))
+        # Half of the picks are spread evenly over the row, and half over its energy.
+        energy = self._energies(y)
+        chance = (energy / energy.sum(axis=1, keepdims=True) + 1 / energy.shape[1]) / 2
+        marks = (np.arange(self._pieces) + tuning.FIRST_MARK) / self._pieces
+        picks = (np.cumsum(chance, axis=1)[:, None, :-1] < marks[:, None]).sum(axis=2)
+        values = np.empty((len(y), self._pieces, *self.segment))
+        for (row, number), pick in np.ndenumerate(picks):
+            values[row, number] = to_host(self._piece(y[row], self._corners[pick]))
+        shares = 1 / np.take_along_axis(chance, picks, axis=1)
+        return Segments(values, shares / shares.sum(axis=1, keepdims=True))
+
+    def _energies(self, y: Array) -> Array:
+        """(rows, segments), from each segment's range, which no single sample can hide from."""
+        axes = tuple(range(1, y.ndim))
+        pieces = [self._piece(y, corner) for corner in self._corners]
+        ranges = to_host(np.stack([piece.max(axes) - piece.min(axes) for piece in pieces])).T
+        peak = ranges.max(axis=1, keepdims=True).astype(np.float64)
+        return (ranges / np.where(peak > 0, peak, 1)) ** 2 + 1e-12
+
+    def tapered(self, values: Array) -> Array:
+        """(rows, pieces, *segment) `values`, without their means, and tapered to unit energy."""
+        usual, short = (taper.ravel() for taper in self._tapers)
+        flat = values.reshape(-1, len(usual))
+        result = flat - (flat @ (usual / usual.sum()))[:, None]
+        detail = np.diff(values).reshape(len(flat), -1)
+        detail *= detail
+        weight = (self._tapers[0][..., 1:] ** 2).ravel()
+        hidden = detail @ weight < tuning.LEAST_TAPERED_SHARE * detail.sum(axis=1) / len(usual)
+        edgy = result[hidden] * short
+        result *= usual
+        result[hidden] = edgy
+        return result.reshape(values.shape)
+
+    def log_bias(self, segments: Segments) -> Array:
+        """For each row, by how much the logarithm of a Gaussian's power falls short on average."""
+        from scipy.special import digamma
+
+        independent = 1 / (segments.shares**2).sum(axis=1)
+        return np.asarray(np.log(independent) - digamma(independent))
+
+    def powers(self, segments: Segments) -> Array:
+        """(rows, *frequencies)."""
+        tapered = self.tapered(segments.values)
+        spectra = scipy_for(tapered, "fft").rfftn(
+            tapered, self.grid, tuple(range(2, tapered.ndim)), **fft_threads(tapered)
+        )
+        powers = np.square(spectra.real)
+        powers += np.square(spectra.imag)
+        if powers.shape[1] == 1:
+            return np.asarray(powers[:, 0])
+        return np.asarray(np.einsum("rp,rp...->r...", segments.shares, powers))

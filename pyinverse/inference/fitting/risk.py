@@ -1,0 +1,190 @@
+"""Chooses among priors by an estimate of each one's error, which needs no truth.
+
+Stein's unbiased risk estimate is the residual's energy, plus twice what the estimate follows of the
+noise. A second solve, with a little more noise, measures that. Both pass through an inverse filter,
+so that they count as errors in the signal and not in the observation.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array, to_device_of
+from ...covariances.spectra import flat_top, outer_product, radial_frequency
+from ...priors import Prior
+from ...progress import Progress
+from .. import tuning
+from ..solvers.periodic.estimates import Effort, estimate, estimates
+from ..solvers.periodic.grid import beside, filtered, transform
+from ..solvers.periodic.window import Window
+from .scoring import Fit, best_fit
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A candidate and one of its variants, by number. None is the stationary prior."""
+
+    candidate: int | None
+    variant: int = 0
+
+    def prior(self, candidates: list[Prior], window: Window) -> Prior | None:
+        if self.candidate is None:
+            return None
+        variants = candidates[self.candidate].variants(window.spectra.scale, window.blur.shape)
+        return variants[min(self.variant, len(variants) - 1)]
+
+
+def is_gaussian(window: Window) -> bool:
+    """Whether the pilot's estimate and its detail look so. If so, no prior beats the stationary."""
+    spectra = window.spectra
+    x = window.pilot.x
+    if window.likelihood is not None or bool((window.clipped(x) != x).any()):
+        return False
+    hidden = spectra.noise * spectra.precision
+    for gains in (np.ones(()), np.sqrt(hidden)):
+        power = gains**2 * spectra.signal * (1 - hidden)
+        variance = spectra.mean(power) + 1e-300
+        standard = filtered(x - window.level, beside(gains / variance**0.5, x))[window.blur.seen]
+        squares = standard.astype(np.float64) ** 2
+        kurtosis = float((squares**2).mean() / (squares.mean() ** 2 + 1e-300)) - 3
+        independent = squares.size / (spectra.mean((power / variance) ** 2) + 1e-300)
+        chance = min(tuning.KURTOSIS_ERRORS * math.sqrt(24 / independent), tuning.LARGEST_KURTOSIS)
+        if abs(kurtosis) > tuning.LEAST_KURTOSIS + chance:
+            return False
+    return True
+
+
+class _Judge:
+    """Solvers take its `window`, whose first rows are the original ones."""
+
+    def __init__(self, window: Window) -> None:
+        spectra = window.spectra
+        self._original = window
+        precision = window.blur.precision(spectra.signal, tuning.JUDGED_NOISE * spectra.noise)
+        self._inverse = beside(window.blur.adjoint_transfer * spectra.signal * precision, window.y)
+        self._unseen = (tuning.JUDGED_NOISE * spectra.noise * precision) ** 2
+        self.unseen_share = spectra.mean(self._unseen)
+        self._taper = _edge_taper(window)
+        iterations = tuning.CONTEST_ITERATIONS[len(window.blur.shape) - 1]
+        self.effort = Effort(iterations=iterations, tol=tuning.CONTEST_TOLERANCE)
+        count = min(max(1, tuning.PROBED_SAMPLES // window.y.size), tuning.MOST_PROBES)
+        probes = [_noise_like(window, seed) for seed in range(count)]
+        self.window = window.with_perturbed_rows([tuning.PROBE_SIZE * probe for probe in probes])
+        self._probes = [self._as_signal(probe) for probe in probes]
+        self._unit = float(np.mean([_dot(probe, probe) for probe in self._probes])) + 1e-300
+
+    def _as_signal(self, values: Array) -> Array:
+        return filtered(self._original.blur.padded(values * self._taper), self._inverse)
+
+    def _invented(self, x: Array) -> float:
+        """The least error beyond the filter's band: that of having more power there than the
+        signal's spectrum does."""
+        window = self._original
+        frequency = radial_frequency(window.blur.grid)
+        bands = (frequency / frequency.max() * tuning.JUDGED_BANDS).astype(int).ravel()
+        inside = window.blur.padded((x - window.level)[window.blur.seen] * _fading(window))
+        power = (abs(transform(inside)) ** 2).sum(axis=0) / window.y[0].size
+        expected = len(x) * window.spectra.signal
+        found, usual = (np.bincount(bands, (self._unseen * p).ravel()) for p in (power, expected))
+        surplus = np.maximum(np.sqrt(found) - np.sqrt(tuning.SPECTRUM_MARGIN * usual), 0)
+        return float(surplus @ surplus * window.y[0].size / power.size)
+
+    def risk(self, x: Array) -> float:
+        """In units of the noise that the filter lets through."""
+        y = self._original.y
+        plain, *perturbed = self.window.blurred(x)[self.window.blur.seen].reshape(-1, *y.shape)
+        residual = self._as_signal(plain - y)
+        followed = np.mean(
+            [
+                _dot(self._as_signal(prediction - plain), probe) / tuning.PROBE_SIZE
+                for prediction, probe in zip(perturbed, self._probes, strict=True)
+            ]
+        )
+        error = _dot(residual, residual) + 2 * float(followed) + self._invented(x[: len(y)])
+        risk = error / self._unit - 1
+        return risk if math.isfinite(risk) else math.inf
+
+
+def _fading(window: Window) -> Array:
+    tapers = [flat_top(n, n // tuning.SEGMENT_TO_RAMP) for n in window.blur.shape]
+    return outer_product(tapers).astype(window.y.dtype)
+
+
+def _edge_taper(window: Window) -> Array:
+    """Zero in gaps. Under loud hum or rumble it also fades at the edges, where those would leak."""
+    noise = window.spectra.noise
+    leaks = noise.max() > tuning.LEAKING_NOISE * np.median(noise)
+    taper = _fading(window) if leaks else np.ones_like(window.y[:1])
+    return taper if window.weights is None else taper * (window.weights > 0)
+
+
+def _dot(a: Array, b: Array) -> float:
+    return float((a * b).sum(dtype=np.float64))
+
+
+def _noise_like(window: Window, seed: int) -> Array:
+    """A draw of the noise, with signs for normals since they measure with less scatter."""
+    blur = window.blur
+    y = window.y
+    signs = 2.0 * np.random.default_rng(seed).integers(2, size=(len(y), *blur.grid)) - 1
+    white = to_device_of(signs, y, y.dtype)
+    if window.likelihood is None:
+        noise = filtered(white, beside(np.sqrt(window.spectra.noise), y))[blur.seen]
+    else:
+        prediction = window.blurred(window.pilot.x)[blur.seen]
+        noise = white[blur.seen] / np.sqrt(window.likelihood.information(y, prediction))
+    if window.weights is None:
+        return noise
+    return (
+        noise * (window.weights > 0) / np.sqrt(np.maximum(window.weights, tuning.NEGLIGIBLE_EXTRA))
+    )
+
+
+def choose_prior(
+    window: Window, candidates: list[Prior], with_stationary: bool
+) -> tuple[Choice, dict[str, float]]:
+    """The choice, and the least risk of each kind that was tried."""
+    judge = _Judge(window)
+    fits = []
+    risks = {}
+    if with_stationary:
+        x = estimate(judge.window, None, judge.effort, Progress("", None)).x
+        risks["stationary"] = judge.risk(x)
+        fits.append(Fit(Choice(None), tuning.STATIONARY_LEAD - risks["stationary"], True))
+    for number, candidate in enumerate(candidates):
+        variants = candidate.variants(window.spectra.scale, window.blur.shape)
+        variant, risk = _search(judge, variants, min(risks.values(), default=math.inf))
+        risks[candidate.name] = risk
+        lead = (
+            tuning.POSITIVE_LEAD * judge.unseen_share if variants[0].multiplicative_steps else 0.0
+        )
+        fits.append(Fit(Choice(number, variant), lead - risk, True))
+    return best_fit(fits, tie=0).value, risks
+
+
+def _search(judge: _Judge, variants: list[Prior], to_beat: float) -> tuple[int, float]:
+    """The best variant and its risk. They are in order, so it walks downhill."""
+    risks: dict[int, float] = {}
+    if variants[0].multiplicative_steps is not None:
+        price = tuning.STEP_PRICE * (1 - judge.unseen_share)
+        for number, x in enumerate(estimates(judge.window, variants, judge.effort)):
+            # Among risks that are much the same, fewer steps are the safer.
+            risks[number] = judge.risk(x)
+            best = min(risks, key=lambda n: risks[n] + price * n)
+            if number >= best + tuning.PATIENCE:
+                break
+        return best, risks[best]
+
+    def risk_of(number: int) -> float:
+        if number not in risks:
+            (x,) = estimates(judge.window, variants[number : number + 1], judge.effort)
+            risks[number] = judge.risk(x)
+        return risks[number]
+
+    best = (len(variants) - 1) // 2
+    if risk_of(best) < to_beat + tuning.HOPELESS_RISK:
+        for way in (1, -1):
+            while 0 <= best + way < len(variants) and risk_of(best + way) < risks[best]:
+                best += way
+    return best, risks[best]

@@ -1,0 +1,288 @@
+"""Splits the observations' spectrum into the signal's and the noise's.
+
+Only their sum is seen, so noise is white unless one of two things speaks against that.
+
+- The fingerprint. A signal carries the kernel's fine ripples, and noise does not.
+- Coincidence. A signal does not know the kernel, so its spectrum will not rise just where the
+  kernel's gain falls.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Array
+from .. import tuning
+from .scoring import Fit, best_fit
+from .whittle import Cells, Levels, Penalties, Whittle
+
+
+@dataclass(frozen=True)
+class Separation:
+    levels: Levels
+    is_white: bool
+    doubt: float = 0.0  # The variance that the rejected split adds to the signal, in fit units.
+
+
+class Separator:
+    """Holds all that depends only on the kernel."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        gain = cells.knot_gain / cells.knot_gain.max()
+        self._gain = gain
+        self._between = np.sqrt(gain[1:] * gain[:-1])
+        self._fall = -np.diff(np.log(gain))
+        self._white = self._smooth().with_flat_noise()
+
+    def _smooth(self) -> Penalties:
+        """Where the kernel is weak and has no fingerprint, a signal seldom levels off to match the
+        noise."""
+        penalties = Penalties(len(self.cells.knots)).with_smooth_signal(self.cells)
+        weak = (self._is_plain & (self._between < tuning.PASS_BAND))[1:]
+        if self.cells.ndim == 1:
+            penalties.signal_bends[weak, 3] *= tuning.WEAK_BEND
+        return penalties
+
+    @cached_property
+    def _known(self) -> Penalties:
+        return self._smooth().with_known_noise()
+
+    @cached_property
+    def _is_plain(self) -> Array:
+        """The intervals in which the kernel leaves no fingerprint."""
+        log_gain = np.log(self.cells.gain)
+        spread = log_gain**2 @ self.cells.to_knots - (log_gain @ self.cells.to_knots) ** 2
+        return np.asarray(np.sqrt(spread.clip(0))[1:] < tuning.LEAST_RIPPLE + abs(self._fall))
+
+    @cached_property
+    def _suspicion(self) -> Array:
+        """What a coincidence counts in each interval: more if it is deep, and less if there is a
+        fingerprint to go by."""
+        depth = np.clip(-np.log10(self._between) / 1.5, 0, tuning.DEEPEST_COINCIDENCE)
+        depth += tuning.SHALLOW_COINCIDENCE
+        return np.asarray(depth * np.where(self._is_plain, 1, tuning.RIPPLED_COINCIDENCE))
+
+    def _cautious(self) -> Penalties:
+        """Without a fingerprint, a signal that rises into the stop band pays for it."""
+        penalties = self._smooth()
+        stopped = self._is_plain & (self._between < tuning.STOP_BAND)
+        step = np.sign(self._fall[stopped]) / tuning.RISE_SCALE
+        penalties.signal_steps[stopped, 0] = -step
+        penalties.signal_steps[stopped, 1] = step
+        penalties.signal_steps[stopped, 3:5] = 1, 0
+        return penalties
+
+    @cached_property
+    def _coloured(self) -> Penalties:
+        """Without a fingerprint, noise bends freely only where the kernel has little gain."""
+        stiffness = np.clip(np.sqrt(self._between / tuning.EVEN_GAIN), *tuning.STIFFNESS_RANGE)
+        return self._cautious().with_smooth_noise(np.where(self._is_plain, stiffness, 1))
+
+    def with_known_noise(self, whittle: Whittle) -> Fit[Separation]:
+        noise = whittle.colour @ self.cells.to_knots
+        start = Levels(self._first_signal(whittle, noise), np.zeros_like(noise))
+        levels = self._fitted(whittle, start, self._known)
+        return Fit(Separation(levels, is_white=False), levels.log_posterior, levels.converged)
+
+    def with_white_noise(self, whittle: Whittle) -> Fit[Separation]:
+        upper = whittle.power @ self.cells.to_knots * self._uncertainty(whittle)
+        noise = np.full(len(upper), upper.min())
+        start = Levels(self._first_signal(whittle, noise), np.log(noise))
+        levels = self._fitted(whittle, start, self._white)
+        return Fit(Separation(levels, is_white=True), levels.log_posterior, levels.converged)
+
+    def with_any_noise(
+        self, whittle: Whittle, price: float, typical: Callable[[], Whittle]
+    ) -> Fit[Separation]:
+        """Coloured noise must win by `price`, in log likelihood.
+
+        A signal's own peaks can pass for a missing fingerprint in the mean powers. So the noise is
+        judged on the `typical` powers, which are worked out only if the white fit leaves room.
+        """
+        white = self.with_white_noise(whittle)
+        misfit = (self._misfits(whittle, white.value.levels) - self._chance_misfits).sum()
+        coincidence = tuning.COINCIDENCE_COST * self._coincidence(white.value.levels)
+        if coincidence + max(misfit, 0) < price / 2:
+            return white
+        robust = typical()
+        chosen = self._compared(robust, self.with_white_noise(robust).value.levels, price)
+        if chosen.value.is_white and coincidence < price:
+            return replace(white, value=replace(white.value, doubt=chosen.value.doubt))
+        # Back on the mean powers, the noise may move from there only where it plainly rules.
+        levels = chosen.value.levels
+        shift = math.log(robust.unit / whittle.unit)
+        colour = whittle.unit * np.exp(self.cells.hats @ levels.noise + shift)
+        held = Whittle(self.cells, whittle.unit * whittle.power, whittle.count, colour)
+        start = Levels(levels.signal + shift, np.zeros_like(levels.noise))
+        is_free = self._signal_share(robust, levels) < tuning.SEEN_SHARE
+        penalties = self._cautious().with_known_noise(is_free)
+        final = self._fitted(
+            held, start, penalties.with_flat_noise() if chosen.value.is_white else penalties
+        )
+        found = replace(
+            chosen.value, levels=replace(final, noise=final.noise + levels.noise + shift)
+        )
+        return Fit(found, final.log_posterior, chosen.converged and final.converged)
+
+    def _compared(self, whittle: Whittle, white: Levels, price: float) -> Fit[Separation]:
+        rivals = [
+            self._fitted(whittle, start, self._coloured)
+            for start in self._coloured_starts(whittle, white)
+        ]
+        if len(self._rippled_cells[0]):
+            # Where the powers scatter more than any split explains, they are worth less.
+            whittle = whittle.discounted(self._dispersion(whittle, [white, *rivals]))
+            rivals = [self._fitted(whittle, rival, self._coloured) for rival in rivals]
+
+        def scored(levels: Levels, cost: float) -> Fit[Separation]:
+            cost += self._misfits(whittle, levels).sum()
+            cost += tuning.COINCIDENCE_COST * self._coincidence(levels)
+            return Fit(Separation(levels, is_white=levels is white), -cost, levels.converged)
+
+        plain = scored(white, 0.0)
+        coloured = best_fit(scored(r, price + _drowning_cost(whittle, r)) for r in rivals)
+        if best_fit([plain, coloured]) is plain:
+            return self._in_doubt(whittle, plain, coloured)
+        levels = coloured.value.levels
+        if np.ptp(levels.noise) < np.log(tuning.NEARLY_WHITE):
+            # The white fit may only have been stuck, with its signal chasing the noise's ripples.
+            start = replace(levels, noise=np.full(len(self._gain), np.median(levels.noise)))
+            second = self._fitted(whittle, start, self._cautious().with_flat_noise())
+            if levels.log_posterior - second.log_posterior < price:
+                return Fit(Separation(second, is_white=True), coloured.score, second.converged)
+        return self._in_doubt(whittle, coloured, plain)
+
+    def under_prior(
+        self, whittle: Whittle, may_be_coloured: bool, price: float, typical: Callable[[], Whittle]
+    ) -> Fit[Separation]:
+        """Where the gain holds a prior's spectrum, so that the signal's should be flat."""
+        free = self.with_white_noise(whittle)
+        if may_be_coloured:
+            free = self.with_any_noise(whittle, price, typical)
+        knots = len(self._gain)
+        share = whittle.power @ self.cells.to_knots / self.cells.knot_gain
+        signal = np.full(knots, np.log(np.median(share[self._gain > tuning.STOP_BAND])))
+        start = replace(free.value.levels, signal=signal)
+        white = whittle.fit(start, Penalties(knots).with_flat_signal().with_flat_noise())
+        fits = [Fit(Separation(white, is_white=True), white.log_posterior, white.converged)]
+        if may_be_coloured:
+            penalties = Penalties(knots).with_flat_signal().with_smooth_noise(1.0)
+            coloured = whittle.fit(start, penalties)
+            score = coloured.log_posterior - price
+            fits.append(Fit(Separation(coloured, is_white=False), score, coloured.converged))
+        score = free.value.levels.log_posterior - price * (1.5 - free.value.is_white)
+        return best_fit([*fits, replace(free, score=score)])
+
+    def _uncertainty(self, whittle: Whittle) -> Array:
+        """Two standard errors of the power about each knot, as a factor."""
+        return np.asarray(1 + 2 / np.sqrt(whittle.weights @ self.cells.hats + 1e-9))
+
+    def _first_signal(self, whittle: Whittle, noise: Array) -> Array:
+        power = whittle.power @ self.cells.to_knots
+        signal = np.log(
+            np.maximum(power - noise, 0.1 * np.minimum(noise, 1)) / self.cells.knot_gain
+        )
+        excess = power / (noise * self._uncertainty(whittle))
+        return _capped(signal, seen=excess >= min(2, excess.max()))
+
+    def _signal_share(self, whittle: Whittle, levels: Levels) -> Array:
+        signal, noise = whittle.parts(levels)
+        return np.asarray(signal / (signal + noise) @ self.cells.to_knots)
+
+    def _fitted(self, whittle: Whittle, start: Levels, penalties: Penalties) -> Levels:
+        levels = whittle.fit(start, penalties)
+        share = self._signal_share(whittle, levels)
+        seen = share >= min(tuning.SEEN_SHARE, share.max())
+        return replace(levels, signal=_capped(levels.signal, seen))
+
+    def _rises(self, signal: Array) -> Array:
+        """In each interval, as far as the gain falls to match."""
+        limit = abs(self._fall)
+        return np.minimum(
+            np.maximum(np.sign(self._fall) * (signal[1:] - signal[:-1]), -limit), limit
+        )
+
+    def _coincidence(self, levels: Levels) -> float:
+        """The largest climb of the signal's spectrum against the gain."""
+        height = np.append(0, np.cumsum(self._rises(levels.signal) * self._suspicion))
+        return float((height - np.minimum.accumulate(height)).max())
+
+    def _misfits(self, whittle: Whittle, levels: Levels) -> Array:
+        """In each interval with a fingerprint, the deviance that no level could remove."""
+        cells, band = self._rippled_cells
+        if not len(cells):
+            return np.zeros(0)
+        weights = whittle.weights[cells]
+        ratio = (whittle.power / np.add(*whittle.parts(levels)))[cells]
+        ratio *= (np.bincount(band, weights) / np.bincount(band, weights * ratio))[band]
+        return -np.bincount(band, weights * np.log(ratio))
+
+    @cached_property
+    def _chance_misfits(self) -> Array:
+        """Those of a stationary Gaussian signal."""
+        return tuning.TEMPERING / 2 * (np.bincount(self._rippled_cells[1]) - 0.99)
+
+    def _dispersion(self, whittle: Whittle, fits: list[Levels]) -> Array:
+        """For each cell, how many times chance the best of `fits` misses by, near it."""
+        least = np.min([self._misfits(whittle, levels) for levels in fits], axis=0)
+        found, chance = (np.convolve(v, [1, 2, 1])[1:-1] for v in (least, self._chance_misfits))
+        cells, band = self._rippled_cells
+        dispersion = np.ones(len(whittle.power))
+        dispersion[cells] = np.maximum(found / chance, 1)[band]
+        return dispersion
+
+    @cached_property
+    def _rippled_cells(self) -> tuple[Array, Array]:
+        """Their numbers, and a label for the interval of each."""
+        cells = np.flatnonzero(~self._is_plain[self.cells.band])
+        return cells, np.unique(self.cells.band[cells], return_inverse=True)[1]
+
+    def _coloured_starts(self, whittle: Whittle, white: Levels) -> list[Levels]:
+        """One takes the coincidences out of the white fit, and one splits each band evenly."""
+        power = whittle.power @ self.cells.to_knots
+        gain = self.cells.knot_gain
+        steps = np.where(self._rises(white.signal) > 0, 0, np.diff(white.signal))
+        signal = np.append(0, np.cumsum(steps))
+        peak = np.argmax(gain)
+        signal = np.minimum(signal + white.signal[peak] - signal[peak], white.signal)
+        noise = np.maximum(power - gain * np.exp(signal), np.minimum(np.exp(white.noise), power))
+        half = _capped(np.log(power / 2 / gain), seen=self._gain > tuning.STOP_BAND / 3)
+        return [Levels(signal, np.log(noise)), Levels(half, np.log(power / 2))]
+
+    def _in_doubt(
+        self, whittle: Whittle, chosen: Fit[Separation], other: Fit[Separation]
+    ) -> Fit[Separation]:
+        """With the error that the estimate would have if the `other` split were the true one."""
+        weights = self.cells.weights / self.cells.weights.sum()
+        shares = []
+        for fit in (chosen, other):
+            signal, noise = whittle.parts(fit.value.levels)
+            shares.append(signal / (signal + noise))
+        amplified = weights * whittle.power / self.cells.gain
+        gap = float((shares[0] - shares[1]) ** 2 @ amplified)
+        own = float(shares[0] ** 2 @ amplified)
+        chance = 1 / (1 + np.exp(min((chosen.score - other.score) / tuning.DOUBT_SCALE, 50)))
+        # A signal far larger than the one that is seen for sure is not believed.
+        doubt = chance * gap / (1 + (gap / (own + 1e-300) / tuning.LARGEST_DOUBT) ** 2)
+        return replace(chosen, value=replace(chosen.value, doubt=doubt))
+
+
+def _drowning_cost(whittle: Whittle, levels: Levels) -> float:
+    """A recording is made for its signal, so it is seldom nearly all noise."""
+    signal, noise = (whittle.cells.weights @ part for part in whittle.parts(levels))
+    excess = max(0.0, math.log(noise / signal / tuning.DROWNING_RATIO))
+    return float(tuning.DROWNING_COST * (2 * noise / (signal + noise) + excess))
+
+
+def _capped(signal: Array, seen: Array) -> Array:
+    """Where noise hides it, no higher than at the nearest knots where it is `seen`."""
+    count = len(signal)
+    knots = np.arange(count)
+    below = np.maximum.accumulate(np.where(seen, knots, -1))
+    above = np.minimum.accumulate(np.where(seen, knots, count)[::-1])[::-1]
+    extended = np.append(signal, -np.inf)
+    return np.minimum(signal, np.maximum(extended[below], extended[above]))

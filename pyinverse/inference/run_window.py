@@ -1,0 +1,194 @@
+"""The default call: survey the data, choose each group's model, and solve on a periodic grid."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..covariances import Covariance, GroupedCov
+from ..likelihoods import GaussianNoise, Likelihood
+from ..linalg.errors import warn_unconverged
+from ..priors import FittedPrior, Prior, joined_priors
+from ..priors.terms import Bounds
+from ..progress import Progress
+from .arguments import Controls
+from .choice import Model, choose_models
+from .linear import doubted_std, linear_result
+from .plan import Plan
+from .problem import Problem
+from .result import Result
+from .solvers.exact.posterior import Posterior
+from .solvers.periodic.estimates import Effort, Estimate, estimate
+from .solvers.periodic.uncertainty import variance_factor
+from .start import Start, checked_start
+from .survey import Screened, Survey, excerpts, survey
+
+
+@dataclass(frozen=True)
+class _Solved:
+    """A block of the batch."""
+
+    x: Array
+    factor: Array  # On the stationary model's variance.
+    outcomes: list[Estimate]  # Without their signals.
+    outliers: int
+
+
+def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
+    with controls.report("reconstruct", None) as report:
+        found, Y, blocks = survey(
+            _with_gaussian_noise(problem),
+            finds_outliers=_finds_outliers(problem),
+            expects_outliers=not problem.is_gaussian,
+        )
+        problem = replace(problem, Y=Y)
+        models = choose_models(problem, found, excerpts(problem, found, blocks))
+        is_screened = blocks is not None and problem.Y.total_of(blocks, lambda b: b is not None)
+        posterior = found.blind.posterior(problem)
+        plan = replace(plan, reason=f"{plan.reason} {_reason(problem, models)}".strip())
+        is_linear = all(model.prior is None and model.likelihood is None for model in models)
+        if is_linear and not is_screened and problem.bounds is None:
+            likelihood = problem.likelihood or GaussianNoise(found.blind.noise)
+            start = Start(
+                likelihood, found.blind.prior, posterior, found.converged, found.blind.doubts
+            )
+            result = linear_result(problem, plan, start, controls, report)
+            if not all(model.is_gaussian for model in models):
+                solve = partial(
+                    _solved, problem.bounds, found, models, Effort(), Progress("", None)
+                )
+                result.std_source = partial(
+                    _std, problem, found, posterior, partial(problem.Y.advance, solve)
+                )
+            result.diagnostics = _diagnostics(models)
+            return result
+        effort = Effort(iterations=controls.iterations, tol=controls.tol, calls=controls.iterations)
+        solved = problem.Y.advance(
+            partial(_solved, problem.bounds, found, models, effort, report), blocks
+        )
+
+    outcomes: list[Estimate] = problem.Y.total_of(solved, attrgetter("outcomes"))
+    outliers = int(problem.Y.total_of(solved, attrgetter("outliers")))
+    settled = all(outcome.converged for outcome in outcomes)
+    iterations = max(outcome.iterations for outcome in outcomes)
+    if not settled:
+        warn_unconverged(
+            f"ADMM had not settled after {iterations} iterations. Raise iterations or tol."
+        )
+    masked = f" {outliers} samples are outliers or saturated, and are left out." if outliers else ""
+    factors = problem.Y.advance(lambda y, first, block: replace(block, x=None), solved)
+    return Result(
+        x=problem.Y.signals_of(solved, attrgetter("x"), problem.A.in_shape, controls.out),
+        noise=_noise(problem, found, models),
+        method=max(outcomes, key=attrgetter("iterations")).method,
+        converged=checked_start(found.converged) and settled,
+        diagnostics=_diagnostics(models) | {"iterations": iterations, "outliers": outliers},
+        std_source=partial(_std, problem, found, posterior, partial(_identity, factors)),
+        prior=_prior(found, models),
+        reason=plan.reason + masked,
+    )
+
+
+def _identity(value: Any) -> Any:
+    return value
+
+
+def _with_gaussian_noise(problem: Problem) -> Problem:
+    """The problem that the survey fits. A prior's groups are its own."""
+    if problem.prior is not None and problem.prior.labels is not None and problem.groups is None:
+        problem = replace(problem, groups=problem.prior.labels)
+    if problem.is_gaussian and not problem.family.is_counts:
+        return problem
+    return problem.with_white_noise(problem.groups)
+
+
+def _finds_outliers(problem: Problem) -> bool:
+    if problem.likelihood is not None:
+        return problem.likelihood.has_outliers
+    return problem.family.is_open and (problem.chooses_prior or problem.prior is not None)
+
+
+def _solved(
+    bounds: Bounds | None,
+    found: Survey,
+    models: list[Model],
+    effort: Effort,
+    report: Progress,
+    y: Array,
+    first: int,
+    block: Screened | None,
+) -> _Solved:
+    frame = found.frame
+    whole = frame.as_window(frame.gridded(y) if block is None else block.y)
+    x = np.empty((len(y), *frame.blur.convolution.in_shape), y.dtype, like=y)
+    factor = np.ones_like(x)
+    outcomes = []
+    for group, rows in found.groups(first, len(y)):
+        model = models[group]
+        weights = found.weights(group, None if block is None else block.outliers[rows])
+        window = found.window(group, whole[rows], weights)
+        limits = None if bounds is None else frame.bounds_on(window.blur.grid, bounds)
+        window = replace(window, likelihood=model.likelihood, bounds=limits)
+        solution = estimate(window, model.prior, effort, report)
+        x[rows] = frame.cropped(solution.x)
+        if not model.is_gaussian or block is not None:
+            # The stationary variance already allows for the weights that all rows share.
+            factor[rows] = frame.cropped(
+                variance_factor(window, solution.x, found.weights(group, None))
+            )
+        outcomes.append(replace(solution, x=None))
+    return _Solved(x, factor, outcomes, 0 if block is None else int(block.outliers.sum()))
+
+
+def _std(problem: Problem, found: Survey, posterior: Posterior, solved: Any) -> Array:
+    def block_std(y: Array, first: int, block: _Solved) -> Array:
+        return doubted_std(posterior, found.blind.doubts, block.factor, y, first)
+
+    return problem.Y.signals_of(
+        problem.Y.advance(block_std, solved()), _identity, problem.A.in_shape
+    )
+
+
+def _prior(found: Survey, models: list[Model]) -> Prior:
+    stationary = found.blind.prior.members
+    members = [
+        model.prior or FittedPrior([own]) for model, own in zip(models, stationary, strict=True)
+    ]
+    if all(member is members[0] for member in members):
+        return members[0]
+    return joined_priors(members, found.blind.noise.labels)
+
+
+def _noise(
+    problem: Problem, found: Survey, models: list[Model]
+) -> Covariance | GroupedCov | Likelihood:
+    """Groups whose noise is not Gaussian are stood for by the one of middling strength."""
+    if problem.covariance is not None:
+        return problem.covariance.public()
+    likelihoods = [model.likelihood for model in models if model.likelihood is not None]
+    if len(likelihoods) < len(models):
+        return found.blind.noise.public()
+    return sorted(likelihoods, key=attrgetter("std"))[len(likelihoods) // 2]
+
+
+def _diagnostics(models: list[Model]) -> dict[str, Any]:
+    return {"risks": next((model.risks for model in models if model.risks), {})}
+
+
+def _reason(problem: Problem, models: list[Model]) -> str:
+    sentences = []
+    if problem.family.is_open and problem.likelihood is None and any(m.likelihood for m in models):
+        sentences.append("The noise grows with the signal, as that of counts does.")
+    if problem.chooses_prior:
+        tried = dict.fromkeys(name for model in models for name in model.risks)
+        chosen = dict.fromkeys(m.prior.name if m.prior else "stationary" for m in models)
+        if tried:
+            sentences.append(
+                f"Of {', '.join(tried)}, the least estimated error is under {', '.join(chosen)}."
+            )
+        else:
+            sentences.append("The signal looks Gaussian, so a stationary prior is the best.")
+    return " ".join(sentences)

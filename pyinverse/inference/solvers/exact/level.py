@@ -1,0 +1,66 @@
+"""Each signal's unknown constant level, or the offset that stands in its place."""
+
+import numpy as np
+
+from ....arrays import Array, Constant
+from ....covariances import Covariance
+from ....operators import Operator
+from ....operators.structure import blur_of
+from ... import tuning
+
+
+def is_level_visible(passed: float, cov: Covariance | None) -> bool:
+    """Whether the mean of an observation is the signal's level, and not an offset.
+
+    `passed` is the operator's power gain for a constant, over that for white noise. Where that is
+    small, only a signal with power at low frequencies is believed to have a level.
+    """
+    if cov is None or not cov.has_spectrum:
+        return passed > tuning.VISIBLE_LEVEL
+    if not tuning.INVISIBLE_LEVEL < passed < tuning.PLAIN_LEVEL:
+        return passed >= tuning.PLAIN_LEVEL
+    power = cov.spectrum((tuning.LEVEL_GRID,) * cov.signal_ndim((1, 1, 1)))
+    return bool(
+        np.median(power.reshape(-1, power.shape[-1])[0, :4]) > tuning.LOW_POWER * power.mean()
+    )
+
+
+class Level:
+    def __init__(self, A: Operator) -> None:
+        blur = blur_of(A)
+        self._is_blur = blur is not None
+        if blur is not None and blur.is_window and blur.gain is None:
+            kernel = blur.convolution.kernel
+            response = np.array([kernel.sum()])
+            white = float(np.vdot(kernel, kernel))
+        else:
+            response = A(np.ones(A.in_shape)).ravel()
+            white = float(np.mean(A(np.random.default_rng(0).standard_normal(A.in_shape)) ** 2))
+        self._response = Constant(response)
+        self._power = float(response @ response) / len(response)
+        self._passed = self._power / (white or 1)
+
+    def _fitted(self, flat: Array) -> Array:
+        """The level that best explains each row, as (rows, 1) in float64."""
+        if len(self._response.host) == 1:
+            return flat.mean(axis=1, dtype=np.float64, keepdims=True) / self._response.host[0]
+        exact = flat.astype(np.float64, copy=False)
+        return (exact @ self._response.like(exact))[:, None] / (self._power * flat.shape[1])
+
+    def removed(self, y: Array, cov: Covariance | None) -> tuple[Array, Array]:
+        """The rows without their level or offset, and the level as (rows, 1)."""
+        flat = y.reshape(len(y), -1)
+        if is_level_visible(self._passed, cov):
+            level = self._fitted(flat).astype(y.dtype)
+            return (flat - level * self._response.like(y)).reshape(y.shape), level
+        level = np.zeros((len(y), 1), y.dtype, like=y)
+        if self._is_blur and cov is not None and cov.has_spectrum:
+            offset = flat.mean(axis=1, dtype=np.float64, keepdims=True).astype(y.dtype)
+            return (flat - offset).reshape(y.shape), level
+        return y, level
+
+    def doubt(self, y: Array, cov: Covariance | None) -> Array | float:
+        """The variance, as (rows, 1), of a level that may have been taken for an offset."""
+        if self._passed <= tuning.INVISIBLE_LEVEL or is_level_visible(self._passed, cov):
+            return 0.0
+        return tuning.LEVEL_CHANCE * self._fitted(y.reshape(len(y), -1)) ** 2

@@ -1,0 +1,31 @@
+"""The solver for each exact method that forms no matrix."""
+
+from ....covariances import Covariance
+from ....operators import Operator
+from ....priors.forms import GaussianForm
+from ...plan import ExactChoice
+from .periodic import PeriodicSolver
+from .structured import (
+    BandedSolver,
+    IterativeSolver,
+    StructuredSolver,
+    ToeplitzSolver,
+    WholeResponseSolver,
+)
+
+
+def structured_solver(
+    A: Operator,
+    prior: GaussianForm,
+    noise: Covariance,
+    choice: ExactChoice,
+    iterations: int | None = None,
+    tol: float | None = None,
+) -> StructuredSolver:
+    kinds: dict[str, type[StructuredSolver]] = {
+        "periodic": PeriodicSolver,
+        "toeplitz": ToeplitzSolver,
+        "banded": BandedSolver,
+        "cg": WholeResponseSolver if choice.uses_precision else IterativeSolver,
+    }
+    return kinds[choice.method](A, prior, noise, choice, iterations, tol)

@@ -1,0 +1,122 @@
+"""The unseen samples of a periodic observation: its border, its gaps and its extra noise.
+
+With these at their conditional mean, the posterior mean is one filter. They minimise
+``rᵀ Cy⁻¹ r + Σ (r − observed)² / extra``, where `extra` is a sample's variance beyond the
+stationary noise: zero for most, and infinite for a missing one.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ....arrays import Array, to_device_of
+from ....linalg.cg import conjugate_gradients, signal_dots
+from ... import tuning
+from .bands import Band
+from .grid import PeriodicBlur, beside, filtered, spectral_mean
+
+
+class Border:
+    """For one `precision` spectrum. Only `axes` have their bands solved; by default all.
+
+    `extra` is None or (1 or rows, *shape), beside the data `like`.
+    """
+
+    def __init__(
+        self,
+        blur: PeriodicBlur,
+        precision: Array,
+        like: Array,
+        extra: Array | None = None,
+        axes: tuple[int, ...] | None = None,
+    ) -> None:
+        from scipy.fft import irfftn
+
+        self.blur = blur
+        self.converged = True
+        self._unit = spectral_mean(precision, blur.grid)
+        self._relative = precision / self._unit
+        rounding = np.finfo(like.dtype).eps * self._relative.max() / self._relative.min()
+        dtype = like.dtype if rounding < tuning.BORDER_ROUNDING else np.float64
+        self._like = np.empty(0, dtype, like=like)
+        self._gains = beside(self._relative, self._like)
+        self._extra = extra
+        widths = [size - n for size, n in zip(blur.grid, blur.shape, strict=True)]
+        self._has_exact_bands = max(widths) <= tuning.WIDEST_EXACT_BAND
+        lags = irfftn(self._relative, blur.grid) if self._has_exact_bands else None
+        self._bands = [
+            Band(lags, axis, widths[axis], self._like)
+            for axis in (range(len(widths)) if axes is None else axes)
+            if lags is not None and widths[axis]
+        ]
+
+    def fill(self, r: Array, observed: Array | None = None, iterations: int | None = None) -> Array:
+        """(rows, *grid) `r`, which it may overwrite, with its unseen samples solved for.
+
+        They start from r's. Samples with extra noise need what was `observed`, if r has moved
+        from it. Given `iterations`, a rough answer will do.
+        """
+        dtype = r.dtype
+        r = r.astype(self._like.dtype, copy=False)
+        if self._extra is None and self._has_exact_bands:
+            # Bands overlap only in the corners, so a few turns settle them.
+            turns = 1 if len(self._bands) == 1 or iterations else tuning.BORDER_SWEEPS
+            for band in self._bands * turns:
+                band.of(r)[...] -= band.solve(band.of(filtered(r, self._gains)))
+        else:
+            r += self._correction(r, observed, iterations)
+        return r.astype(dtype, copy=False)
+
+    @cached_property
+    def _structure(self) -> tuple[Array, Array, Array]:
+        """Which samples are free, how firmly each is tied to its observation, and the inverse of
+        the diagonal at those that no band covers."""
+        extra = self._extra
+        if extra is None:
+            extra = np.zeros((1, *self.blur.shape), like=self._like)
+        relative = (extra.astype(np.float64) * self._unit).astype(self._like.dtype)
+        free = relative > tuning.NEGLIGIBLE_EXTRA
+        tie = free / np.maximum(relative, tuning.NEGLIGIBLE_EXTRA)
+        pad = self.blur.padded
+        return pad(free.astype(tie.dtype), 1.0), pad(tie), pad(free / (1 + tie))
+
+    def _apply(self, change: Array) -> Array:
+        free, tie, _ = self._structure
+        return free * filtered(change, self._gains) + tie * change
+
+    @cached_property
+    def _covariance(self) -> Array:
+        return beside(1 / self._relative, self._like)
+
+    def _precondition(self, residual: Array) -> Array:
+        step = residual * self._structure[2]
+        for band in self._bands:
+            band.of(step)[...] += band.solve(band.of(residual))
+        if not self._has_exact_bands:  # In a wide border, the inverse is close to Cy itself.
+            outside = residual.copy()
+            outside[self.blur.seen] = 0
+            outside = filtered(outside, self._covariance)
+            outside[self.blur.seen] = 0
+            step += outside
+        return step
+
+    def _correction(self, r: Array, observed: Array | None, iterations: int | None) -> Array:
+        free, tie, _ = self._structure
+        pull = -free * filtered(r, self._gains)
+        if observed is not None:
+            pull[self.blur.seen] += tie[self.blur.seen] * (observed - r[self.blur.seen])
+        # In these units a sample's innovation has the size below, whatever the data's units.
+        innovation = 1 / math.sqrt(self._unit)
+        pull /= to_device_of(innovation, pull, pull.dtype)
+        size = math.sqrt(float(signal_dots(pull, pull, r.ndim - 1).max() / free[0].sum()))
+        solved = conjugate_gradients(
+            self._apply,
+            pull,
+            self._precondition,
+            ndim=r.ndim - 1,
+            rtol=max(tuning.BORDER_TOLERANCE / (size or 1), 10 * float(np.finfo(r.dtype).eps)),
+            max_iterations=iterations or tuning.CG_ITERATIONS,
+        )
+        self.converged &= solved.converged or iterations is not None
+        return innovation * solved.x

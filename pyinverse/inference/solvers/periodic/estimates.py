@@ -1,0 +1,117 @@
+"""Point estimates of a window, by the method that each prior's capabilities call for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....arrays import Array
+from ....priors import Prior
+from ....priors.terms import per_row
+from ....progress import Progress
+from ... import tuning
+from ..splitting import alternate
+from .data_step import PeriodicDataStep
+from .multiplicative import multiplicative_path
+from .window import GaussianStep, Window
+
+
+@dataclass(frozen=True)
+class Estimate:
+    x: Array  # (rows, *grid)
+    method: str
+    iterations: int
+    converged: bool = True
+
+
+@dataclass(frozen=True)
+class Effort:
+    """None leaves a setting to the method."""
+
+    iterations: int | None = None  # Of ADMM.
+    tol: float | None = None
+    calls: int | None = None  # Of a denoiser.
+
+
+def estimate(window: Window, prior: Prior | None, effort: Effort, report: Progress) -> Estimate:
+    """A `prior` of None is the window's own stationary one."""
+    if prior is None and window.bounds is None:
+        return _reweighted(window)
+    if prior is None or prior.has_convex_terms:
+        return _by_splitting(window, prior, effort, report)
+    if prior.multiplicative_steps is not None:
+        (x,) = multiplicative_path(window, prior.grain, [prior.multiplicative_steps], report)
+        return Estimate(x, "multiplicative", prior.multiplicative_steps)
+    return _by_continuation(window, prior, effort.calls or tuning.DENOISER_CALLS, report)
+
+
+def estimates(window: Window, priors: list[Prior], effort: Effort) -> Iterator[Array]:
+    """For variants of one prior. Those that differ only in their steps share a run."""
+    silent = Progress("", None)
+    steps = [prior.multiplicative_steps for prior in priors if prior.multiplicative_steps]
+    if steps:
+        return multiplicative_path(window, priors[0].grain, steps, silent)
+    return (estimate(window, prior, effort, silent).x for prior in priors)
+
+
+def _reweighted(window: Window) -> Estimate:
+    x = window.pilot.x
+    step = GaussianStep(window, window.pilot.filled)
+    rounds = 0 if window.likelihood is None else tuning.WINDOW_REWEIGHTINGS
+    for _ in range(rounds):
+        prediction = window.blurred(x)[window.blur.seen]
+        x = step.solve(window.level, window.spectra.signal, prediction, tuning.REFILL_ITERATIONS)
+    return Estimate(x, "periodic", rounds)
+
+
+def _by_splitting(
+    window: Window, prior: Prior | None, effort: Effort, report: Progress
+) -> Estimate:
+    spectra = window.spectra
+    terms = [] if prior is None else prior.terms(spectra.scale)
+    if window.bounds is not None and terms:
+        terms = window.bounds.added_to(terms, spectra.scale)
+    elif window.bounds is not None:
+        terms = [window.bounds.term(per_row(1 / spectra.error_variance, len(window.blur.grid)))]
+    step = PeriodicDataStep(window, terms, has_gaussian_prior=prior is None)
+    tol = effort.tol or tuning.CONVEX_TOLERANCE
+    limit = effort.iterations or tuning.WINDOW_ADMM_ITERATIONS
+    solution = alternate(step, terms, window.pilot.x, tol=tol, iterations=limit, report=report)
+    return Estimate(solution.x, "admm", solution.iterations, solution.change <= tol)
+
+
+def _by_continuation(window: Window, prior: Prior, calls: int, report: Progress) -> Estimate:
+    """Half-quadratic splitting: the denoiser and the data in turn, at a falling noise level."""
+    spectra = window.spectra
+    blur = window.blur
+    shape = spectra.error_variance * prior.noise_shape(spectra.error)
+    step = GaussianStep(window, window.pilot.filled)
+    x = best = window.pilot.x
+    least_misfit = np.inf
+    is_processed = len(blur.shape) > 1 and not spectra.is_white
+    trust = tuning.PROCESSED_TRUST if is_processed else tuning.DENOISER_TRUST
+    levels = np.geomspace(*tuning.DENOISER_LEVELS, calls)
+    if prior.has_fixed_level:
+        levels[:] = prior.sigma**2 / spectra.error_variance
+    for call, level in enumerate([*levels, levels[-1]], 1):
+        denoised = window.clipped(prior.denoise_grid(x, level * shape, blur.reaching))
+        prediction = window.blurred(denoised)[blur.seen]
+        misfit = _misfit(window, prediction)
+        # A denoiser that ignores its level smooths on and on, away from the data.
+        if misfit > tuning.WORST_MISFIT * least_misfit:
+            break
+        best = denoised
+        least_misfit = min(misfit, least_misfit)
+        report.step(misfit=misfit)
+        if call <= calls:
+            spectrum = level * shape / trust
+            x = step.solve(denoised, spectrum, prediction, tuning.REFILL_ITERATIONS)
+    return Estimate(best, "continuation", call)
+
+
+def _misfit(window: Window, prediction: Array) -> float:
+    """The mean squared residual, in units of the noise."""
+    data, precision = window.local_model(prediction)
+    squares = (data - prediction) ** 2
+    unit = 1 / window.spectra.noise_variance
+    return float((squares * (unit if precision is None else precision)).mean(dtype=np.float64))

@@ -1,0 +1,130 @@
+"""The posterior mean of a window, under a stationary signal and noise."""
+
+import numpy as np
+
+from ....arrays import Array, Shape, to_device_of
+from ....backends.contract import WRAP
+from ....covariances import Covariance
+from ....covariances.spectra import fast_shape, flat_top, outer_product
+from ....operators.window import SlidingSum
+from ... import tuning
+from .border import Border
+from .grid import PeriodicBlur, beside, border_widths, filtered, spectral_mean
+
+
+class WholeWiener:
+    """By transforms of the whole grid. `extra` is as `Border` takes it."""
+
+    def __init__(
+        self, blur: PeriodicBlur, signal: Array, noise: Array, like: Array, extra: Array | None
+    ) -> None:
+        self.blur = blur
+        precision = blur.precision(signal, noise)
+        self._border = Border(blur, precision, like, extra)
+        self._gains = beside(blur.adjoint_transfer * (signal * precision), like)
+
+    @property
+    def converged(self) -> bool:
+        return self._border.converged
+
+    def __call__(self, y: Array) -> Array:
+        filled = self._border.fill(self.blur.embedded(y))
+        return filtered(filled, self._gains)[self.blur.reaching]
+
+
+class LocalWiener:
+    """For a window much larger than the filter's `reach`, with no gaps.
+
+    Each band of the border is solved from the samples near it, and the filter is a convolution.
+    """
+
+    def __init__(
+        self,
+        kernel: Array,
+        shape: Shape,
+        signal: Covariance,
+        noise: Covariance,
+        taps: Array,
+        like: Array,
+    ) -> None:
+        widths = border_widths(kernel, shape, signal, noise)
+        # A band is solved by transforms along the other axes, which need fast lengths.
+        grid = tuple(np.add(shape, widths).tolist())
+        self.blur = PeriodicBlur(kernel, shape, grid if len(shape) == 1 else fast_shape(grid))
+        reach = [(length - k) // 2 for length, k in zip(taps.shape, kernel.shape, strict=True)]
+        offset = tuple(1 - k - r for k, r in zip(kernel.shape, reach, strict=True))
+        self._sum = SlidingSum(
+            np.flip(taps)[None], self.blur.grid, self.blur.in_shape, offset, WRAP
+        )
+        self._slabs = [
+            self._slab(axis, margin, signal, noise, like) for axis, margin in enumerate(reach)
+        ]
+
+    def _slab(
+        self, axis: int, margin: int, signal: Covariance, noise: Covariance, like: Array
+    ) -> Border:
+        """The border of the window without its middle along `axis`."""
+        shape = list(self.blur.shape)
+        grid = list(self.blur.grid)
+        width = grid[axis] - shape[axis]
+        grid[axis] = fast_shape((width + 2 * margin,))[0]
+        shape[axis] = grid[axis] - width
+        thin = PeriodicBlur(self.blur.kernel, tuple(shape), tuple(grid))
+        precision = thin.precision(signal.spectrum(thin.grid), noise.spectrum(thin.grid))
+        return Border(thin, precision, like, axes=(axis,))
+
+    @property
+    def converged(self) -> bool:
+        return all(slab.converged for slab in self._slabs)
+
+    def _fill_band(self, whole: Array, axis: int) -> None:
+        slab = self._slabs[axis]
+        lines = whole.swapaxes(1, axis + 1)
+        n = self.blur.shape[axis]
+        kept = slab.blur.shape[axis]
+        # The start fades into the end. A cut would be a step, which no blurred signal has.
+        way = np.clip((np.arange(kept) + 0.5) / kept * 3 - 1, 0, 1)
+        fade = to_device_of(np.sin(np.pi / 2 * way) ** 2, whole, whole.dtype)
+        thin = lines[:, n - kept :].copy()
+        thin[:, :kept] -= lines[:, :kept]
+        thin[:, :kept] *= fade.reshape(-1, *[1] * (whole.ndim - 2))
+        thin[:, :kept] += lines[:, :kept]
+        lines[:, n:] = slab.fill(thin.swapaxes(1, axis + 1)).swapaxes(1, axis + 1)[:, kept:]
+
+    def __call__(self, y: Array) -> Array:
+        whole = self.blur.embedded(y)
+        axes = list(range(y.ndim - 1))
+        for axis in axes + axes[:-1]:  # The bands meet in the corners.
+            self._fill_band(whole, axis)
+        x = np.empty((len(y), *self.blur.in_shape), y.dtype, like=y)
+        if not self._sum(whole, x, None):
+            raise OverflowError(f"The result overflows {y.dtype}. Scale Y down, or use float64.")
+        return x
+
+
+def short_filter(
+    kernel: Array, shape: Shape, signal: Covariance, noise: Covariance
+) -> Array | None:
+    """The Wiener filter's taps, if cutting them well within the window adds next to no error."""
+    from scipy.fft import irfftn, rfftn
+
+    least = np.maximum(signal.reach(shape), noise.reach(shape))
+    reach = np.maximum(np.maximum(least, kernel.shape), tuning.FIRST_FILTER_REACH[len(shape) - 1])
+    while (tuning.WINDOW_TO_FILTER * (2 * reach + kernel.shape) <= shape).all():
+        lengths = 2 * reach + kernel.shape
+        blur = PeriodicBlur(kernel, shape, fast_shape(tuple(2 * lengths)))
+        power = signal.spectrum(blur.grid)
+        floor = noise.spectrum(blur.grid)
+        precision = blur.precision(power, floor)
+        gains = blur.adjoint_transfer * (power * precision)
+        offsets = [np.arange(-r, length - r) for r, length in zip(reach, lengths, strict=True)]
+        places = np.ix_(*offsets)
+        taper = outer_product([flat_top(n, r // 2) for n, r in zip(lengths, reach, strict=True)])
+        cut = np.zeros(blur.grid)
+        cut[places] = irfftn(gains, blur.grid)[places] * taper
+        added = spectral_mean(abs(rfftn(cut) - gains) ** 2 / precision, blur.grid)
+        error = spectral_mean(power * floor * precision, blur.grid)
+        if added <= tuning.FILTER_ERROR * error:
+            return np.asarray(cut[places])
+        reach = 2 * reach
+    return None

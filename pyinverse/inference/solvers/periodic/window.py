@@ -1,0 +1,195 @@
+"""Rows that share a fitted model, as the iterative solvers on the periodic grid see them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ....arrays import Array, to_device_of
+from ....covariances import Covariance
+from ....covariances.spectra import frequency_axes
+from ....likelihoods import Likelihood
+from ....priors.terms import Bounds, Differences, Scale, per_row
+from ... import tuning
+from ..exact.level import is_level_visible
+from .border import Border
+from .grid import PeriodicBlur, beside, border_widths, filtered, spectral_mean
+
+
+class Spectra:
+    """A stationary signal and noise, on the grid about observations of `shape`."""
+
+    def __init__(
+        self,
+        kernel: Array,
+        shape: tuple[int, ...],
+        signal: Covariance,
+        noise: Covariance,
+        further_room: int = 0,
+    ) -> None:
+        widths = tuple(w + further_room for w in border_widths(kernel, shape, signal, noise))
+        self.blur = PeriodicBlur.around(kernel, shape, widths)
+        self.signal = signal.spectrum(self.blur.grid)
+        floor = tuning.QUIETEST_FITTED * self.mean(self.signal * self.blur.gain)
+        self.noise = np.maximum(noise.spectrum(self.blur.grid), floor)
+        self.is_white = self.noise.size == 1
+        self.precision = self.blur.precision(self.signal, self.noise)
+        self.sees_level = is_level_visible(kernel.sum() ** 2 / np.sum(kernel**2), signal)
+
+    def mean(self, values: Array) -> float:
+        return spectral_mean(values, self.blur.grid)
+
+    @cached_property
+    def error(self) -> Array:
+        """The spectrum of the Wiener filter's error."""
+        return self.signal * self.noise * self.precision
+
+    @cached_property
+    def error_variance(self) -> float:
+        return self.mean(self.error)
+
+    @cached_property
+    def noise_variance(self) -> float:
+        return self.mean(self.noise)
+
+    @cached_property
+    def scale(self) -> Scale:
+        ndim = len(self.blur.grid)
+        roughness = Differences().power_gain(frequency_axes(self.blur.grid))
+        return Scale(
+            precision=per_row(self.mean(self.blur.gain / self.noise), ndim),
+            rms_difference=per_row(math.sqrt(self.mean(self.signal * roughness)), ndim),
+            seen_share=self.mean(self.signal * self.blur.gain * self.precision),
+            wraps=True,
+        )
+
+
+def _fits_float32(variance: float) -> bool:
+    """Whether squares of this size, and their inverses, stay well within its range."""
+    return 1 / tuning.FLOAT32_RANGE < variance < tuning.FLOAT32_RANGE
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Signals here are (rows, *grid), in the data's units."""
+
+    spectra: Spectra
+    y: Array  # (rows, *shape), with a first guess in each gap, and without any offset.
+    weights: Array | None = None  # (1 or rows, *shape), up to one. Zero is a missing sample.
+    likelihood: Likelihood | None = None  # If the noise is not the Gaussian one of the spectra.
+    bounds: Bounds | None = None  # They broadcast against the grid.
+
+    @classmethod
+    def of(cls, spectra: Spectra, y: Array, weights: Array | None) -> "Window":
+        if not _fits_float32(spectra.noise_variance):
+            y = y.astype(np.float64)
+        if not spectra.sees_level:
+            y = y - y.mean(tuple(range(1, y.ndim)), keepdims=True)
+        return cls(spectra, y, None if weights is None else to_device_of(weights, y, y.dtype))
+
+    @property
+    def blur(self) -> PeriodicBlur:
+        return self.spectra.blur
+
+    def at_least_precision(self) -> "Window":
+        """In float32, if that rounds far below the noise."""
+        variance = self.spectra.noise_variance
+        rounding = (float(abs(self.y).max()) * float(np.finfo(np.float32).eps)) ** 2
+        if (
+            not _fits_float32(variance)
+            or rounding > tuning.NEGLIGIBLE_ROUNDING * self.spectra.noise.min()
+        ):
+            return self
+        return self.of(self.spectra, self.y.astype(np.float32), self.weights)
+
+    def with_perturbed_rows(self, changes: list[Array]) -> "Window":
+        """The rows as they are, and then again with each of the `changes` added."""
+        weights = self.weights
+        if weights is not None and len(weights) > 1:
+            weights = np.concatenate([weights] * (1 + len(changes)))
+        return replace(
+            self, y=np.concatenate([self.y] + [self.y + c for c in changes]), weights=weights
+        )
+
+    @cached_property
+    def level(self) -> Array:
+        """Of each signal, to broadcast against it."""
+        mean = self.y.mean(tuple(range(1, self.y.ndim)), keepdims=True)
+        return mean / float(self.blur.kernel.sum()) if self.spectra.sees_level else 0 * mean
+
+    @cached_property
+    def _transfer(self) -> Array:
+        return beside(self.blur.transfer, self.y)
+
+    def blurred(self, x: Array) -> Array:
+        return filtered(x, self._transfer)
+
+    def clipped(self, x: Array) -> Array:
+        return x if self.bounds is None else self.bounds.clipped(x)
+
+    def local_model(self, prediction: Array) -> tuple[Array, Array | None]:
+        """The working data of a Gaussian model at this prediction of y, and each sample's
+        precision. That is None if all have just the stationary noise."""
+        if self.likelihood is None:
+            unit = 1 / self.spectra.noise_variance
+            return self.y, None if self.weights is None else unit * self.weights
+        quadratic = self.likelihood.quadratic(self.y, prediction)
+        assert quadratic.weights is not None
+        if self.weights is None:
+            return quadratic.data, quadratic.weights
+        return quadratic.data, quadratic.weights * self.weights
+
+    @cached_property
+    def pilot(self) -> "GaussianStep":
+        """The posterior mean under the stationary signal and the stationary noise."""
+        gaussian = replace(self, likelihood=None)
+        level = self.level * float(self.blur.kernel.sum())
+        step = GaussianStep(gaussian, self.blur.embedded(self.y - level) + level)
+        step.solve(self.level, self.spectra.signal, self.y, tuning.PILOT_ITERATIONS)
+        return step
+
+
+class GaussianStep:
+    """Posterior means under stationary priors. Each starts from the last one's unseen samples."""
+
+    def __init__(self, window: Window, filled: Array) -> None:
+        self.window = window
+        self.filled = filled  # The observation on the whole grid, without its extra noise.
+        self.x = filled  # The last mean.
+        self.innovation = filled  # Its `filled`, less what the prior's mean predicts.
+
+    def _noise_and_extra(self, precision: Array | None) -> tuple[Array, Array | None]:
+        spectra = self.window.spectra
+        if precision is None:
+            return spectra.noise, None
+        noise = spectra.noise
+        least = spectra.noise_variance
+        if self.window.likelihood is not None:
+            # A few very precise samples must not set the scale for all.
+            typical = float(precision.mean() + 2 * precision.var() ** 0.5)
+            least = 1 / min(typical, float(precision.max()))
+            noise = np.full((1,) * spectra.noise.ndim, least)
+        faintest = 1 / (tuning.LARGEST_EXTRA * least)
+        return noise, np.maximum(1 / np.maximum(precision, faintest) - least, 0)
+
+    def solve(self, mean: Array, spectrum: Array, prediction: Array, iterations: int) -> Array:
+        """For a prior about `mean`, a signal or a level. The noise is weighed at `prediction`."""
+        window = self.window
+        blur = window.blur
+        data, precision = window.local_model(prediction)
+        noise, extra = self._noise_and_extra(precision)
+        is_level = mean.size == len(mean)
+        expected = mean * float(blur.kernel.sum()) if is_level else window.blurred(mean)
+        observed = data - (expected if is_level else expected[blur.seen])
+        residual = self.filled - expected
+        if extra is not None:
+            is_exact = extra <= tuning.NEGLIGIBLE_EXTRA * float(noise.mean())
+            np.copyto(residual[blur.seen], observed, where=is_exact)
+        whitening = blur.precision(spectrum, noise)
+        border = Border(blur, whitening, residual, extra)
+        self.innovation = border.fill(residual, observed, iterations)
+        self.filled = self.innovation + expected
+        gains = beside(blur.adjoint_transfer * (spectrum * whitening), residual)
+        self.x = mean + filtered(self.innovation, gains)
+        return self.x

@@ -1,0 +1,218 @@
+"""What the data show before a prior is chosen: their spectra, their outliers, and excerpts."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Batch, as_batch, to_device_of, to_host
+from ..covariances import Covariance, group_rows
+from ..operators.structure import Blur
+from ..priors import FittedPrior
+from . import tuning
+from .fitting.blind import BlindFit
+from .fitting.ends import end_corrections
+from .fitting.noise import fit_blind
+from .fitting.outliers import clicks, piled_up
+from .frame import Frame
+from .problem import Problem
+from .solvers.periodic.window import Spectra, Window
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A block of observations. Its arrays are (rows, *shape) on the frame's grid."""
+
+    y: Array  # With a prediction in place of each outlier.
+    outliers: Array  # Flags, on the host.
+    limits: Array  # The side, ±1, on which a sample saturated, and otherwise 0.
+    is_changing: bool
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Some rows of one group, about their sharpest detail, on the host."""
+
+    group: int
+    detail: float
+    y: Array
+    weights: Array | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    frame: Frame
+    blind: BlindFit
+    converged: bool
+
+    def groups(self, first: int, count: int) -> Iterator[tuple[int, Any]]:
+        return group_rows(self.blind.noise.labels[first : first + count])
+
+    def weights(self, group: int, outliers: Array | None) -> Array | None:
+        """Of the group's rows that have these `outliers`."""
+        shared = self.frame.stationary_noise(self.blind.noise[group])[1]
+        if outliers is None or not outliers.any():
+            return None if shared is None else shared[None]
+        return ~outliers * (1.0 if shared is None else shared)
+
+    def window(self, group: int, y: Array, weights: Array | None) -> Window:
+        """For rows of any shape, at even gain."""
+        spectra = Spectra(self.frame.kernel, y.shape[1:], *self.covariances(group))
+        return Window.of(spectra, y, weights)
+
+    def covariances(self, group: int) -> tuple[Covariance, Covariance]:
+        """Of the signal and of the stationary noise."""
+        form = self.blind.prior.members[group].gaussian
+        assert form is not None
+        return form.cov, self.frame.stationary_noise(self.blind.noise[group])[0]
+
+
+def survey(
+    problem: Problem, finds_outliers: bool, expects_outliers: bool
+) -> tuple[Survey, Batch, Any]:
+    """For Gaussian noise.
+
+    With it come the observations, with any ends that were cut off made good, and the states of
+    `Batch.advance`: for each block a `Screened`, or None if it has no outliers.
+    """
+    assert problem.blur is not None
+    frame = Frame(problem.blur)
+    found = _surveyed(frame, problem)
+    if _may_be_cut_off(frame.blur):
+        ends = problem.Y.advance(partial(_corrections, found))
+        if problem.Y.total_of(ends, lambda corrections: bool(corrections.any())):
+            problem = replace(problem, Y=_rebuilt(problem.Y, _with_ends, ends))
+            found = _surveyed(frame, problem)
+    Y = problem.Y
+    blocks = None
+    for turn in range(tuning.SCREENINGS if finds_outliers else 0):
+        blocks = Y.advance(partial(_screened, found, turn, expects_outliers), blocks)
+        if not Y.total_of(blocks, lambda block: block is not None and block.is_changing):
+            break
+        cleaned = _rebuilt(Y, partial(_without_outliers, frame), blocks)
+        found = _surveyed(frame, replace(problem, Y=cleaned))
+    return found, Y, blocks
+
+
+def _rebuilt(Y: Batch, change: Callable[[Array, int, Any], Array], states: Any) -> Batch:
+    return as_batch(Y.signals_of(Y.advance(change, states), lambda y: y, Y.shape), "Y", Y.shape)
+
+
+def _without_outliers(frame: Frame, y: Array, first: int, block: Screened | None) -> Array:
+    return y if block is None else frame.observed(block.y)
+
+
+def _surveyed(frame: Frame, problem: Problem) -> Survey:
+    """A stationary prior that an earlier call fitted takes the place of the new one."""
+    fit = fit_blind(problem)
+    blind = fit.value
+    if problem.prior is not None:
+        labels = blind.noise.labels
+        given = [problem.prior.for_rows(row, 1) for row in np.unique(labels, return_index=True)[1]]
+        members = [
+            own.members[0] if own.free_level else fitted
+            for own, fitted in zip(given, blind.prior.members, strict=True)
+        ]
+        blind = replace(blind, prior=FittedPrior(members, labels))
+    return Survey(frame, blind, fit.converged)
+
+
+def _may_be_cut_off(blur: Blur) -> bool:
+    taps = blur.convolution.kernel.size
+    is_line = len(blur.grid) == 1 and blur.is_window and blur.is_uniform
+    return is_line and taps > 1 and blur.grid[0] >= tuning.SIGNAL_TO_KERNEL * taps
+
+
+def _corrections(found: Survey, y: Array, first: int, _: None) -> Array:
+    kernel = found.frame.kernel
+    corrections = np.zeros((2, len(y), len(kernel) - 1))
+    for group, rows in found.groups(first, len(y)):
+        corrections[:, rows] = end_corrections(kernel, *found.covariances(group), to_host(y[rows]))
+    return corrections
+
+
+def _with_ends(y: Array, first: int, corrections: Array) -> Array:
+    start, end = to_device_of(corrections, y, y.dtype)
+    mended = y.copy()
+    mended[:, : start.shape[1]] += start
+    mended[:, -end.shape[1] :] += end
+    return mended
+
+
+def _screened(
+    found: Survey, turn: int, expects_outliers: bool, y: Array, first: int, before: Screened | None
+) -> Screened | None:
+    observed = found.frame.gridded(y)
+    if before is None:
+        limits = piled_up(observed) if turn == 0 else np.zeros(observed.shape, np.int8)
+        before = Screened(observed, limits != 0, limits, is_changing=False)
+    cleaned = before.y
+    outliers = before.outliers.copy()
+    limits = before.limits.copy()
+    for group, rows in found.groups(first, len(y)):
+        window = found.window(group, before.y[rows], found.weights(group, outliers[rows]))
+        new = clicks(window, expects_outliers) & ~outliers[rows]
+        if new.any():
+            outliers[rows] |= new
+            window = found.window(group, before.y[rows], found.weights(group, outliers[rows]))
+        if not outliers[rows].any():
+            continue
+        predicted = before.y[rows] + window.pilot.filled[window.blur.seen] - window.y
+        beyond = limits[rows] * to_host(predicted - observed[rows])
+        if turn >= tuning.SATURATION_TURNS and not beyond.sum() > 0:  # It is a true plateau.
+            outliers[rows] &= limits[rows] == 0
+            limits[rows] = 0
+        replaced = to_device_of(outliers[rows] & (beyond >= 0), y)
+        cleaned = cleaned.copy() if cleaned is before.y else cleaned
+        cleaned[rows] = np.where(replaced, predicted, observed[rows])
+    if not outliers.any() and not before.outliers.any():
+        return None
+    is_changing = (outliers != before.outliers).any() or (
+        limits.any() and turn < tuning.SATURATION_TURNS
+    )
+    return Screened(cleaned, outliers, limits, bool(is_changing))
+
+
+def excerpts(problem: Problem, found: Survey, blocks: Any) -> list[Excerpt]:
+    """One for each group."""
+    by_block = problem.Y.advance(partial(_excerpts, found), blocks)
+    ranked = sorted(problem.Y.total_of(by_block, list), key=attrgetter("detail"))
+    return sorted({excerpt.group: excerpt for excerpt in ranked}.values(), key=attrgetter("group"))
+
+
+def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> list[Excerpt]:
+    frame = found.frame
+    ndim = len(frame.shape)
+    sides = [
+        max(tuning.EXCERPT_SIDE[ndim - 1], tuning.EXCERPT_TO_KERNEL[ndim - 1] * k)
+        for k in frame.kernel.shape
+    ]
+    size = [n if n < 1.5 * side else side for n, side in zip(frame.shape, sides, strict=True)]
+    count = max(1, tuning.EXCERPT_SIDE[ndim - 1] ** ndim // math.prod(size))
+    whole = to_host(frame.gridded(y) if block is None else block.y)
+    detail = abs(np.diff(whole, append=whole[..., -1:])).reshape(len(y), -1)
+    sharpest = detail.argmax(axis=1)
+    heights = detail[np.arange(len(y)), sharpest]
+    result = []
+    for group, rows in found.groups(first, len(y)):
+        members = np.arange(len(y))[rows]
+        members = members[np.argsort(-heights[members], kind="stable")[:count]]
+        weights = found.weights(group, None if block is None else block.outliers[members])
+        spans = [
+            _span(np.unravel_index(sharpest[row], frame.shape), size, frame.shape)
+            for row in members
+        ]
+        if weights is not None:
+            weights = np.stack([weights[k % len(weights)][span] for k, span in enumerate(spans)])
+        pieces = np.stack([whole[row][span] for row, span in zip(members, spans, strict=True)])
+        result.append(Excerpt(group, float(heights[members[0]]), pieces, weights))
+    return result
+
+
+def _span(centre: tuple[Any, ...], size: list[int], shape: tuple[int, ...]) -> tuple[slice, ...]:
+    starts = np.clip(np.array(centre) - np.array(size) // 2, 0, np.subtract(shape, size))
+    return tuple(slice(start, start + n) for start, n in zip(starts.tolist(), size, strict=True))
