@@ -22,6 +22,8 @@ HOOKS = {
     *("value", "gradient", "quadratic", "information", "mean_variance"),
     *("checked", "joined", "weighted", "with_variances"),
     *("terms", "curvature", "layers", "layers_like", "require_fit"),
+    *("require_score", "variants", "noise_shape", "denoise_grid", "mean_of", "mean_like"),
+    *("spectrum", "reach", "root_reach", "without_baseline", "level_doubts"),
 }
 
 
@@ -47,16 +49,10 @@ def public_members(cls):
 
 
 NAMES = dict([*public_names(pi), *public_names(datasets)])
-UNCHECKED = {
-    *("deconvolve", "reconstruct", "Result", "Posterior", "as_prior", "as_gaussian_prior"),
-    *("Prior", "GaussianPrior", "FittedPrior", "SparsePrior", "TotalVariation"),
-}
-NAMES = {name: obj for name, obj in NAMES.items() if name.rpartition(".")[2] not in UNCHECKED}
 MEMBERS = {
     f"{owner.__name__}.{name}": getattr(owner, name)
     for cls in filter(inspect.isclass, NAMES.values())
     for owner, name in public_members(cls)
-    if owner.__name__ not in UNCHECKED
 }
 ROUTINES = {name: member for name, member in MEMBERS.items() if inspect.isroutine(member)}
 BRIEF = {

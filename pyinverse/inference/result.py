@@ -16,20 +16,33 @@ from .solvers.sampling.summary import SamplerState
 
 @dataclass(repr=False, eq=False)
 class Result:
-    """Arrays are of the observations' kind, type and device.
+    """What an inference call found. Printing it says what was chosen, and why.
+
+    Its arrays are of the observations' kind, type and device.
 
     Attributes:
-        x: The estimate of each signal.
+        x: The estimate of each signal. `std` is its standard deviation.
         noise: The noise that was given or estimated; a `GroupedCov` for several groups. With
             weights, it is that of a sample of weight one.
         method: What was run.
+        converged: False whenever a `ConvergenceWarning` was given.
+        diagnostics: What the method has to report, such as "iterations", the kernel's "origin",
+            the number of "outliers" left out, or the "risks" of the priors that were tried.
+        draws: Posterior draws as (chain, draw, ...), if they were asked for.
+        posterior: The set-up of an exact method, to reuse on later batches. It is None where the
+            estimate did not come from one, or depends on more than the observations' values.
+        state: The chains of `mala`, to resume.
+        std_source: What `std` is worked out from. Read `std` instead.
         prior: The prior that was given or fitted, fit to be passed back. A saved or pickled result
             leaves out one that holds code which cannot go with it.
         reason: Why that method ran.
-        converged: False whenever a `ConvergenceWarning` was given.
-        draws: Posterior draws as (chain, draw, ...), if they were asked for.
-        posterior: The set-up of an exact method, to reuse on later batches.
-        state: The chains of `mala`, to resume.
+        baseline: The fitted background, shaped like the observations, if one was asked for.
+
+    Example:
+        >>> unit = pi.IsotropicCov(std=1)
+        >>> result = pi.reconstruct(np.eye(2), [2, 4], unit, unit)
+        >>> print(result.x, result.std.round(2), result.converged)
+        [1. 2.] [0.71 0.71] True
     """
 
     x: Array
@@ -47,14 +60,24 @@ class Result:
 
     @property
     def std(self) -> Array | None:
-        """The posterior standard deviation, worked out on first use; None for point estimates."""
+        """The standard deviation of `x`, worked out on first use; None if the method has none."""
         source = self.std_source
         if callable(source):
             source = self.std_source = source()
         return source
 
     def to_arviz(self) -> Any:
-        """The draws as ArviZ's container, under the name "x"."""
+        """Hand the draws to ArviZ, which must be installed.
+
+        Returns:
+            ArviZ's container, whose posterior holds the draws under the name "x".
+
+        Example:
+            >>> unit = pi.IsotropicCov(std=1)
+            >>> chains = pi.mala(np.eye(2), [2, 4], unit, unit, steps=500, keep_draws=True)
+            >>> chains.to_arviz().posterior["x"].shape
+            (4, 500, 2)
+        """
         if self.draws is None:
             raise ValueError("No draws were kept. Pass keep_draws=True.")
         arviz = require_extra("arviz", "arviz")

@@ -25,7 +25,7 @@ DEFAULT_SMOOTHING = 0.1
 
 
 class Prior:
-    """A prior declares what it has, and solvers ask for no more than that.
+    """The base class of priors. Each declares what it has, and solvers ask for no more than that.
 
     - A Gaussian or mixture `form` gives an exact posterior.
     - A density (`has_density`, `density_rows`) can be sampled.
@@ -34,6 +34,15 @@ class Prior:
     - Convex terms ``g(K x)`` (`has_convex_terms`, `terms`) give a point estimate by splitting.
 
     The methods that end in `_rows` take unchecked (rows, *shape) arrays.
+
+    Example:
+        >>> class StandardNormal(pi.Prior):
+        ...     has_density = True
+        ...
+        ...     def density_rows(self, x):
+        ...         return -(x**2).reshape(len(x), -1).sum(axis=1) / 2, -x
+        >>> StandardNormal().score([1.0, -2.0])
+        array([-1.,  2.])
     """
 
     name = "given"  # As `prior=` and `result.diagnostics` spell it.
@@ -56,6 +65,7 @@ class Prior:
 
     @property
     def has_denoiser(self) -> bool:
+        """Whether it has a denoiser with a noise level of its own, `sigma`."""
         return not math.isnan(self.sigma)
 
     @property
@@ -112,6 +122,7 @@ class Prior:
         return [Term(proximal=proximal, penalty=suggested)]
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
+        """The estimate of each row under white noise of standard deviation `sigma`."""
         raise TypeError(f"A {type(self).__name__} has no denoiser, which this method needs.")
 
     def density_rows(self, x: Array) -> tuple[Array, Array]:
@@ -127,6 +138,7 @@ class Prior:
             )
 
     def score_rows(self, x: Array) -> Array:
+        """The gradient of the log density, from the density or else from the denoiser."""
         self.require_score()
         if self.has_density:
             return self.density_rows(x)[1]
@@ -148,6 +160,7 @@ class Prior:
         return (DEFAULT_SMOOTHING / self.sigma) ** 2 if self.has_density else self.sigma**-2
 
     def require_fit(self, shape: Shape) -> None:
+        """Raises if the prior cannot describe signals of `shape`."""
         if self.shape is not None and math.prod(self.shape) != math.prod(shape):
             raise ValueError(
                 f"The prior is for signals of shape {self.shape}, but these have {shape}. "
@@ -155,14 +168,37 @@ class Prior:
             )
 
     def denoise(self, x: ArrayLike, sigma: float | None = None) -> Array:
-        """The estimate of each signal in `x` under white noise of `sigma`, by default its own."""
+        """Remove white noise. For a penalty, this is its proximal map.
+
+        Args:
+            x: The noisy signals, with any batch axes in front.
+            sigma: The noise's standard deviation. By default it is the prior's own, if it has one.
+
+        Returns:
+            The estimates, shaped like `x`.
+
+        Example:
+            >>> pi.SparsePrior(weight=1).denoise([3.0, 0.5, -2.0], sigma=1)
+            array([ 2.,  0., -1.])
+        """
         if sigma is None and not self.has_denoiser:
             raise TypeError(f"A {type(self).__name__} has no noise level of its own. Give sigma.")
         level = self.sigma if sigma is None else require_positive(sigma, "sigma")
         return self._mapped(lambda rows: self.denoise_rows(rows, level), x)
 
     def score(self, x: ArrayLike) -> Array:
-        """The gradient of the log density at each signal in `x`."""
+        """Find the gradient of the log density. A denoiser gives that of the smoothed prior.
+
+        Args:
+            x: The signals, with any batch axes in front.
+
+        Returns:
+            The gradient at each signal, shaped like `x`.
+
+        Example:
+            >>> pi.GaussianPrior(1, pi.IsotropicCov(std=2)).score([5.0, -1.0])
+            array([-1. ,  0.5])
+        """
         return self._mapped(self.score_rows, x)
 
     def _signal_shape(self, x: ArrayLike) -> Shape:

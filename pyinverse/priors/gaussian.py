@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,9 @@ from ..arrays import (
     Cache,
     Constant,
     Moments,
+    RandomLike,
     Shape,
+    ShapeLike,
     as_array,
     as_examples,
     as_parameter,
@@ -24,6 +26,7 @@ from ..arrays import (
 )
 from ..covariances import (
     FAMILIES,
+    CovarianceLike,
     FullCov,
     as_covariance,
     oas_weight,
@@ -43,14 +46,24 @@ _SPLITTING_VARIANCE = 0.3
 
 
 class GaussianPrior(Prior):
-    """Signals with this `mean`, a number or a signal, and covariance `cov`."""
+    """Gaussian signals. Under Gaussian noise the estimate is linear, and the posterior is exact.
+
+    Args:
+        mean: A number, or a signal.
+        cov: A covariance, or a matrix.
+
+    Example:
+        >>> prior = pi.GaussianPrior(10, pi.IsotropicCov(std=1))
+        >>> pi.reconstruct(np.eye(2), [12, 6], prior, pi.IsotropicCov(std=1)).x
+        array([11.,  8.])
+    """
 
     form: GaussianForm
     has_density = True
     has_convex_terms = True
     needs_pilot = True
 
-    def __init__(self, mean: ArrayLike, cov: Any) -> None:
+    def __init__(self, mean: ArrayLike, cov: CovarianceLike) -> None:
         self.mean = as_parameter(mean, "mean")
         self.cov = as_covariance(cov, "cov")
         self.form = GaussianForm(mean=self.mean, cov=self.cov)
@@ -58,14 +71,29 @@ class GaussianPrior(Prior):
 
     @cached_property
     def sigma(self) -> float:  # type: ignore[override]
+        """The noise level of its denoiser: a tenth of the signals' standard deviation."""
         return DEFAULT_SMOOTHING * float(np.sqrt(np.mean(self.cov.std**2)))
 
     @classmethod
-    def fit(cls, X: Any, ndim: int = 1, family: str = "auto") -> Self:
-        """Estimate from example signals, whose last `ndim` axes are one signal.
+    def fit(cls, X: ArrayLike, ndim: int = 1, family: str = "auto") -> Self:
+        """Estimate the mean and the covariance from clean signals.
 
-        `family` names the covariance. "auto" is "stationary" for examples that are long, of
-        several lengths or fewer than ten, and otherwise "full", shrunk where examples are scarce.
+        Args:
+            X: The examples, as an array or as a list of signals of any lengths.
+            ndim: How many of the last axes make one signal.
+            family: The kind of covariance: "isotropic", "diagonal", "full", "stationary" or
+                "autoregressive". "auto" is "stationary" for examples that have over 4096 samples,
+                differ in length or are fewer than ten, and otherwise "full". A full covariance is
+                shrunk where examples are scarce.
+
+        Returns:
+            The fitted prior.
+
+        Example:
+            >>> X = np.random.default_rng(0).normal([0, 5], [1, 2], size=(5000, 2))
+            >>> prior = pi.GaussianPrior.fit(X)
+            >>> print(prior.mean[1].round(1), prior.cov.std.round(1))
+            5.0 [1. 2.]
         """
         require_choice(family, "family", ["auto", *FAMILIES])
         groups = as_examples(X, "X", require_integer(ndim, "ndim"))
@@ -140,7 +168,23 @@ class GaussianPrior(Prior):
         matrix = Constant(np.linalg.solve(S + sigma**2 * np.eye(n), S))
         return lambda x: (x.reshape(len(x), n) @ matrix.like(x)).reshape(x.shape)
 
-    def sample(self, shape: Any, size: Any = None, rng: Any = None) -> Array:
+    def sample(
+        self, shape: ShapeLike, size: ShapeLike | None = None, rng: RandomLike = None
+    ) -> Array:
+        """Draw signals from the prior.
+
+        Args:
+            shape: The shape of one signal.
+            size: How many to draw, or the shape of the batch. With None, one signal is drawn.
+            rng: A seed or a `numpy.random.Generator`. With None, the draws differ each time.
+
+        Returns:
+            The signals, as (*size, *shape).
+
+        Example:
+            >>> pi.GaussianPrior(10, pi.IsotropicCov(std=1)).sample(3, size=5, rng=0).shape
+            (5, 3)
+        """
         return self.cov.sample(shape, size, rng) + self.mean_of(as_shape(shape))
 
     def __repr__(self) -> str:

@@ -18,11 +18,21 @@ _FACTORS = (
 
 
 class SparsePrior(Prior):
-    """The penalty ``weight × Σ |x|``, for spikes and point sources. It gives point estimates.
+    """The penalty ``weight × Σ |x|``, for spikes and point sources. The estimate is the mode.
 
-    By default `weight` is the root of the data's precision for one sample. Under a blur and white
-    noise of level σ, a sample then stays zero unless the residual's correlation with the kernel
-    reaches ``σ ‖kernel‖``.
+    Args:
+        weight: In inverse units of the signal. By default it is chosen from the data under a
+            convolution. Under other operators, and in `admm`, it is the root of the data's
+            precision for one sample: with white noise of level σ, a sample then stays zero unless
+            the residual's correlation with its column of A reaches σ times that column's norm.
+
+    Example:
+        >>> spikes = np.zeros(300)
+        >>> spikes[[100, 105]] = 5, 4
+        >>> kernel = np.exp(-0.5 * (np.arange(-6, 7) / 1.5) ** 2)
+        >>> y = np.convolve(spikes, kernel, "same") + np.random.default_rng(0).normal(0, 0.05, 300)
+        >>> np.flatnonzero(pi.deconvolve(y, kernel, pi.SparsePrior()).x > 2)
+        array([100, 105])
     """
 
     name = "sparse"

@@ -21,11 +21,20 @@ _LEAST_DIFFERENCE = 0.3
 
 
 class TotalVariation(Prior):
-    """The penalty ``weight × Σ ‖∇x‖``, which keeps edges sharp. It gives point estimates.
+    """The penalty ``weight × Σ ‖∇x‖``, which keeps edges sharp. The estimate is the mode.
 
-    By default `weight` is one over the root mean square of ∇x, under the Gaussian prior that
-    fits the observations. `denoise` is the proximal map, for signals of `ndim` axes. It takes that
-    root mean square from the noisy signal, less the noise's share.
+    Args:
+        weight: In inverse units of the signal. By default it is chosen from the data under a
+            convolution. Under other operators, and in `admm`, it is one over the root mean square
+            of ∇x under the stationary prior that fits the observations. `denoise` takes that root
+            mean square from the noisy signal, less the noise's share.
+        ndim: How many axes a signal has, for `denoise`.
+
+    Example:
+        >>> steps = np.repeat([0.0, 1.0, -1.0], 100)
+        >>> noisy = steps + 0.2 * np.random.default_rng(0).normal(size=300)
+        >>> bool(np.std(pi.TotalVariation().denoise(noisy, 0.2) - steps) < 0.1)
+        True
     """
 
     name = "tv"

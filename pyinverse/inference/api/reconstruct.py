@@ -31,23 +31,52 @@ def reconstruct(
     progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
-    """Estimate the signal behind each observation, by the best method for this prior.
+    """Estimate the signal behind each observation, by the method that suits the model.
+
+    A convolution, perhaps masked, gets all of `deconvolve`'s choice of noise and prior. Under any
+    other operator, a missing prior is a stationary one, which can be fitted up to 4096 samples.
 
     Args:
-        prior: With None, a smooth stationary prior is fitted to the observations.
-        noise: A covariance; a `PoissonNoise`, `StudentNoise` or `GaussianNoise`; or what to
-            estimate: "auto", "isotropic", "diagonal", "full" or "autoregressive".
-        groups: Which observations share a noise: labels, "all" or "each". By default it is chosen.
+        A: The operator, or a matrix, that maps a signal to its observation.
+        Y: The observations, with any batch axes in front. It may be a masked array.
+        prior: What is known of the signals. With None it is chosen from the data. "stationary" fits
+            a spectrum, which gives a linear estimate and a reusable `result.posterior`.
+            "adaptive", "positive", "sparse" and "tv" name the other priors that are tried. It may
+            also be a `Prior`, or a covariance.
+        noise: A covariance, a `PoissonNoise`, `StudentNoise` or `GaussianNoise`, or the family to
+            estimate: "isotropic" (white), "stationary" (coloured), "poisson", "student",
+            "diagonal", "full" or "autoregressive". The last three need a prior that is known.
+            "auto" chooses the family too.
+        groups: Which observations share a fit: a label for each, "all" or "each". By default it is
+            chosen.
+        rng: A seed or a `numpy.random.Generator`, for the methods that draw random numbers.
         weights: Relative inverse variances, shaped like one observation or like Y. A sample of
             weight 0 is missing and may be NaN, as is one that a masked array hides.
-        bounds: (lowest, highest), each a number, a signal or None. The result is a point estimate.
-        criterion: What sets a fitted prior's strength: "likelihood", "gcv" or "discrepancy".
-        method: Overrules the choice: "exact", or one of its ways "dense", "toeplitz", "banded" and
-            "cg"; or "admm", "agem", "dmsp" or "daep".
-        iterations: The most that the method may take, if it iterates.
-        tol: Where it stops: the relative residual of "cg", the move of ADMM as a share of the
-            signals' spread, that of reweighting in the noise's standard deviations, or the
+        baseline: A background that was added to Y last: "constant", "linear" or "smooth". It is
+            fitted, taken off, and given as `result.baseline`.
+        bounds: (lowest, highest) for the estimate, each a number, a signal or None.
+        criterion: What sets the strength of a fitted stationary prior: "likelihood", "gcv" or
+            "discrepancy". The last two rule out any other prior, and bounds.
+        method: Overrules the choice: "exact", or one of its ways "dense", "periodic", "toeplitz",
+            "banded" and "cg"; or "admm", "agem", "dmsp" or "daep".
+        iterations: The most that the method may take, if it iterates. For a denoiser at a falling
+            noise level it is the number of levels, by default 8.
+        tol: Where the method stops: the relative residual of "cg", the move of ADMM as a share of
+            the signals' spread, that of reweighting in the noise's standard deviations, or the
             relative change of EM's noise.
+        out: An array to write the estimates into.
+        progress: Whether to show a progress bar.
+        callback: A function that is called with a report as the work goes on.
+
+    Returns:
+        A `Result` with the estimate `x`, the `noise` and `prior` that were used, and a `std` where
+        the method gives one. Printing it says what was chosen, and why.
+
+    Example:
+        >>> A = np.ones((3, 1))  # One value is measured three times.
+        >>> result = pi.reconstruct(A, [3, 4, 5], pi.IsotropicCov(std=1), pi.IsotropicCov(std=1))
+        >>> print(result.method, result.x, result.std)
+        dense [3.] [0.5]
     """
     problem = Problem.of(
         A,

@@ -34,14 +34,25 @@ _Kept = TypeVar("_Kept")
 
 
 class Posterior:
-    """The posterior under a Gaussian or mixture `prior` and a known `noise`, for any batch.
+    """The exact posterior under a Gaussian or mixture prior and a known Gaussian noise.
+
+    It keeps its factorisations and filters, so each later batch costs only a solve.
 
     Args:
-        prior: A prior, or a list with one for each group of a `GroupedCov`.
+        A: The operator, or a matrix, that maps a signal to its observation.
+        prior: A prior or a covariance, or a list with a prior for each group of a `GroupedCov`.
+        noise: The noise's covariance, or a `GroupedCov`.
         free_mean: Lets each signal have its own unknown constant level.
-        method: "dense", "toeplitz", "banded" or "cg" overrules the choice by size and structure.
+        method: "dense", "periodic", "toeplitz", "banded" or "cg" overrules the choice by size and
+            structure.
         iterations: The most that conjugate gradients may take.
         tol: The relative residual at which they stop. By default it is small beside the noise.
+
+    Example:
+        >>> unit = pi.IsotropicCov(std=1)
+        >>> posterior = pi.Posterior(np.ones((3, 1)), unit, unit)
+        >>> print(posterior.method, posterior.mean([3, 4, 5]), posterior.std([3, 4, 5]))
+        dense [3.] [0.5]
     """
 
     def __init__(
@@ -80,7 +91,7 @@ class Posterior:
 
     @property
     def method(self) -> str:
-        """One of "dense", "toeplitz", "banded" and "cg"."""
+        """One of "dense", "periodic", "toeplitz", "banded" and "cg"."""
         return self._choice(0).method
 
     @property
@@ -111,6 +122,7 @@ class Posterior:
         return many and len(self.priors) == 1 and self.method == "dense"
 
     def solver(self, group: int) -> DenseSolver | StructuredSolver:
+        """The solver for one group of observations, made on first use."""
         return self._kept("solver", group, lambda: self._solver(group))
 
     def _solver(self, group: int) -> DenseSolver | StructuredSolver:
@@ -148,6 +160,7 @@ class Posterior:
         return self._level.removed(y, self._prior_cov(group)) if self.free_mean else (y, 0.0)
 
     def mean_rows(self, y: Array, first: int) -> Array:
+        """`mean` for unchecked rows, which start at row `first` of the batch."""
         x = None
         for group, solver, rows, extra in self._parts(first, len(y)):
             centred, level = self._without_level(group, y[rows])
@@ -181,6 +194,7 @@ class Posterior:
         return doubts
 
     def std_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
+        """`std` for unchecked rows, as (rows, n)."""
         return np.sqrt(self.variance_rows(y, first, error)).astype(y.dtype, copy=False)
 
     def draw_rows(self, y: Array, first: int, count: int, key: int) -> Array:
@@ -200,17 +214,62 @@ class Posterior:
         return batch
 
     def mean(self, Y: ArrayLike | Batch, out: Array | None = None) -> Array:
-        """The posterior mean of the signal behind each observation."""
+        """Estimate the signal behind each observation.
+
+        Args:
+            Y: The observations, with any batch axes in front.
+            out: An array to write the estimates into.
+
+        Returns:
+            The posterior means, as (*batch, *signal).
+
+        Example:
+            >>> unit = pi.IsotropicCov(std=1)
+            >>> posterior = pi.Posterior(np.ones((3, 1)), unit, unit)
+            >>> posterior.mean([[3, 4, 5], [0, 1, 3]])
+            array([[3.],
+                   [1.]])
+        """
         return self._batch(Y).signals(self.mean_rows, self.A.in_shape, out)
 
     def std(self, Y: ArrayLike | Batch, error: float = tuning.STD_ERROR) -> Array:
-        """The posterior standard deviation. Where no matrix is formed it comes from draws, and
-        `error` is the relative standard error that each entry may have."""
+        """Say how uncertain each sample of each signal is.
+
+        Args:
+            Y: The observations, with any batch axes in front.
+            error: The relative standard error that each entry may have. It counts only in large
+                problems, whose standard deviations come from draws.
+
+        Returns:
+            The posterior standard deviations, as (*batch, *signal).
+
+        Example:
+            >>> unit = pi.IsotropicCov(std=1)
+            >>> posterior = pi.Posterior(np.ones((3, 1)), unit, unit)
+            >>> posterior.std([3, 4, 5])
+            array([0.5])
+        """
         rows = partial(self.std_rows, error=require_positive(error, "error"))
         return self._batch(Y).signals(rows, self.A.in_shape)
 
     def sample(self, Y: ArrayLike | Batch, size: int = 1, rng: RngLike = None) -> Array:
-        """Independent exact draws, as (size, *batch, *signal)."""
+        """Draw signals from the posterior, exactly and independently.
+
+        Args:
+            Y: The observations, with any batch axes in front.
+            size: How many draws each observation gets.
+            rng: A seed or a `numpy.random.Generator`. With None, the draws differ each time.
+
+        Returns:
+            The draws, as (size, *batch, *signal).
+
+        Example:
+            >>> unit = pi.IsotropicCov(std=1)
+            >>> posterior = pi.Posterior(np.ones((3, 1)), unit, unit)
+            >>> draws = posterior.sample([3, 4, 5], size=4000, rng=0)
+            >>> print(draws.shape, draws.mean().round(1), draws.std().round(1))
+            (4000, 1) 3.0 0.5
+        """
         batch = self._batch(Y)
         shape = (require_integer(size, "size"), *self.A.in_shape)
         draws = batch.signals(partial(self.draw_rows, count=size, key=random_key(rng)), shape)
