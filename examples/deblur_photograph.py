@@ -1,4 +1,4 @@
-"""Removes camera shake from a photograph, with no noise level and no training data."""
+"""Removes camera shake and stripes from a photograph, given only the kernel."""
 
 import numpy as np
 import scipy.signal
@@ -13,14 +13,22 @@ t = np.linspace(0, 1, 400)
 shake = np.histogram2d(t, np.sin(5 * t) * t, bins=15)[0] / len(t)
 blurred = scipy.signal.convolve(scene, shake, "valid")
 blurred += 0.01 * rng.normal(size=blurred.shape)
+blurred += 0.02 * rng.normal(size=blurred.shape[1])  # Each column has an offset of its own.
+truth = scene[7:-7, 7:-7]
 
-smooth = pi.deconvolve(blurred, shake)
-sharp = pi.deconvolve(blurred, shake, pi.TotalVariation(), bounds=(0, 1))
+wiener = pi.deconvolve(blurred, shake, prior="stationary", noise="isotropic")
+default = pi.deconvolve(blurred, shake)
+print(default)
+
+
+def snr(image):
+    return 10 * np.log10(truth.var() / np.mean((image - truth) ** 2))
+
 
 figure = Figure(figsize=(9, 3.3), layout="constrained")
-images = {"observed": blurred, "default": smooth.x, "total variation": sharp.x}
+images = {"observed": blurred, "Wiener, white noise": wiener.x, "default": default.x}
 for panel, (name, image) in zip(figure.subplots(1, 3), images.items(), strict=True):
-    title = f"{name}: {-10 * np.log10(np.mean((image - scene[7:-7, 7:-7]) ** 2)):.1f} dB"
+    title = f"{name}: {snr(image):.1f} dB"
     panel.imshow(image, cmap="gray", vmin=0, vmax=1)
     panel.set(title=title, xticks=[], yticks=[])
     print(title)

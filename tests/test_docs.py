@@ -30,19 +30,36 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     assert names["pi"] is pi
 
 
-def test_links_and_names():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    bases = {"BackendInfo", "BackendWarning", "Covariance", "Operator", "Prior", "SamplerState"}
-    assert [name for name in pi.__all__ if name not in reference and name not in bases] == []
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_the_photograph_example(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_readme_links_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_has_every_public_name():
+    pages = ("api", "operators", "estimators", "sampling")
+    reference = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages)
+    assert [name for name in pi.__all__ if not re.search(rf"[`.]{name}\b", reference)] == []
+
+
+def test_the_photograph_example_gives_the_readmes_figures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(ROOT / "examples" / "deblur_photograph.py")
-    assert names["sharp"].x.shape == names["blurred"].shape
+    claimed = re.findall(r"\| ([\d.]+) dB \|", PAGES[0].read_text("utf-8"))
+    found = [names["snr"](image) for image in names["images"].values()]
+    assert found == pytest.approx(list(map(float, claimed)), abs=0.5)
 
 
 def test_the_speech_example(data, tmp_path, monkeypatch):
