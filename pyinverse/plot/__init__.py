@@ -2,6 +2,16 @@
 
 from .affine import regularizers, risks
 from .inference import estimate, noise, traces
+from .overviews import overview
 from .signals import projections, signals
 
-__all__ = ["estimate", "noise", "projections", "regularizers", "risks", "signals", "traces"]
+__all__ = [
+    "estimate",
+    "noise",
+    "overview",
+    "projections",
+    "regularizers",
+    "risks",
+    "signals",
+    "traces",
+]

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, ShapeLike, as_array, as_shape, to_host
 from ..covariances import Covariance, DiagonalCov, FullCov, GroupedCov
-from ..covariances.spectra import fast_shape, spectrum_on
 from ..inference import Result
-from .canvas import new_figure
+from ..likelihoods import Likelihood
+from .canvas import BAND_STDS, new_figure
+from .spectra import decibels, gaussian_part, model_spectrum
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 BatchIndex: TypeAlias = int | tuple[int, ...]
 
 _MOST_LINES = 10
+_IMAGE_SIDE = 128
 
 
 def _host(values: Any, index: Any = ()) -> Array:
@@ -61,7 +63,7 @@ def estimate(
     ):
         panel.plot(values, color=colour, linewidth=0.9, label=name)
     if std is not None:
-        band = x - 1.96 * std, x + 1.96 * std
+        band = x - BAND_STDS * std, x + BAND_STDS * std
         panel.fill_between(np.arange(len(x)), *band, alpha=0.25, linewidth=0, label="95% band")
     panel.plot(x, color="C0", linewidth=1.2, label="estimate")
     panel.set_xlabel("sample")
@@ -81,12 +83,13 @@ def _images(images: dict[str, Array], std: Array | None) -> "Figure":
     return figure
 
 
-def noise(cov: Covariance | GroupedCov, shape: ShapeLike | None = None) -> "Figure":
+def noise(cov: Covariance | GroupedCov | Likelihood, shape: ShapeLike | None = None) -> "Figure":
     """Draw a full covariance as a matrix, a diagonal one as levels, and any other as a spectrum.
 
     Args:
-        cov: The covariance, such as a result's `noise`. Of many groups, the first ten are drawn.
-        shape: The shape of one signal. It is needed for a stationary covariance of images.
+        cov: A covariance or a noise model, such as a result's `noise`. Of many groups, the first
+            ten are drawn. Counts and heavy tails are white, and are drawn at their mean power.
+        shape: The shape of one signal. By default it has as many axes as the covariance.
 
     Returns:
         A Matplotlib figure.
@@ -94,6 +97,7 @@ def noise(cov: Covariance | GroupedCov, shape: ShapeLike | None = None) -> "Figu
     Example:
         >>> pi.plot.noise(pi.AutoregressiveCov([0.9])).savefig("noise.png")
     """
+    cov = gaussian_part(cov)
     grouped = isinstance(cov, GroupedCov)
     members = (
         [cov[g] for g in range(min(len(cov), _MOST_LINES))]
@@ -113,16 +117,19 @@ def noise(cov: Covariance | GroupedCov, shape: ShapeLike | None = None) -> "Figu
             )
             panel.set(xlabel="sample", ylabel="standard deviation")
             continue
-        lags = member.lags(as_shape(4096 if shape is None else shape))
-        if lags is None:
+        own = (_IMAGE_SIDE,) * member.signal_ndim((_IMAGE_SIDE,) * 3) or (_IMAGE_SIDE,)
+        own = own if shape is None else as_shape(shape)
+        if not member.is_independent and member.lags(own) is None:
             raise TypeError(f"A {type(member).__name__} cannot be drawn.")
-        grid = fast_shape(tuple(max(size, 4096 if lags.ndim == 1 else 128) for size in lags.shape))
-        decibels = 10 * np.log10(spectrum_on(lags, grid).clip(1e-16 * lags.max() + 1e-300))
-        if lags.ndim > 1:
-            plane = np.fft.fftshift(decibels[(0,) * (lags.ndim - 2)], 0)
+        if len(own) > 1:
+            grid = (_IMAGE_SIDE,) * len(own)
+            power = np.broadcast_to(member.spectrum(grid), (*grid[:-1], grid[-1] // 2 + 1))
+            plane = np.fft.fftshift(decibels(power)[(0,) * (len(own) - 2)], 0)
             figure.colorbar(panel.imshow(plane, extent=(0, 0.5, 0.5, -0.5)), label="power (dB)")
+            panel.set_title("spectrum" + " of group 0" * grouped)
             return figure
-        panel.semilogx(np.fft.rfftfreq(grid[0])[1:], decibels[1:], label=f"group {group}")
+        frequency, power = model_spectrum(member, own, 0)
+        panel.semilogx(frequency, decibels(power), label=f"group {group}")
         panel.set(xlabel="frequency (cycles a sample)", ylabel="power (dB)")
     if grouped:
         figure.legend(loc="outside right upper", fontsize=8)
