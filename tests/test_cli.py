@@ -1,4 +1,5 @@
 import json
+import re
 
 import imagecodecs
 import numpy as np
@@ -10,6 +11,7 @@ import soundfile
 import tifffile
 
 import pyinverse as pi
+from pyinverse.inference.problem import NOISE_NAMES, PRIOR_NAMES
 
 from cli_runner import run, scratch_folder  # noqa: F401
 from oracles import assert_close_normwise
@@ -27,7 +29,7 @@ def kernel_file(scratch_folder):  # noqa: F811
 
 
 def test_every_format_gives_the_same_signals():
-    expected = pi.deconvolve(OBSERVED, KERNEL).x
+    expected = pi.deconvolve(OBSERVED, KERNEL)
     np.save("y.npy", OBSERVED)
     np.savez("y.npz", other=[1], y=OBSERVED)
     scipy.io.savemat("y.mat", {"data": OBSERVED.T, "rate": 8000})
@@ -41,8 +43,9 @@ def test_every_format_gives_the_same_signals():
         ("y.tsv", "x.tsv", lambda path: np.loadtxt(path).T),
         ("y.WAV", "x.flac", lambda path: soundfile.read(path)[0].T),
     ]:
-        assert "method toeplitz" in run(f"deconvolve {source} --kernel k.npy -o {target}")
-        assert_close_normwise(read(target), expected, 1e-4)
+        said = run(f"deconvolve {source} --kernel k.npy -o {target}")
+        assert f"method {expected.method}," in said
+        assert_close_normwise(read(target), expected.x, 1e-4)
     assert (soundfile.info("x.flac").samplerate, soundfile.info("x.flac").subtype) == (
         22050,
         "PCM_24",
@@ -143,3 +146,149 @@ def test_a_column_of_taps_blurs_vertically():
     np.savetxt("k.csv", KERNEL)
     run("deconvolve y.tif -k k.csv -o x.tif")
     assert_close_normwise(tifffile.imread("x.tif"), pi.deconvolve(picture, KERNEL[:, None]).x, 1e-4)
+
+
+BLUR = scipy.signal.windows.gaussian(13, 1.5) / scipy.signal.windows.gaussian(13, 1.5).sum()
+SPIKES = np.where(np.arange(400) % 57 == 20, 3.0, 0.0)
+PEAKS = np.convolve(SPIKES, BLUR, "same") + np.random.default_rng(0).normal(0, 0.01, 400)
+
+
+@pytest.fixture
+def peaks_file():
+    np.save("y.npy", PEAKS)
+    np.save("blur.npy", BLUR)
+
+
+def number_after(words, said):
+    return float(re.search(rf"{words} ([-+.e\d]*\d)", said)[1])
+
+
+@pytest.mark.usefixtures("peaks_file")
+@pytest.mark.filterwarnings("ignore:ADMM had not settled")  # The two calls must agree either way.
+@pytest.mark.parametrize("name", PRIOR_NAMES)
+def test_every_named_prior_gives_a_std_within_bounds(name):
+    said = run(f"deconvolve y.npy -k blur.npy -o x.npy --prior {name} --bounds 0 inf --std s.npy")
+    expected = pi.deconvolve(PEAKS, BLUR, name, bounds=(0, np.inf))
+    assert f"Prior: {name}\n" in said
+    assert f"Why: {expected.reason}\n" in said
+    assert_close_normwise(np.load("x.npy"), expected.x)
+    assert_close_normwise(np.load("s.npy"), expected.std)
+
+
+@pytest.mark.parametrize("name", NOISE_NAMES)
+def test_every_named_noise_is_summed_up(name):
+    # Counts of about 400 are all but Gaussian and white, so every kind must find a level near 20.
+    rng = np.random.default_rng(0)
+    np.save("examples.npy", 400 + pi.AutoregressiveCov([0.9], 10).sample(200, 50, rng))
+    clean = 400 + pi.AutoregressiveCov([0.9], 10).sample(14, 600, rng)
+    np.save("y.npy", rng.poisson(scipy.signal.convolve(clean, KERNEL[None], "valid")))
+    said = run(
+        f"deconvolve y.npy -k k.npy -o x.npy --axes 1 --examples examples.npy --noise {name}"
+    )
+    assert number_after("noise std", said) == pytest.approx(20, rel=0.25)
+    words = {"poisson": "counts", "student": "heavy-tailed", "diagonal": "independent"}
+    assert f"Noise: {words.get(name, '')}" in said
+
+
+def test_the_gain_of_counts_is_in_the_files_integers():
+    rate = 5 + 200 * scipy.signal.windows.gaussian(64, 12)
+    counts = np.random.default_rng(0).poisson(np.outer(rate, rate) / 200)
+    tifffile.imwrite("y.tif", (8 * counts).astype(np.uint16))
+    np.save("psf.npy", np.outer(BLUR, BLUR))
+    said = run("deconvolve y.tif -k psf.npy -o x.npy --noise poisson --prior stationary")
+    assert number_after("gain", said) == pytest.approx(8, rel=0.2)
+
+
+def test_the_summary_covers_every_part(monkeypatch):
+    monkeypatch.setattr("pyinverse.cli.deconvolve._PART_ELEMENTS", 3000)
+    np.save("y.npy", OBSERVED * [[1], [100]])
+    said = run("deconvolve y.npy -k k.npy -o x.npy --prior stationary")
+    assert number_after("noise std", said) == pytest.approx(0.002, rel=0.3)
+    assert number_after(r"\d to", said) == pytest.approx(0.2, rel=0.3)
+
+
+@pytest.mark.usefixtures("peaks_file")
+def test_the_baseline_is_saved_beside_its_axis():
+    ramp = np.linspace(5, 9, 400)
+    newest_first = np.column_stack([np.arange(400), PEAKS + ramp])[::-1]
+    np.savetxt("y.csv", newest_first, delimiter=",", header="time,y", comments="")
+    run(
+        "deconvolve y.csv -k blur.npy -o x.csv --baseline linear --bounds 0 inf "
+        "--save-baseline b.csv"
+    )
+    time, baseline = np.loadtxt("b.csv", delimiter=",", skiprows=1)[::-1].T
+    assert np.array_equal(time, np.arange(400))
+    assert abs(baseline - ramp).max() < 0.01  # The noise's level.
+    assert np.loadtxt("x.csv", delimiter=",", skiprows=1)[:, 1].sum() == pytest.approx(21, rel=0.1)
+
+
+def test_weights_of_every_layout_leave_out_the_same_samples(monkeypatch):
+    weights = np.ones((2, 300))
+    weights[:, 100:] = 4
+    weights[:, 40:45] = 0
+    clean = OBSERVED[:, :300]
+    spoiled = np.where(weights > 0, clean, 1000)
+    noise = pi.IsotropicCov(std=0.002)
+    expected = [pi.deconvolve(y, KERNEL, "stationary", noise, weights=weights[0]).x for y in clean]
+    table = np.column_stack([np.arange(300), *spoiled, weights[0]])
+    np.savetxt("y.csv", table[::-1], delimiter=",", header="time,a,b,w", comments="")
+    np.savetxt("kernels.csv", np.column_stack([KERNEL, 2 * KERNEL]), delimiter=",")
+    np.save("y.npy", spoiled)
+    np.save("one.npy", weights[0])
+    np.save("all.npy", weights)
+    np.savetxt("all.csv", weights.T, delimiter=",")
+    model = "--prior stationary --noise-std 0.002 --origin center"
+    monkeypatch.setattr("pyinverse.cli.deconvolve._PART_ELEMENTS", 300)
+    for name in ("one.npy", "all.npy", "all.csv"):
+        run(f"deconvolve y.npy -k k.npy -o x.npy --weights {name} {model}")
+        assert_close_normwise(np.load("x.npy"), expected, 1e-6)
+    run(
+        "deconvolve y.csv --columns a,b -k kernels.csv --kernel-layout columns -o x.npy "
+        f"--weights y.csv --weights-columns w {model}"
+    )
+    expected[1] = pi.deconvolve(clean[1], 2 * KERNEL, "stationary", noise, weights=weights[0]).x
+    assert_close_normwise(np.load("x.npy")[::-1].T, expected, 1e-6)
+
+
+@pytest.mark.usefixtures("peaks_file")
+def test_iterations_reach_the_solver():
+    said = run("deconvolve y.npy -k blur.npy -o x.npy --prior tv --iterations 3")
+    assert "had not settled after 3 iterations" in said
+
+
+@pytest.mark.usefixtures("peaks_file")
+def test_bad_models_and_plots_change_nothing(tmp_path):
+    imagecodecs.imwrite("y.png", skimage.data.camera()[:20, :20])
+    (tmp_path / "link.png").symlink_to("y.png")
+    (tmp_path / "old.png").write_text("an earlier plot")
+    np.save("negative.npy", -np.ones(400))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for line, message in [
+        ("y.npy -o x.npy --prior sprase", "one of stationary, adaptive"),
+        ("y.npy -o x.npy --save-baseline b.npy", "needs --baseline"),
+        ("y.npy -o x.npy --baseline linear --save-baseline y.npy", "also an input"),
+        ("y.npy -o x.npy --weights k.npy", "one signal, (400,)"),
+        ("y.npy -o x.npy --weights negative.npy", "negative.npy holds -1"),
+        ("y.npy -o negative.npy --weights negative.npy", "also an input"),
+        ("y.npy -o x.npy --weights-columns w", "needs --weights"),
+        ("y.npy -o x.npy --plot p.csv", "must end in one of .png"),
+        ("y.npy -o x.npy --plot missing/p.png", "does not exist"),
+        ("y.png -o x.png --plot link.png", "also an input"),
+        ("y.png -o x.png --plot ./x.png", "same name"),
+        ("y.npy -o x.wav --prior stationary --plot old.png", "needs a sample rate"),
+    ]:
+        assert message in run(f"deconvolve {line} -k blur.npy", status=1)
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_the_plot_names_the_signals_and_their_units(tmp_path):
+    import matplotlib
+
+    table = np.column_stack([np.arange(400) / 100, *OBSERVED[:, :400]])
+    table[50:55, 1] = np.nan
+    np.savetxt("y.csv", table, delimiter=",", header="time (s),left $_$,right", comments="")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        run("deconvolve y.csv -k k.npy -o x.csv --gaps --prior stationary --plot p.svg")
+    drawn = (tmp_path / "p.svg").read_text()
+    for words in ("left $_$: input", "right: input", "95% band", "(Hz)", "Prior: stationary"):
+        assert words in drawn
