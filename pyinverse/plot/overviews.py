@@ -261,11 +261,12 @@ def _draw_spectra(panel: "Axes", view: View, step: float, unit: str) -> None:
             ("noise", "C3", fitted),
         ):
             style = {"color": colour, "linestyle": linestyle, "linewidth": 1}
-            panel.semilogx(frequency / step, decibels(power), label=name + along, **style)
+            panel.plot(frequency / step, decibels(power), label=name + along, **style)
     one = unit.removesuffix("s") if unit in ("samples", "pixels") else unit
     label = "Hz" if unit == "s" else f"cycles per {one}"
-    panel.set(title="spectra", xlabel=f"frequency ({label})", ylabel="power (dB)")
     panel.set_xlim(min(lowest, 0.25) / step, 0.5 / step)
+    panel.set_xscale("log")
+    panel.set(title="spectra", xlabel=f"frequency ({label})", ylabel="power (dB)")
     if lowest > _FEW_DECADES:
         panel.locator_params("x", subs=(1, 2, 5))
     panel.xaxis.set_major_formatter("{x:g}")
