@@ -260,7 +260,7 @@ def _draw_spectra(panel: "Axes", view: View, step: float, unit: str) -> None:
             ("input", _INPUT_COLOUR, seen),
             ("noise", "C3", fitted),
         ):
-            style = {"color": colour, "linestyle": linestyle, "linewidth": 1}
+            style: dict[str, Any] = {"color": colour, "linestyle": linestyle, "linewidth": 1}
             panel.plot(frequency / step, decibels(power), label=name + along, **style)
     one = unit.removesuffix("s") if unit in ("samples", "pixels") else unit
     label = "Hz" if unit == "s" else f"cycles per {one}"
