@@ -1,6 +1,7 @@
 """Periodograms of observations, in which every sample can count."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -120,11 +121,16 @@ class Periodogram:
 
     def _energies(self, y: Array) -> Array:
         """(rows, segments), from each segment's range, which no single sample can hide from."""
-        axes = tuple(range(1, y.ndim))
-        pieces = [self._piece(y, corner) for corner in self._corners]
-        ranges = to_host(np.stack([piece.max(axes) - piece.min(axes) for piece in pieces])).T
+        ranges = to_host(self._extremes(y, np.max) - self._extremes(y, np.min)).reshape(len(y), -1)
         peak = ranges.max(axis=1, keepdims=True).astype(np.float64)
         return (ranges / np.where(peak > 0, peak, 1)) ** 2 + 1e-12
+
+    def _extremes(self, y: Array, extreme: Callable[..., Array]) -> Array:
+        """Of each segment. Axis by axis, the first pass runs over whole lines."""
+        for axis, (starts, side) in enumerate(zip(self._starts, self.segment, strict=True), 1):
+            before = (slice(None),) * axis
+            y = np.stack([extreme(y[(*before, slice(at, at + side))], axis) for at in starts], axis)
+        return y
 
     def tapered(self, values: Array) -> Array:
         """(rows, pieces, *segment) `values`, without their means, and tapered to unit energy."""

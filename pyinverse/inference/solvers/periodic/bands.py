@@ -7,6 +7,7 @@ Toeplitz system of its own. The Gohberg-Semencul formula applies their inverses 
 import numpy as np
 
 from ....arrays import Array, scipy_for, to_device_of
+from ....covariances.spectra import RowMap, circulant, fast_shape, spectrum_on
 from ....operators.toeplitz_columns import durbin
 
 # Added to the diagonal, as a share of it, so that rounding cannot make a system indefinite.
@@ -26,6 +27,21 @@ def _error_filters(columns: Array) -> tuple[Array, Array]:
         filters[1 : order + 1] += reflection * filters[order - 1 :: -1].conj()
         variance *= 1 - (reflection.real**2 + reflection.imag**2)
     return filters, variance
+
+
+def line_predictor(lags: Array, width: int) -> Array:
+    """The (seen, width) matrix that takes a periodic line's seen samples to its band."""
+    size = len(lags)
+    seen = size - width
+    rows = lags[np.arange(seen, size)[:, None] - np.arange(size)]
+    system = rows[:, seen:] + _RIDGE * lags[0] * np.eye(width)
+    return -np.linalg.solve(system, rows[:, :seen]).T
+
+
+def toeplitz_product(column: Array) -> RowMap:
+    """By the symmetric matrix with this first column."""
+    grid = fast_shape((2 * len(column) - 1,))
+    return circulant(spectrum_on(np.append(column[:0:-1], column), grid), grid, column.shape)
 
 
 class Band:

@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from ....arrays import Array, to_device_of
+from ....covariances.spectra import RowMap
 from ....linalg.cg import conjugate_gradients, signal_dots
 from ... import tuning
-from .bands import Band
+from .bands import Band, line_predictor, toeplitz_product
 from .grid import PeriodicBlur, beside, filtered, spectral_mean
 
 
@@ -31,8 +32,6 @@ class Border:
         extra: Array | None = None,
         axes: tuple[int, ...] | None = None,
     ) -> None:
-        from scipy.fft import irfftn
-
         self.blur = blur
         self.converged = True
         self._unit = spectral_mean(precision, blur.grid)
@@ -40,16 +39,30 @@ class Border:
         rounding = np.finfo(like.dtype).eps * self._relative.max() / self._relative.min()
         dtype = like.dtype if rounding < tuning.BORDER_ROUNDING else np.float64
         self._like = np.empty(0, dtype, like=like)
-        self._gains = beside(self._relative, self._like)
         self._extra = extra
         widths = [size - n for size, n in zip(blur.grid, blur.shape, strict=True)]
         self._has_exact_bands = max(widths) <= tuning.WIDEST_EXACT_BAND
-        lags = irfftn(self._relative, blur.grid) if self._has_exact_bands else None
-        self._bands = [
-            Band(lags, axis, widths[axis], self._like)
-            for axis in (range(len(widths)) if axes is None else axes)
-            if lags is not None and widths[axis]
-        ]
+        self._axes = [a for a in (range(len(widths)) if axes is None else axes) if widths[a]]
+        self._widths = widths
+
+    @cached_property
+    def _gains(self) -> Array:
+        return beside(self._relative, self._like)
+
+    @cached_property
+    def _lags(self) -> Array:
+        from scipy.fft import irfftn
+
+        return np.asarray(irfftn(self._relative, self.blur.grid))
+
+    @cached_property
+    def _bands(self) -> list[Band]:
+        axes = self._axes if self._has_exact_bands else []
+        return [Band(self._lags, axis, self._widths[axis], self._like) for axis in axes]
+
+    @cached_property
+    def _predictor(self) -> Array:
+        return beside(line_predictor(self._lags, self._widths[0]), self._like)
 
     def fill(self, r: Array, observed: Array | None = None, iterations: int | None = None) -> Array:
         """(rows, *grid) `r`, which it may overwrite, with its unseen samples solved for.
@@ -59,7 +72,13 @@ class Border:
         """
         dtype = r.dtype
         r = r.astype(self._like.dtype, copy=False)
-        if self._extra is None and self._has_exact_bands:
+        n = self.blur.shape[0]
+        is_whole_line = self._extra is None and r.ndim == 2 and self._axes
+        if is_whole_line and n * self._widths[0] ** 2 <= tuning.DENSE_BORDER_WORK:
+            r[:, n:] = r[:, :n] @ self._predictor
+        elif is_whole_line and not self._has_exact_bands:
+            r[:, n:] += self._wide_band_correction(r, iterations)
+        elif self._extra is None and self._has_exact_bands:
             # Bands overlap only in the corners, so a few turns settle them.
             turns = 1 if len(self._bands) == 1 or iterations else tuning.BORDER_SWEEPS
             for band in self._bands * turns:
@@ -106,16 +125,34 @@ class Border:
         pull = -free * filtered(r, self._gains)
         if observed is not None:
             pull[self.blur.seen] += tie[self.blur.seen] * (observed - r[self.blur.seen])
+        return self._solved(self._apply, self._precondition, pull, free[0].sum(), iterations)
+
+    def _wide_band_correction(self, r: Array, iterations: int | None) -> Array:
+        """The products touch only the band. There the inverse is close to Cy itself."""
+        from scipy.fft import irfft
+
+        (width,) = self._widths
+        covariance = irfft(1 / self._relative, self.blur.grid[0])
+        apply = toeplitz_product(self._lags[:width])
+        precondition = toeplitz_product(covariance[:width])
+        pull = -filtered(r, self._gains)[:, -width:]
+        return self._solved(apply, precondition, pull, width, iterations)
+
+    def _solved(
+        self, apply: RowMap, precondition: RowMap, pull: Array, count: int, iterations: int | None
+    ) -> Array:
+        """For `count` unseen samples a row."""
+        ndim = pull.ndim - 1
         # In these units a sample's innovation has the size below, whatever the data's units.
         innovation = 1 / math.sqrt(self._unit)
         pull /= to_device_of(innovation, pull, pull.dtype)
-        size = math.sqrt(float(signal_dots(pull, pull, r.ndim - 1).max() / free[0].sum()))
+        size = math.sqrt(float(signal_dots(pull, pull, ndim).max() / count))
         solved = conjugate_gradients(
-            self._apply,
+            apply,
             pull,
-            self._precondition,
-            ndim=r.ndim - 1,
-            rtol=max(tuning.BORDER_TOLERANCE / (size or 1), 10 * float(np.finfo(r.dtype).eps)),
+            precondition,
+            ndim=ndim,
+            rtol=max(tuning.BORDER_TOLERANCE / (size or 1), 10 * float(np.finfo(pull.dtype).eps)),
             max_iterations=iterations or tuning.CG_ITERATIONS,
         )
         self.converged &= solved.converged or iterations is not None

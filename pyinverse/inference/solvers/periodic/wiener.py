@@ -47,10 +47,15 @@ class LocalWiener:
         taps: Array,
         like: Array,
     ) -> None:
+        from scipy.fft import next_fast_len
+
         widths = border_widths(kernel, shape, signal, noise)
-        # A band is solved by transforms along the other axes, which need fast lengths.
         grid = tuple(np.add(shape, widths).tolist())
-        self.blur = PeriodicBlur(kernel, shape, grid if len(shape) == 1 else fast_shape(grid))
+        if len(shape) > 1:
+            # A band is solved by transforms along the other axes. Its cost grows as its width
+            # squared, so lengths with factors of 7 and 11 are worth taking.
+            grid = tuple(map(next_fast_len, grid))
+        self.blur = PeriodicBlur(kernel, shape, grid)
         reach = [(length - k) // 2 for length, k in zip(taps.shape, kernel.shape, strict=True)]
         offset = tuple(1 - k - r for k, r in zip(kernel.shape, reach, strict=True))
         self._sum = SlidingSum(
@@ -110,8 +115,8 @@ def short_filter(
 
     least = np.maximum(signal.reach(shape), noise.reach(shape))
     reach = np.maximum(np.maximum(least, kernel.shape), tuning.FIRST_FILTER_REACH[len(shape) - 1])
-    while (tuning.WINDOW_TO_FILTER * (2 * reach + kernel.shape) <= shape).all():
-        lengths = 2 * reach + kernel.shape
+    longest = np.minimum(np.array(shape) // tuning.WINDOW_TO_FILTER, tuning.LONGEST_FILTER)
+    while ((lengths := 2 * reach + kernel.shape) <= longest).all():
         blur = PeriodicBlur(kernel, shape, fast_shape(tuple(2 * lengths)))
         power = signal.spectrum(blur.grid)
         floor = noise.spectrum(blur.grid)
