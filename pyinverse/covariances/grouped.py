@@ -13,6 +13,9 @@ from .independent import IsotropicCov
 
 def group_rows(labels: Array) -> Iterator[tuple[int, Any]]:
     """Each label that occurs, with the index of its rows: a slice where they lie together."""
+    if len(labels) and (labels == labels[0]).all():
+        yield int(labels[0]), slice(0, len(labels))
+        return
     order = np.argsort(labels, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(labels) else ():
         together = rows[-1] - rows[0] == len(rows) - 1
@@ -39,6 +42,7 @@ class GroupedCov:
         self, covs: Sequence[Covariance] | Array, labels: ArrayLike, ndim: int = 1
     ) -> None:
         self.labels, self.ndim = to_host(as_array(labels, "labels")), ndim
+        self._members = None if isinstance(covs, np.ndarray) else covs
         if not isinstance(covs, np.ndarray) and all(isinstance(c, IsotropicCov) for c in covs):
             covs = np.array([cov.std**2 for cov in covs])
         self.covs = covs
@@ -52,8 +56,7 @@ class GroupedCov:
         return len(self.covs)
 
     def __getitem__(self, group: int) -> Covariance:
-        member = self.covs[group]
-        return member if isinstance(member, Covariance) else IsotropicCov(var=member)
+        return IsotropicCov(var=self.covs[group]) if self._members is None else self._members[group]
 
     @property
     def std(self) -> Array:

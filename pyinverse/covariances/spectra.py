@@ -10,6 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..arrays import Array, Constant, Shape, on_host, row_chunks, scipy_for
 from ..backends.config import workers
 
+_LEAST_THREADED = 1 << 16  # Samples below which waking threads costs more than they save.
+
 # Maps contiguous (rows, *shape) signals to new ones of the same shape and type.
 RowMap = Callable[[Array], Array]
 
@@ -112,7 +114,7 @@ def cosine_filter(gains: Array) -> RowMap:
 
 
 def fft_threads(x: Array) -> dict[str, int]:
-    return {"workers": workers()} if on_host(x) else {}
+    return {"workers": workers()} if x.size >= _LEAST_THREADED and on_host(x) else {}
 
 
 def welch_lags(groups: list[Array], mean: float) -> Array:

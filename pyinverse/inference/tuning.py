@@ -199,8 +199,8 @@ FAINT_GAIN = 0.2
 BORDER_ROOM = (64, 16, 8)
 # Samples across a band up to which Durbin's recursion is cheaper than iterating.
 WIDEST_EXACT_BAND = 12_000
-# Samples times the band's width squared, up to which a line's band is one matrix product.
-DENSE_BORDER_WORK = 1 << 23
+# Entries up to which matrices solve for a line's band faster than transforms do.
+DENSE_COUPLING = 1 << 17
 # Turns over the bands of an image. A third gains under 0.01 dB on photographs.
 BORDER_SWEEPS = 2
 # The root mean square residual at which unseen samples have settled, in innovations.
@@ -214,6 +214,8 @@ LARGEST_EXTRA = 1e12
 FIRST_FILTER_REACH = (64, 32, 16)
 # How many filters long a window must be for a convolution to beat transforms of the whole.
 WINDOW_TO_FILTER = 3
+# Samples below which transforms of the whole cost less than the search for a short filter.
+LEAST_CONVOLVED_WINDOW = 1 << 14
 # Taps from which a convolution is no faster than transforms of the whole, however long that is.
 LONGEST_FILTER = 1 << 16
 # The share of the posterior variance that cutting the filter may add: 0.02 dB.

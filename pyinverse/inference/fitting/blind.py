@@ -150,7 +150,7 @@ def _summarised(
             plain = without_stripes(segments_of(row), stripes[row], periodogram)
             powers[row] = periodogram.powers(plain)[0]
     # No power is known below the rounding of the data's type.
-    corners = segments.values.reshape(len(y), -1)[:, :1]
+    corners = segments.values.reshape(len(y), -1)[:, :1].astype(np.float64)
     rounding = (tuning.ROUNDING_SHARE * np.finfo(y.dtype).eps * corners) ** 2
     means = analysis.cell_powers(powers, segments, is_typical)
     return [_Summary(means + rounding, lines, stripes)]

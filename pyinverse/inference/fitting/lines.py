@@ -31,17 +31,21 @@ def may_have_lines(powers: Array, periodogram: Periodogram) -> Array:
         return np.zeros(0, int)
     width = tuning.LINE_NEIGHBOURS // 4
     count = powers.shape[1] // width
-    starts = np.arange(count) * width
-    peaks = np.maximum.reduceat(powers, starts, axis=1)
-    sums = np.add.reduceat(powers, starts, axis=1)
+    # With the blocks along the last axis, each reduction runs over whole lines.
+    blocks = powers[:, : count * width].reshape(-1, count, width).transpose(2, 0, 1).copy()
+    peaks = blocks.max(axis=0)
+    peaks[:, -1] = powers[:, (count - 1) * width :].max(axis=1)
+    sums = blocks.sum(axis=0)
     # A line may straddle two blocks, so each is compared with those two away.
-    lower = sums[:, np.maximum(np.arange(count) - 2, 0)]
-    higher = sums[:, np.minimum(np.arange(count) + 2, count - 1)]
-    lower[:, :2] = width * powers[:, 1 : tuning.LOWEST_LINE].mean(axis=1, keepdims=True)
-    peaks[:, 0] = powers[:, tuning.LOWEST_LINE : width].max(axis=1)
-    higher[:, -2:] = lower[:, -2:]
+    around = np.empty_like(sums)
+    lowest = powers[:, 1 : tuning.LOWEST_LINE].sum(axis=1, keepdims=True)
+    around[:, :2] = lowest * (width / (tuning.LOWEST_LINE - 1))
+    around[:, 2:] = sums[:, :-2]
+    around[:, :-2] += sums[:, 2:]
+    around[:, -2:] *= 2
+    peaks[:, 0] = blocks[tuning.LOWEST_LINE :, :, 0].max(axis=0)
     limit = _threshold(powers, periodogram.weights[1]) / (2 * width)
-    return np.flatnonzero((peaks > limit * (lower + higher)).any(axis=1))
+    return np.flatnonzero((peaks > limit * around).any(axis=1))
 
 
 def find_lines(
@@ -106,7 +110,7 @@ def _is_pulsed(periodogram: Periodogram, segments: Segments, passed: Array) -> b
 
     (size,) = periodogram.grid
     ramp = periodogram.ramps[0]
-    rest = irfft(rfft(periodogram.tapered(segments.values), size) * passed, size)
+    rest = irfft(rfft(periodogram.tapered(segments.values.astype(float)), size) * passed, size)
     detail = np.diff(rest[..., ramp : periodogram.segment[0] - ramp])
     envelope = uniform_filter1d(detail**2, tuning.ENVELOPE_SAMPLES)
     return bool(np.median(envelope) < tuning.PULSED_MEDIAN * envelope.mean())

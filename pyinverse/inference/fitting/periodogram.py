@@ -8,11 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from ...arrays import Array, Shape, scipy_for, to_host
+from ...arrays import Array, Constant, Shape, to_host
 from ...covariances.spectra import (
     cropped,
     fast_shape,
-    fft_threads,
     flat_top,
     outer_product,
     radial_frequency,
@@ -20,11 +19,14 @@ from ...covariances.spectra import (
 )
 from ...operators.structure import convolved
 from .. import tuning
+from ..solvers.periodic.grid import transform
+
+_CACHED_SAMPLES = 1 << 15  # The temporaries for so many stay in the second-level cache.
 
 
 @dataclass(frozen=True)
 class Segments:
-    """Some pieces of each row, on the host and in float64."""
+    """Some pieces of each row, on the host."""
 
     values: Array  # (rows, pieces, *segment)
     shares: Array  # (rows, pieces): how much of its row each stands for.
@@ -77,17 +79,19 @@ class Periodogram:
         return [flat_top(side, ramp) for side, ramp in zip(self.segment, self.ramps, strict=True)]
 
     @cached_property
-    def _tapers(self) -> tuple[Array, Array]:
-        """The usual one, and one for segments with much of their detail near an edge.
+    def _tapers(self) -> Constant:
+        """Flat rows: the usual taper, a short one, and the weights of a mean and of its detail.
 
-        With no taper, loud bands would leak into quiet ones.
+        The short one is for segments with much of their detail near an edge. With no taper, loud
+        bands would leak into quiet ones.
         """
-        short = tuning.SHORT_RAMP[len(self.shape) - 1]
-        both = (
-            outer_product(self.axis_tapers),
-            outer_product([flat_top(n, short) for n in self.segment]),
-        )
-        return both[0] / np.linalg.norm(both[0]), both[1] / np.linalg.norm(both[1])
+        ramp = tuning.SHORT_RAMP[len(self.shape) - 1]
+        usual = outer_product(self.axis_tapers)
+        short = outer_product([flat_top(n, ramp) for n in self.segment])
+        seen = usual**2 / (usual**2).mean() - tuning.LEAST_TAPERED_SHARE
+        seen[..., 0] = 0  # A difference there would span two lines.
+        rows = usual / np.linalg.norm(usual), short / np.linalg.norm(short), usual / usual.sum(), seen
+        return Constant(np.reshape(rows, (len(rows), -1)))
 
     def expected(self, lags: Array) -> Array:
         """What a process with these lags gives on average, with its leakage on the high side."""
@@ -106,14 +110,14 @@ class Periodogram:
     def segments(self, y: Array) -> Segments:
         if self._pieces == len(self._corners):
             pieces = [to_host(self._piece(y, corner)) for corner in self._corners]
-            values = np.stack(pieces, axis=1, dtype=np.float64)
+            values = pieces[0][:, None] if len(pieces) == 1 else np.stack(pieces, axis=1)
             return Segments(values, np.full(values.shape[:2], 1 / len(pieces)))
         # Half of the picks are spread evenly over the row, and half over its energy.
         energy = self._energies(y)
         chance = (energy / energy.sum(axis=1, keepdims=True) + 1 / energy.shape[1]) / 2
         marks = (np.arange(self._pieces) + tuning.FIRST_MARK) / self._pieces
         picks = (np.cumsum(chance, axis=1)[:, None, :-1] < marks[:, None]).sum(axis=2)
-        values = np.empty((len(y), self._pieces, *self.segment))
+        values = np.empty((len(y), self._pieces, *self.segment), y.dtype)
         for (row, number), pick in np.ndenumerate(picks):
             values[row, number] = to_host(self._piece(y[row], self._corners[pick]))
         shares = 1 / np.take_along_axis(chance, picks, axis=1)
@@ -134,13 +138,13 @@ class Periodogram:
 
     def tapered(self, values: Array) -> Array:
         """(rows, pieces, *segment) `values`, without their means, and tapered to unit energy."""
-        usual, short = (taper.ravel() for taper in self._tapers)
+        usual, short, mean_weights, seen = self._tapers.like(values)
         flat = values.reshape(-1, len(usual))
-        result = flat - (flat @ (usual / usual.sum()))[:, None]
-        detail = np.diff(values).reshape(len(flat), -1)
-        detail *= detail
-        weight = (self._tapers[0][..., 1:] ** 2).ravel()
-        hidden = detail @ weight < tuning.LEAST_TAPERED_SHARE * detail.sum(axis=1) / len(usual)
+        result = flat - (flat @ mean_weights)[:, None]
+        detail = np.zeros_like(result)
+        np.subtract(result.ravel()[1:], result.ravel()[:-1], out=detail.ravel()[1:])
+        detail /= detail.max() or 1  # Or its square could leave float32's range.
+        hidden = np.square(detail, out=detail) @ seen < 0
         edgy = result[hidden] * short
         result *= usual
         result[hidden] = edgy
@@ -155,12 +159,19 @@ class Periodogram:
 
     def powers(self, segments: Segments) -> Array:
         """(rows, *frequencies)."""
-        tapered = self.tapered(segments.values)
-        spectra = scipy_for(tapered, "fft").rfftn(
-            tapered, self.grid, tuple(range(2, tapered.ndim)), **fft_threads(tapered)
-        )
-        powers = np.square(spectra.real)
-        powers += np.square(spectra.imag)
-        if powers.shape[1] == 1:
-            return np.asarray(powers[:, 0])
-        return np.asarray(np.einsum("rp,rp...->r...", segments.shares, powers))
+        values = segments.values
+        powers = np.empty((len(values), *self.frequency.shape))
+        step = max(1, _CACHED_SAMPLES // values[0].size)
+        for first in range(0, len(values), step):
+            rows = slice(first, first + step)
+            powers[rows] = self._mean_powers(values[rows], segments.shares[rows])
+        return powers
+
+    def _mean_powers(self, values: Array, shares: Array) -> Array:
+        tapered = self.tapered(values).reshape(-1, *self.segment)
+        spectra = transform(tapered, self.grid)
+        powers = np.square(abs(spectra), dtype=np.float64)
+        if shares.shape[1] == 1:
+            return np.asarray(powers)
+        pieces = powers.reshape(*shares.shape, *self.frequency.shape)
+        return np.asarray(np.einsum("rp,rp...->r...", shares, pieces))

@@ -29,13 +29,19 @@ def _error_filters(columns: Array) -> tuple[Array, Array]:
     return filters, variance
 
 
-def line_predictor(lags: Array, width: int) -> Array:
-    """The (seen, width) matrix that takes a periodic line's seen samples to its band."""
-    size = len(lags)
-    seen = size - width
-    rows = lags[np.arange(seen, size)[:, None] - np.arange(size)]
-    system = rows[:, seen:] + _RIDGE * lags[0] * np.eye(width)
-    return -np.linalg.solve(system, rows[:, :seen]).T
+def toeplitz_inverse(column: Array) -> Array:
+    """Dense, by Trench's recursion: each entry is the one above and left of it, plus two terms."""
+    width = len(column)
+    forward, variance = _error_filters(np.append(column[0] * (1 + _RIDGE), column[1:]))
+    generators = np.stack([forward, np.append(0, forward[:0:-1])])
+    # With rows this much longer, a reshape turns the diagonals into columns.
+    terms = np.zeros(width * (2 * width + 1))
+    square = terms[: 2 * width * width].reshape(width, -1)[:, :width]
+    square[...] = generators.T @ (generators * [[1 / variance], [-1 / variance]])
+    diagonals = terms.reshape(width, -1)[:, :width]
+    np.cumsum(diagonals, axis=0, out=diagonals)
+    upper = np.triu(square, 1)
+    return np.asarray(upper + upper.T + np.diag(square.diagonal()))
 
 
 def toeplitz_product(column: Array) -> RowMap:

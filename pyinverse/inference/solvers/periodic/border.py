@@ -9,13 +9,14 @@ import math
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ....arrays import Array, to_device_of
 from ....covariances.spectra import RowMap
 from ....linalg.cg import conjugate_gradients, signal_dots
 from ... import tuning
-from .bands import Band, line_predictor, toeplitz_product
-from .grid import PeriodicBlur, beside, filtered, spectral_mean
+from .bands import Band, toeplitz_inverse, toeplitz_product
+from .grid import PeriodicBlur, beside, filtered, inverse_transform, spectral_mean
 
 
 class Border:
@@ -51,9 +52,7 @@ class Border:
 
     @cached_property
     def _lags(self) -> Array:
-        from scipy.fft import irfftn
-
-        return np.asarray(irfftn(self._relative, self.blur.grid))
+        return inverse_transform(self._relative[None].astype(complex), self.blur.grid)[0]
 
     @cached_property
     def _bands(self) -> list[Band]:
@@ -61,8 +60,29 @@ class Border:
         return [Band(self._lags, axis, self._widths[axis], self._like) for axis in axes]
 
     @cached_property
-    def _predictor(self) -> Array:
-        return beside(line_predictor(self._lags, self._widths[0]), self._like)
+    def _inverse(self) -> Array:
+        """Of the precision within a line's band."""
+        return beside(toeplitz_inverse(self._lags[: self._widths[0]]), self._like)
+
+    @cached_property
+    def _coupling(self) -> Array:
+        """The (size, width) columns of a line's precision that belong to its band."""
+        twice = np.tile(self._lags, 2)[1:]
+        columns = sliding_window_view(twice, self._widths[0])[: len(self._lags), ::-1]
+        return beside(np.ascontiguousarray(columns), self._like)
+
+    def _line_step(self, r: Array, iterations: int | None) -> Array:
+        """What takes the band of a line with no gaps to its conditional mean."""
+        (width,) = self._widths
+        if r.shape[1] * width <= tuning.DENSE_COUPLING:
+            return -(r @ self._coupling) @ self._inverse
+        pull = -filtered(r, self._gains)[:, -width:]
+        if self._has_exact_bands:
+            return self._bands[0].solve(pull)
+        # The products touch only the band. There the inverse is close to Cy itself.
+        covariance = inverse_transform(1 / self._relative[None], self.blur.grid)[0]
+        apply = toeplitz_product(self._lags[:width])
+        return self._solved(apply, toeplitz_product(covariance[:width]), pull, width, iterations)
 
     def fill(self, r: Array, observed: Array | None = None, iterations: int | None = None) -> Array:
         """(rows, *grid) `r`, which it may overwrite, with its unseen samples solved for.
@@ -72,12 +92,8 @@ class Border:
         """
         dtype = r.dtype
         r = r.astype(self._like.dtype, copy=False)
-        n = self.blur.shape[0]
-        is_whole_line = self._extra is None and r.ndim == 2 and self._axes
-        if is_whole_line and n * self._widths[0] ** 2 <= tuning.DENSE_BORDER_WORK:
-            r[:, n:] = r[:, :n] @ self._predictor
-        elif is_whole_line and not self._has_exact_bands:
-            r[:, n:] += self._wide_band_correction(r, iterations)
+        if self._extra is None and r.ndim == 2 and self._axes:
+            r[:, -self._widths[0] :] += self._line_step(r, iterations)
         elif self._extra is None and self._has_exact_bands:
             # Bands overlap only in the corners, so a few turns settle them.
             turns = 1 if len(self._bands) == 1 or iterations else tuning.BORDER_SWEEPS
@@ -126,17 +142,6 @@ class Border:
         if observed is not None:
             pull[self.blur.seen] += tie[self.blur.seen] * (observed - r[self.blur.seen])
         return self._solved(self._apply, self._precondition, pull, free[0].sum(), iterations)
-
-    def _wide_band_correction(self, r: Array, iterations: int | None) -> Array:
-        """The products touch only the band. There the inverse is close to Cy itself."""
-        from scipy.fft import irfft
-
-        (width,) = self._widths
-        covariance = irfft(1 / self._relative, self.blur.grid[0])
-        apply = toeplitz_product(self._lags[:width])
-        precondition = toeplitz_product(covariance[:width])
-        pull = -filtered(r, self._gains)[:, -width:]
-        return self._solved(apply, precondition, pull, width, iterations)
 
     def _solved(
         self, apply: RowMap, precondition: RowMap, pull: Array, count: int, iterations: int | None

@@ -15,11 +15,12 @@ from ....covariances.spectra import fast_shape, fft_threads
 from ... import tuning
 
 
-def transform(signals: Array) -> Array:
+def transform(signals: Array, grid: Shape | None = None) -> Array:
+    """Of signals that are padded to `grid`, if they do not fill it."""
     fft = scipy_for(signals, "fft")
     if signals.ndim == 2:
-        return fft.rfft(signals, **fft_threads(signals))
-    return fft.rfftn(signals, axes=tuple(range(1, signals.ndim)), **fft_threads(signals))
+        return fft.rfft(signals, grid and grid[0], **fft_threads(signals))
+    return fft.rfftn(signals, grid, tuple(range(1, signals.ndim)), **fft_threads(signals))
 
 
 def inverse_transform(spectra: Array, grid: Shape) -> Array:
@@ -48,7 +49,8 @@ def filtered(signals: Array, gains: Array) -> Array:
 
 def spectral_mean(values: Array, grid: Shape) -> float:
     """The mean over all frequencies, of which a real transform holds half."""
-    values = np.broadcast_to(values, (*grid[:-1], grid[-1] // 2 + 1))
+    half = (*grid[:-1], grid[-1] // 2 + 1)
+    values = values if np.shape(values) == half else np.broadcast_to(values, half)
     doubled = values[..., 1 : (grid[-1] + 1) // 2]
     return float(values.sum() + doubled.sum()) / math.prod(grid)
 

@@ -1,5 +1,7 @@
 """The posterior mean of a window, under a stationary signal and noise."""
 
+import math
+
 import numpy as np
 
 from ....arrays import Array, Shape, to_device_of
@@ -113,6 +115,8 @@ def short_filter(
     """The Wiener filter's taps, if cutting them well within the window adds next to no error."""
     from scipy.fft import irfftn, rfftn
 
+    if math.prod(shape) < tuning.LEAST_CONVOLVED_WINDOW:
+        return None
     least = np.maximum(signal.reach(shape), noise.reach(shape))
     reach = np.maximum(np.maximum(least, kernel.shape), tuning.FIRST_FILTER_REACH[len(shape) - 1])
     longest = np.minimum(np.array(shape) // tuning.WINDOW_TO_FILTER, tuning.LONGEST_FILTER)
