@@ -1,10 +1,11 @@
 """A batch of signals that algorithms visit block by block, wherever it is stored."""
 
+import copy
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -15,16 +16,23 @@ from .convert import (
     Shape,
     as_array,
     contiguous,
+    on_host,
     returned_like,
     working_dtype,
 )
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
 BlockFunction: TypeAlias = Callable[[Array, int], Any]
+# The results, in order, of a function of each item in a list.
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], list[Any]]
+
+_SHARED_BLOCK = 1 << 18  # Elements: enough to hide Python's overhead, few enough for the cache.
 
 
 class Batch:
     """In this process. Its signals are checked to be finite."""
+
+    _mapper: Mapper | None = None
 
     def __init__(self, value: Any, name: str, shape: Shape) -> None:
         self.original, self.name, self.shape = value, name, shape
@@ -38,12 +46,36 @@ class Batch:
         require_finite(array, self.name)
         return array
 
-    def _blocks(self) -> Iterator[tuple[tuple[Any, ...], Array, int]]:
-        first, limit = 0, rows_per_chunk(self.array, math.prod(self.shape))
+    def shared_by(self, mapper: Mapper) -> Self:
+        """The same batch, whose blocks `mapper` may visit at the same time if they are small."""
+        shared = copy.copy(self)
+        if on_host(self.array) and math.prod(self.shape) <= _SHARED_BLOCK:
+            shared._mapper = mapper
+        return shared
+
+    def _places(self) -> Iterator[tuple[tuple[Any, ...], int]]:
+        """Each block's index, and the number of its first signal."""
+        size = math.prod(self.shape)
+        limit = rows_per_chunk(self.array, size)
+        if self._mapper is not None:
+            limit = math.ceil(self.count / math.ceil(self.count * size / _SHARED_BLOCK or 1))
+        first = 0
         for index in leading_blocks(self.batch_shape, limit) if self.count else ():
+            yield index, first
+            first += self.array[index].size // size
+
+    def _visit(self, function: Callable[[tuple[Any, ...], Array, int], Any]) -> Iterable[Any]:
+        """``function(index, rows, first)`` for each block."""
+
+        def at(place: tuple[tuple[Any, ...], int]) -> Any:
+            index, first = place
             rows = contiguous(self.array[index], self.dtype).reshape(-1, *self.shape)
-            yield index, rows, first
-            first += len(rows)
+            return function(index, rows, first)
+
+        places = list(self._places())
+        if self._mapper is None or len(places) < 2:
+            return map(at, places)
+        return self._mapper(at, places)
 
     def rows(self) -> Array:
         """All signals at once."""
@@ -58,7 +90,7 @@ class Batch:
 
     def total(self, function: BlockFunction) -> Any:
         """The sum of `function` over the blocks."""
-        parts = (function(rows, first) for _, rows, first in self._blocks())
+        parts = self._visit(lambda _, rows, first: function(rows, first))
         return functools.reduce(operator.add, parts)
 
     def signals(self, function: BlockFunction, shape: Shape, out: Any = None) -> Array:
@@ -66,18 +98,22 @@ class Batch:
         result = output_array(out, self.batch_shape + shape, self.dtype, **{self.name: self.array})
         overlap = out is not None and np.may_share_memory(result, self.array)
         target = np.empty_like(result) if overlap else result
-        for index, rows, first in self._blocks():
+
+        def fill(index: tuple[Any, ...], rows: Array, first: int) -> None:
             target[index] = function(rows, first).reshape(target[index].shape)
+
+        list(self._visit(fill))
         if overlap:
             result[...] = target
         return returned_like(result, self.original) if out is None else out
 
     def advance(self, function: Callable[[Array, int, Any], Any], states: Any = None) -> Any:
         """``function(rows, first, state)`` for each block. The new states stay beside the data."""
-        return {
-            first: function(rows, first, None if states is None else states[first])
-            for _, rows, first in self._blocks()
-        }
+
+        def step(_: tuple[Any, ...], rows: Array, first: int) -> tuple[int, Any]:
+            return first, function(rows, first, None if states is None else states[first])
+
+        return dict(self._visit(step))
 
     def total_of(self, states: Any, select: Callable[[Any], Any]) -> Any:
         return functools.reduce(operator.add, map(select, states.values()))

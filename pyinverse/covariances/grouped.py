@@ -56,7 +56,9 @@ class GroupedCov:
         return len(self.covs)
 
     def __getitem__(self, group: int) -> Covariance:
-        return IsotropicCov(var=self.covs[group]) if self._members is None else self._members[group]
+        if self._members is None:
+            return IsotropicCov(var=np.asarray(self.covs)[group])
+        return self._members[group]
 
     @property
     def std(self) -> Array:

@@ -4,7 +4,8 @@ import numpy as np
 
 from ...arrays import Array
 from ..contract import FACTORED, NOT_DEFINITE, pivot_floor
-from .runtime import kernel, parallel_for
+from ..threads import parallel_for
+from .runtime import kernel
 
 _GROUP = 32
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from ...arrays import Array
 from ..contract import FACTORED, NOT_DEFINITE, NOT_SYMMETRIC, asymmetry_limit, pivot_floor
-from .runtime import kernel, parallel_for, summing_kernel
+from ..threads import parallel_for
+from .runtime import kernel, summing_kernel
 
 
 @summing_kernel

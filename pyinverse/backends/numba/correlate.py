@@ -10,8 +10,9 @@ from ...arrays import Array
 from .. import contract
 from ..config import workers
 from ..contract import ZERO, Correlation, Extent
+from ..threads import parallel_for
 from ..tiling import Costs, choose_tiling
-from .runtime import kernel, parallel_for
+from .runtime import kernel
 
 _SPECTRA_BYTES = 24 << 20
 _TAPS_A_PASS = 8

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...arrays import Array
 from ..contract import LARGEST_SQUARED_GAP, PAPER, RELU, SILU, SIMPSON, TANH, Sweep
+from ..threads import parallel_for
 from .philox import acceptance_uniform, fill_normals
-from .runtime import kernel, parallel_for
+from .runtime import kernel
 
 
 @kernel

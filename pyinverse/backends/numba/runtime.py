@@ -1,4 +1,4 @@
-"""Compiles kernels and spreads them over threads.
+"""Compiles kernels, which `threads.parallel_for` then spreads over threads.
 
 Numba's own ``parallel=True`` is not used, because its OpenMP layer hangs in a forked child.
 """
@@ -6,22 +6,14 @@ Numba's own ``parallel=True`` is not used, because its OpenMP layer hangs in a f
 import functools
 import hashlib
 import importlib.resources
-import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.resources.abc import Traversable
 from types import FunctionType
 from typing import TypeVar, cast
 
 import numba
 
-from ..config import workers
-
 _Function = TypeVar("_Function", bound=Callable[..., object])
-_Result = TypeVar("_Result")
-
-# Long enough to hide the cost of a call, short enough to share work and to answer Ctrl-C.
-_TASK_NANOSECONDS = 5e5
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
@@ -63,48 +55,3 @@ def kernel(function: _Function, liberties: tuple[str, ...] = ("contract",)) -> _
 def summing_kernel(function: _Function) -> _Function:
     """A kernel whose sums may be reordered, so that they vectorise."""
     return kernel(function, ("contract", "reassoc"))
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="pyinverse")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def parallel_for(
-    items: int, item_nanoseconds: float, task: Callable[[int, int], _Result], unit: int = 1
-) -> list[_Result]:
-    """The results of ``task(begin, end)`` for ranges that cover `items`, in no fixed order.
-
-    Each range starts at a multiple of `unit`.
-    """
-    grain = unit * (1 + int(_TASK_NANOSECONDS / (unit * item_nanoseconds)))
-    starts = range(0, items, grain)
-    threads = min(workers(), len(starts)) if len(starts) > 1 else 1
-    share = -(-len(starts) // threads)
-    # Neighbouring ranges go to one thread, so that two seldom fault the same page.
-    pending = [list(reversed(starts[t * share : (t + 1) * share])) for t in range(threads)]
-    results: list[_Result] = []
-
-    def work(own: int) -> None:
-        for queue in pending[own:] + pending[:own]:
-            while True:
-                try:
-                    begin = queue.pop()
-                except IndexError:
-                    break
-                results.append(task(begin, min(begin + grain, items)))
-
-    helpers = [_pool().submit(work, t) for t in range(1, threads)]
-    try:
-        work(0)
-    finally:
-        for queue in pending:
-            queue.clear()
-        wait(helpers)
-    for helper in helpers:
-        helper.result()
-    return results

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...arrays import Array
 from ..contract import SlidingBlocks
-from .runtime import kernel, parallel_for
+from ..threads import parallel_for
+from .runtime import kernel
 
 # For signals with one, two and three axes.
 _TILES = ((1, 1, 2048), (1, 64, 256), (16, 16, 128))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ...arrays import Array
+from ..threads import parallel_for
 from .cholesky import dot
-from .runtime import kernel, parallel_for
+from .runtime import kernel
 
 _ORDERS_A_CALL = 8192  # Python answers Ctrl-C between calls.
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...arrays import Array
 from ..contract import WhittleFit
-from .runtime import kernel, parallel_for
+from ..threads import parallel_for
+from .runtime import kernel
 
 _WIDTH = 5  # A bend couples three knots, and each knot has two levels.
 _LARGEST_STEP = 3.0

@@ -10,15 +10,18 @@ from numpy.typing import ArrayLike
 
 from ...arrays import (
     Array,
+    NotFiniteError,
     as_array,
     as_parameter,
     contiguous,
+    on_host,
     require_finite,
     returned_like,
     split_masked,
     to_device_of,
     to_host,
 )
+from ...backends.threads import parallel_for
 from ...covariances import Covariance, GroupedCov
 from ...likelihoods import GaussianNoise
 from ...likelihoods.gaussian import as_weights
@@ -30,6 +33,8 @@ from ..geometry import choose_axes, lay_out
 from ..problem import Problem
 from ..result import Result
 from ..run import solve
+
+_SHARED_COPY = 1 << 20  # Elements.
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class _Layout:
     def restore(self, values: Array) -> Array:
         cropped = values[(slice(None),) * (values.ndim - len(self.axes)) + self.window]
         moved = np.moveaxis(cropped, range(-len(self.axes), 0), self.axes)
-        return returned_like(contiguous(moved), self.kind)
+        return returned_like(_contiguous_copy(moved), self.kind)
 
     def std_of(self, result: Result) -> Array:
         return self.restore(result.std)
@@ -142,34 +147,35 @@ def deconvolve(
         factors["The noise's weights"] = noise.weights
         noise = GaussianNoise(noise.cov)
     product = _product(factors, observed.shape, signal_axes)
-    # Before the axes move, so that an error names the caller's own place.
-    if product is None:
-        require_finite(observed, "Y")
-    else:
-        require_finite(np.where(to_device_of(product > 0, observed), observed, 0), "Y")
     data = np.moveaxis(observed, signal_axes, last)
     geometry = lay_out(taps, data.shape[-taps.ndim :], mode, origin, model)
     A = geometry.A
     window = geometry.window
     if isinstance(bounds, tuple | list) and len(bounds) == 2:
         bounds = _widened(bounds[0], A.in_shape, window), _widened(bounds[1], A.in_shape, window)
+    kept = product
     if product is not None:
         product = np.moveaxis(product, signal_axes, last)
         product = product.reshape(A.out_shape) if product.size == A.shape[0] else product
     if geometry.usable is not None:
         product = geometry.usable if product is None else product * geometry.usable
 
-    problem = Problem.of(
-        A,
-        data,
-        geometry.prior or prior,
-        noise,
-        groups,
-        weights=product,
-        bounds=bounds,
-        criterion=criterion,
-        baseline=baseline,
-    )
+    try:
+        problem = Problem.of(
+            A,
+            data,
+            geometry.prior or prior,
+            noise,
+            groups,
+            weights=product,
+            bounds=bounds,
+            criterion=criterion,
+            baseline=baseline,
+        )
+    except NotFiniteError:  # The error should name the place in the caller's own axes.
+        used = True if kept is None else to_device_of(kept > 0, observed)
+        require_finite(np.where(used, observed, 0), "Y")
+        raise
     controls = Controls(
         rng=rng, iterations=iterations, tol=tol, progress=progress, callback=callback
     )
@@ -189,6 +195,19 @@ def deconvolve(
         prior=as_prior(prior) if geometry.is_continued else whole.prior,
         std_source=None if whole.std_source is None else partial(layout.std_of, whole),
     )
+
+
+def _contiguous_copy(values: Array) -> Array:
+    """Unless they are contiguous. Threads share the page faults of a large one."""
+    if values.size < _SHARED_COPY or values.flags.c_contiguous or not on_host(values):
+        return contiguous(values)
+    copy = np.empty(values.shape, values.dtype)
+    parallel_for(
+        len(values),
+        values[0].size,
+        lambda begin, end: np.copyto(copy[begin:end], values[begin:end]),
+    )
+    return copy
 
 
 def _product(

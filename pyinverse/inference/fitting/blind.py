@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ...arrays import Array, Batch, Shape
+from ...backends.threads import map_blocks
 from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
 from ...operators.structure import Blur, convolved
 from ...priors import FittedPrior, GaussianPrior
@@ -169,6 +170,7 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     known = problem.covariance
     is_white = known is None and not problem.family.may_be_coloured
     summarise = partial(_summarised, analysis, known, is_white)
+    Y = Y.shared_by(map_blocks)
     summaries: list[_Summary] = Y.total(partial(summarise, False))
     powers = np.concatenate([summary.powers for summary in summaries])
     stripes = np.concatenate([summary.stripes for summary in summaries])

@@ -20,9 +20,10 @@ class Lines:
     doubt: float  # The variance that the signal would gain or lose if they were sorted wrongly.
 
 
-def _threshold(powers: Array, weight: float) -> float:
-    """The ratio to the background that chance hardly ever reaches, at any of these frequencies."""
-    return 1 + (math.log(powers.shape[-1]) + tuning.LINE_ODDS) / math.sqrt(max(weight, 1))
+def _threshold(periodogram: Periodogram) -> float:
+    """The ratio to the background that chance hardly ever reaches, anywhere in the batch."""
+    odds = math.log(periodogram.count * periodogram.frequency.size) + tuning.LINE_ODDS
+    return 1 + odds / math.sqrt(max(periodogram.weights[1], 1))
 
 
 def may_have_lines(powers: Array, periodogram: Periodogram) -> Array:
@@ -44,7 +45,7 @@ def may_have_lines(powers: Array, periodogram: Periodogram) -> Array:
     around[:, :-2] += sums[:, 2:]
     around[:, -2:] *= 2
     peaks[:, 0] = blocks[tuning.LOWEST_LINE :, :, 0].max(axis=0)
-    limit = _threshold(powers, periodogram.weights[1]) / (2 * width)
+    limit = _threshold(periodogram) / (2 * width)
     return np.flatnonzero((peaks > limit * around).any(axis=1))
 
 
@@ -63,7 +64,7 @@ def find_lines(
     prominence = power / (level if known is None else np.maximum(level, known))
     prominence[: tuning.LOWEST_LINE] = 0
     covered = np.zeros(len(power), bool)
-    for peak in np.flatnonzero(prominence > _threshold(power, weight)):
+    for peak in np.flatnonzero(prominence > _threshold(periodogram)):
         # As far as the taper's leakage stays above the background.
         skirt = int(2 + min(prominence[peak] ** 0.5 / 2, 7 * prominence[peak] ** (1 / 6)))
         covered[max(1, peak - skirt) : peak + skirt + 1] = True

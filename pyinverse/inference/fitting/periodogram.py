@@ -47,6 +47,7 @@ class Periodogram:
             longest = max(min(longest, budget // tuning.LEAST_SEGMENTS), tuning.SHORTEST_SEGMENT)
         sides = [max(longest, tuning.SEGMENT_TO_KERNEL * k) for k in kernel_shape]
         self.shape = shape
+        self.count = count
         self.segment = tuple(
             n if n < 2 * side else side for n, side in zip(shape, sides, strict=True)
         )
@@ -56,9 +57,13 @@ class Periodogram:
             np.linspace(0, n - side, pieces).astype(int)
             for n, side, pieces in zip(shape, self.segment, counts, strict=True)
         ]
-        self._corners = list(product(*(starts.tolist() for starts in self._starts)))
+        spans = [
+            [slice(at, at + side) for at in starts.tolist()]
+            for starts, side in zip(self._starts, self.segment, strict=True)
+        ]
+        self._spans = list(product(*spans))
         affordable = max(tuning.LEAST_SEGMENTS, budget // math.prod(self.segment))
-        self._pieces = min(len(self._corners), affordable)
+        self._pieces = min(len(self._spans), affordable)
         # Each frequency's number of independent powers. The first has its mirror image beside it.
         samples = min(math.prod(shape), self._pieces * math.prod(self.segment))
         self.weights = np.full(self.frequency.shape, samples / math.prod(self.grid))
@@ -90,7 +95,12 @@ class Periodogram:
         short = outer_product([flat_top(n, ramp) for n in self.segment])
         seen = usual**2 / (usual**2).mean() - tuning.LEAST_TAPERED_SHARE
         seen[..., 0] = 0  # A difference there would span two lines.
-        rows = usual / np.linalg.norm(usual), short / np.linalg.norm(short), usual / usual.sum(), seen
+        rows = (
+            usual / np.linalg.norm(usual),
+            short / np.linalg.norm(short),
+            usual / usual.sum(),
+            seen,
+        )
         return Constant(np.reshape(rows, (len(rows), -1)))
 
     def expected(self, lags: Array) -> Array:
@@ -103,13 +113,9 @@ class Periodogram:
         window = outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
         return spectrum_on(lags * window, self.grid).clip(0)
 
-    def _piece(self, y: Array, corner: tuple[int, ...]) -> Array:
-        spans = (slice(at, at + side) for at, side in zip(corner, self.segment, strict=True))
-        return y[(slice(None),) * (y.ndim - len(corner)) + tuple(spans)]
-
     def segments(self, y: Array) -> Segments:
-        if self._pieces == len(self._corners):
-            pieces = [to_host(self._piece(y, corner)) for corner in self._corners]
+        if self._pieces == len(self._spans):
+            pieces = [to_host(y[(slice(None), *spans)]) for spans in self._spans]
             values = pieces[0][:, None] if len(pieces) == 1 else np.stack(pieces, axis=1)
             return Segments(values, np.full(values.shape[:2], 1 / len(pieces)))
         # Half of the picks are spread evenly over the row, and half over its energy.
@@ -118,8 +124,9 @@ class Periodogram:
         marks = (np.arange(self._pieces) + tuning.FIRST_MARK) / self._pieces
         picks = (np.cumsum(chance, axis=1)[:, None, :-1] < marks[:, None]).sum(axis=2)
         values = np.empty((len(y), self._pieces, *self.segment), y.dtype)
-        for (row, number), pick in np.ndenumerate(picks):
-            values[row, number] = to_host(self._piece(y[row], self._corners[pick]))
+        for row, own in enumerate(picks.tolist()):
+            for number, pick in enumerate(own):
+                values[row, number] = to_host(y[row][self._spans[pick]])
         shares = 1 / np.take_along_axis(chance, picks, axis=1)
         return Segments(values, shares / shares.sum(axis=1, keepdims=True))
 
@@ -133,6 +140,9 @@ class Periodogram:
         """Of each segment. Axis by axis, the first pass runs over whole lines."""
         for axis, (starts, side) in enumerate(zip(self._starts, self.segment, strict=True), 1):
             before = (slice(None),) * axis
+            if len(starts) * side == y.shape[axis]:  # They tile it.
+                y = extreme(y.reshape(*y.shape[:axis], -1, side, *y.shape[axis + 1 :]), axis + 1)
+                continue
             y = np.stack([extreme(y[(*before, slice(at, at + side))], axis) for at in starts], axis)
         return y
 

@@ -16,6 +16,7 @@ from ....arrays import (
     require_integer,
     require_positive,
 )
+from ....backends.threads import map_blocks
 from ....covariances import Covariance, GroupedCov, group_rows
 from ....likelihoods import known_noise
 from ....operators import OperatorLike, single_operator
@@ -230,7 +231,10 @@ class Posterior:
             array([[3.],
                    [1.]])
         """
-        return self._batch(Y).signals(self.mean_rows, self.A.in_shape, out)
+        batch = self._batch(Y)
+        if self.method == "periodic":  # The others' work is threaded within each block.
+            batch = batch.shared_by(map_blocks)
+        return batch.signals(self.mean_rows, self.A.in_shape, out)
 
     def std(self, Y: ArrayLike | Batch, error: float = tuning.STD_ERROR) -> Array:
         """Say how uncertain each sample of each signal is.
