@@ -241,7 +241,7 @@ DENOISER_LEVELS = (12.0, 0.3)
 # and 0.9 each lose about half a dB.
 DENOISER_TRUST = 0.57
 # The same for images with coloured noise, which comes of processing and is not quite stationary.
-PROCESSED_TRUST = 1.0
+PROCESSED_TRUST = 0.8
 # The growth of the squared residual, over its least, at which a denoiser has overshot.
 WORST_MISFIT = 1.2
 

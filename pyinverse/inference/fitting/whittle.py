@@ -117,6 +117,16 @@ class Cells:
         return np.diff(np.log(self.knots + self.knots[1] / 2))
 
     @cached_property
+    def bend_spacing(self) -> Array:
+        """In 1-D a power law is one in the gain of a difference, as a random walk's spectrum is.
+        It levels off at the highest frequency, and that is then no sign of noise."""
+        if self.ndim > 1:
+            return self.spacing
+        return np.diff(
+            np.log(np.sin(np.pi * np.minimum(self.knots, 0.5)) + np.pi * self.knots[1] / 2)
+        )
+
+    @cached_property
     def band(self) -> Array:
         """The interval between knots that each cell lies in."""
         return self.place.astype(int)
@@ -139,8 +149,8 @@ class Penalties:
     def with_smooth_signal(self, cells: Cells) -> Self:
         """A power law costs next to nothing. A 1-D spectrum may have peaks, and an image's may
         bend down but hardly up."""
-        before = cells.spacing[:-1]
-        after = cells.spacing[1:]
+        before = cells.bend_spacing[:-1]
+        after = cells.bend_spacing[1:]
         scale, upward, downward = tuning.SIGNAL_BENDS[cells.ndim > 1]
         self.signal_bends[:, 0] = (before + after) / (2 * before * scale)
         self.signal_bends[:, 2] = (before + after) / (2 * after * scale)
