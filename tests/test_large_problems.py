@@ -63,8 +63,12 @@ def test_blind_results_do_not_depend_on_units_or_offset(rng, criterion, n):
     result = pi.deconvolve(y, BUMP, criterion=criterion)
     best = pi.deconvolve(y, BUMP, pi.AutoregressiveCov([0.95]), pi.IsotropicCov(std=0.5))
     if n > 25:
-        assert np.std(result.x - x[4:-4]) < 1.15 * np.std(best.x - x[4:-4])
         assert result.noise.std == pytest.approx(0.5, rel=0.06)
+    if n > 25 and criterion == "discrepancy":  # It oversmooths by design, so test its definition.
+        residual = y[4:-4] - np.convolve(result.x, BUMP, "valid")
+        assert residual.std() == pytest.approx(result.noise.std, rel=0.01)
+    elif n > 25:
+        assert np.std(result.x - x[4:-4]) < 1.15 * np.std(best.x - x[4:-4])
     for units in (1e-8, 1e8):
         scaled = pi.deconvolve(units * (y + 1e4 * BUMP.sum()), BUMP, criterion=criterion)
         assert_close_normwise(scaled.x / units - 1e4, result.x, 1e-3)
