@@ -58,7 +58,7 @@ def choose_plan(problem: Problem, method: str = "auto") -> Plan:
         return Plan(noise_fit=noise_fit, solver="window", reason=reason, pilot="blind")
     if prior is not None and prior.needs_blur:
         raise ValueError(
-            f'A {type(prior).__name__} needs method="auto", a convolution of at least '
+            f'{type(prior).__name__} needs method="auto", a convolution of at least '
             f"{tuning.SHORTEST_PERIODOGRAM} samples and noise that is stationary or independent."
         )
     if method == "auto":

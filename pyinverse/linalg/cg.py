@@ -149,8 +149,12 @@ def conjugate_gradients(
     rtol: float,
     max_iterations: int,
     start: Array | None = None,
+    may_stall: bool = False,
 ) -> CGResult:
-    """`cg` without its checks or its warning."""
+    """`cg` without its checks or its warning.
+
+    If it `may_stall`, a system that rounding has made indefinite stays at its last step.
+    """
     axes = tuple(range(-ndim, 0))
     # Squares of tiny or huge data would leave float32's range.
     scale = np.maximum(b.max(axes, keepdims=True), -b.min(axes, keepdims=True))
@@ -162,9 +166,10 @@ def conjugate_gradients(
         x += np.where(initial > 0, start / scale, 0)
         residual -= apply(x)
     direction, previous, iterations = np.zeros_like(x), np.ones_like(initial), 0
+    stalled = np.zeros_like(initial, bool)
     while True:
         remaining = signal_dots(residual, residual, ndim)
-        active = ~(remaining <= rtol**2 * initial)
+        active = ~((remaining <= rtol**2 * initial) | stalled)
         if iterations == max_iterations or not active.any():
             break
         step = residual if precondition is None else contiguous(precondition(residual), x.dtype)
@@ -174,14 +179,20 @@ def conjugate_gradients(
         del step
         image = contiguous(apply(direction), x.dtype)
         curvature = signal_dots(direction, image, ndim)
-        _require_definite(active & ~((curvature > 0) & (alignment > 0)), b.shape[: b.ndim - ndim])
+        failed = active & ~((curvature > 0) & (alignment > 0))
+        if may_stall:
+            stalled |= failed
+            active &= ~failed
+        else:
+            _require_definite(failed, b.shape[: b.ndim - ndim])
         length = np.where(active, alignment, 0) / np.where(active, curvature, 1)
         x += length * direction
         residual -= length * image
         previous, iterations = np.where(active, alignment, 1), iterations + 1
     x *= scale
     relative = to_host(np.sqrt(remaining / np.where(initial > 0, initial, 1)))
-    return CGResult(x, iterations, relative.reshape(b.shape[: b.ndim - ndim]), not active.any())
+    converged = not (active | stalled).any()
+    return CGResult(x, iterations, relative.reshape(b.shape[: b.ndim - ndim]), converged)
 
 
 def _require_definite(failed: Array, batch: tuple[int, ...]) -> None:

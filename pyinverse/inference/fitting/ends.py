@@ -2,14 +2,15 @@
 
 A stationary prior cannot follow the step to zero just outside such a record, and would spread it
 inside. Where an end of a record shows that step, it gets back what a continuing signal would have
-added. That changes only what the signal outside must be, so a false alarm does little harm.
+added. Where there is little noise, a false alarm would force a wild signal to explain the edge, so
+the zeros must also fit the record better than a continuing signal does.
 """
 
 import numpy as np
 
 from ...arrays import Array
 from ...covariances import Covariance, group_rows
-from ...linalg.cg import conjugate_gradients
+from ...linalg.cg import conjugate_gradients, signal_dots
 from .. import tuning
 from ..solvers.periodic.border import Border
 from ..solvers.periodic.grid import filtered
@@ -59,7 +60,10 @@ def _zeros_before(inner: Window, edge: Array) -> Array:
 
 
 def _missing(spectra: Spectra, y: Array, level: Array, outside: int) -> Array:
-    """The blur of the signal's first samples, as the posterior would continue it into them."""
+    """The blur of the signal's first samples, as the posterior would continue it into them.
+
+    It is zero for rows whose whitened misfit is less with no zeros there.
+    """
     blur = spectra.blur
     inside = np.arange(blur.grid[0]) >= outside
     border = Border(blur, spectra.precision, y)
@@ -77,6 +81,15 @@ def _missing(spectra: Spectra, y: Array, level: Array, outside: int) -> Array:
     def window_inverse(residual: Array) -> Array:
         return filtered(border.fill(blur.padded(residual)), spectra.precision)[blur.seen]
 
+    def misfit(values: Array) -> Array:
+        centred = values - level * blur.kernel.sum()
+        return signal_dots(centred, window_inverse(centred), 1)
+
     centred = y - observed(level * inside)
-    dual = conjugate_gradients(covariance, centred, window_inverse, 1, 1e-6, tuning.END_ITERATIONS)
-    return observed(~inside * (level + signal_of(dual.x)))
+    dual = conjugate_gradients(
+        covariance, centred, window_inverse, 1, 1e-6, tuning.END_ITERATIONS, may_stall=True
+    ).x
+    missing = observed(~inside * (level + signal_of(dual)))
+    # The two agree once the solve has converged. Either may be too low before that.
+    with_zeros = np.maximum(signal_dots(centred, dual, 1), misfit(y + missing))
+    return missing * (with_zeros < misfit(y))

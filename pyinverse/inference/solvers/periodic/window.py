@@ -43,7 +43,7 @@ class Spectra:
     @cached_property
     def error(self) -> Array:
         """The spectrum of the Wiener filter's error."""
-        return self.signal * self.noise * self.precision
+        return self.signal * (self.noise * self.precision)
 
     @cached_property
     def error_variance(self) -> float:
@@ -65,9 +65,11 @@ class Spectra:
         )
 
 
-def _fits_float32(variance: float) -> bool:
-    """Whether squares of this size, and their inverses, stay well within its range."""
-    return 1 / tuning.FLOAT32_RANGE < variance < tuning.FLOAT32_RANGE
+def _fits_float32(spectra: Spectra) -> bool:
+    """Whether squares of the noise and of the signal's error, and their inverses, stay well within
+    its range. The kernel's gain lies between the two."""
+    variances = spectra.noise_variance, spectra.error_variance
+    return all(1 / tuning.FLOAT32_RANGE < v < tuning.FLOAT32_RANGE for v in variances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,7 @@ class Window:
 
     @classmethod
     def of(cls, spectra: Spectra, y: Array, weights: Array | None) -> "Window":
-        if not _fits_float32(spectra.noise_variance):
+        if not _fits_float32(spectra):
             y = y.astype(np.float64)
         if not spectra.sees_level:
             y = y - y.mean(tuple(range(1, y.ndim)), keepdims=True)
@@ -94,10 +96,9 @@ class Window:
 
     def at_least_precision(self) -> "Window":
         """In float32, if that rounds far below the noise."""
-        variance = self.spectra.noise_variance
         rounding = (float(abs(self.y).max()) * float(np.finfo(np.float32).eps)) ** 2
         if (
-            not _fits_float32(variance)
+            not _fits_float32(self.spectra)
             or rounding > tuning.NEGLIGIBLE_ROUNDING * self.spectra.noise.min()
         ):
             return self
