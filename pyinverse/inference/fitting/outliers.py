@@ -9,13 +9,14 @@ from ..solvers.periodic.window import Window
 
 _MAD_TO_STD = 1.4826  # For Gaussian noise.
 _SAMPLED = 1 << 14  # Enough for a median.
+_PEERS = 65  # Samples of like brightness. Their median is right to 15%.
 
 
 def clicks(window: Window, are_expected: bool) -> Array:
     """(rows, *shape) flags, on the host.
 
-    A sample is flagged if a lone impulse there explains far more than chance allows nearby, and,
-    unless outliers `are_expected`, more than any blurred impulse does.
+    A sample is flagged if a lone impulse there explains far more than chance allows nearby and
+    at that brightness, and, unless outliers `are_expected`, more than any blurred impulse does.
     """
     spectra = window.spectra
     blur = window.blur
@@ -47,7 +48,30 @@ def clicks(window: Window, are_expected: bool) -> Array:
     is_peak = size >= _neighbours(lone, places, 1).max(axis=1)
     surplus = size**2 - tuning.BLURRED_RIVAL * rival**2
     flags[places] = is_peak & (surplus > (tuning.OUTLIER_SCORE * scale) ** 2)
+    for row in np.flatnonzero(flags.reshape(len(flags), -1).any(axis=1)):
+        own = slice(row, row + 1)
+        places = np.nonzero(flags[own])
+        scale = _scale_at_brightness(lone[own], to_host(window.y[own]), places)
+        flags[own][places] = lone[own][places] > tuning.OUTLIER_SCORE * scale
     return flags
+
+
+def _scale_at_brightness(scores: Array, y: Array, places: tuple[Array, ...]) -> Array:
+    """The spread of one row's scores among samples as bright as each of the `places`.
+
+    On a narrow peak of counts, the noise is far larger than it is nearby.
+    """
+
+    def brightness(at: tuple[Array, ...]) -> Array:
+        return np.median(_neighbours(y, at, 1), axis=1)
+
+    sampled = np.unravel_index(np.arange(0, y.size, max(1, y.size // _SAMPLED) | 1), y.shape)
+    levels = brightness(sampled)
+    order = np.argsort(levels, kind="stable")
+    count = min(_PEERS, len(order))
+    ranks = np.searchsorted(levels[order], brightness(places))
+    peers = np.clip(ranks - count // 2, 0, len(order) - count)[:, None] + np.arange(count)
+    return np.asarray(_MAD_TO_STD * np.median(scores[sampled][order][peers], axis=1))
 
 
 def _neighbours(values: Array, places: tuple[Array, ...], reach: int) -> Array:
