@@ -37,7 +37,8 @@ def fit_counts(window: Window) -> Fit[PoissonNoise]:
         mean = mean[keep]
     darkest = float(np.quantile(mean, tuning.DARK_SHARE))
     light = (mean.ravel() - darkest).clip(0)
-    slope, floor, variances = _regressed(squares.ravel() + 1e-12, light)
+    doubt = spectra.mean(spectra.error * window.blur.gain) ** 0.5
+    slope, floor, variances = _regressed(squares.ravel() + 1e-12, light, doubt)
 
     independent = spectra.mean(band**2) * light.size
     terms = np.log(variances) + squares.ravel() / variances
@@ -58,8 +59,11 @@ def fit_counts(window: Window) -> Fit[PoissonNoise]:
     return Fit(noise, evidence - price, True)
 
 
-def _regressed(squares: Array, light: Array) -> tuple[float, float, Array]:
-    """The line through the `squares`, by least squares with the weights that it implies."""
+def _regressed(squares: Array, light: Array, doubt: float) -> tuple[float, float, Array]:
+    """The line through the `squares`, by least squares with the weights that it implies.
+
+    `doubt` is the standard error of each sample's `light`.
+    """
     variances = np.full(len(squares), squares.mean())
     for _ in range(_ITERATIONS):
         weights = variances**-2
@@ -67,7 +71,7 @@ def _regressed(squares: Array, light: Array) -> tuple[float, float, Array]:
         typical = np.average(squares, weights=weights)
         spread = weights @ (light - centre) ** 2
         slope = max(float((weights * (light - centre)) @ squares / (spread or 1)), 0.0)
-        # No step may take the dark variance to zero, where one sample would have all the weight.
-        floor = max(float(typical - slope * centre), variances.min() / 10)
-        variances = floor + slope * light
+        floor = max(float(typical - slope * centre), 0.0)
+        # Otherwise the samples that only seem darkest would have all the weight.
+        variances = np.maximum(floor + slope * light, slope * doubt)
     return slope, floor, variances
