@@ -16,7 +16,7 @@ from ...priors import Prior
 from ...progress import Progress
 from .. import tuning
 from ..solvers.periodic.estimates import Effort, estimate, estimates
-from ..solvers.periodic.grid import beside, filtered, transform
+from ..solvers.periodic.grid import beside, filtered, inverse_transform, transform
 from ..solvers.periodic.window import Window
 from .scoring import Fit, best_fit
 
@@ -47,8 +47,12 @@ def is_gaussian(window: Window) -> bool:
         variance = spectra.mean(power) + 1e-300
         standard = filtered(x - window.level, beside(gains / variance**0.5, x))[window.blur.seen]
         squares = standard.astype(np.float64) ** 2
+        if not squares.any():  # A constant has nothing to choose by.
+            continue
         kurtosis = float((squares**2).mean() / (squares.mean() ** 2 + 1e-300)) - 3
-        independent = squares.size / (spectra.mean((power / variance) ** 2) + 1e-300)
+        # A kurtosis scatters with the fourth power of the correlations, and not the second.
+        correlations = inverse_transform(power[None] / variance, window.blur.grid)
+        independent = squares.size / (float(np.sum(np.square(correlations**2))) + 1e-300)
         chance = min(tuning.KURTOSIS_ERRORS * math.sqrt(24 / independent), tuning.LARGEST_KURTOSIS)
         if abs(kurtosis) > tuning.LEAST_KURTOSIS + chance:
             return False
