@@ -65,8 +65,8 @@ def multiplicative_path(
         precision = _precision(window, dark + light)
         pull = filtered(blur.padded(precision * (y - dark - light)), backward)
         weight = filtered(blur.padded(precision * light), backward)
-        # Samples that the window barely sees move slowly.
-        weight = np.maximum(weight, tuning.LEAST_PULL * weight.mean(axes, keepdims=True))
+        # Samples that the window barely sees move slowly. In the dark, rounding can be negative.
+        weight = np.maximum(weight, tuning.LEAST_PULL * abs(weight).mean(axes, keepdims=True))
         log_gain += np.log(np.maximum(1 + pull / weight, tuning.LEAST_FACTOR))
         np.maximum(log_gain, tuning.DARKEST, out=log_gain)
         report.step()
