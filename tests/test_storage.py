@@ -1,5 +1,7 @@
+import functools
 import io
 import json
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import pytest
 import pyinverse as pi
 
 from oracles import assert_close
+from recordings import BLUR as KERNEL
+from recordings import blurred, bursts, drifting, observed, spikes, staircase
 from saved_objects import BLUR, X, Y, fingerprint, objects
 
 OBJECTS, VERSION_1 = objects(), Path(__file__).parent / "saved_v1"
@@ -27,6 +31,91 @@ def test_round_trip(name, tmp_path):
 )
 def test_version_1_still_opens(name, expected):
     assert_close(fingerprint(pi.load(VERSION_1 / f"{name}.pyinv")), expected, 1e-9)
+
+
+@pytest.fixture(params=["file", "pickle"])
+def copied(request, tmp_path):
+    def through_a_file(obj):
+        pi.save(obj, tmp_path / "model")
+        return pi.load(tmp_path / "model")
+
+    return (
+        through_a_file if request.param == "file" else lambda obj: pickle.loads(pickle.dumps(obj))
+    )
+
+
+@pytest.mark.parametrize(
+    ("cov", "shape"),
+    [
+        (pi.SpectralCov([0, 0.1, 0.5], [9, 1, 2], resolution=3000), (8,)),
+        (pi.SpectralCov([0, 0.5], [3, 1], 2, stripes=[0, 2]), (3, 4)),
+    ],
+    ids=["lines", "stripes"],
+)
+def test_spectra(copied, cov, shape):
+    assert repr(copied(cov)) == repr(cov)
+    assert np.array_equal(copied(cov).to_dense(shape), cov.to_dense(shape))
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [pi.AdaptivePrior(), pi.AdaptivePrior(8), pi.PositivePrior(), pi.PositivePrior(9, 1.5)],
+    ids=repr,
+)
+def test_priors_keep_their_settings_and_what_they_leave_open(copied, rng, prior):
+    y = observed(rng, spikes(rng, 300))
+    expected = pi.deconvolve(y, KERNEL, prior).x
+    assert np.array_equal(pi.deconvolve(y, KERNEL, copied(prior)).x, expected)
+
+
+@functools.cache
+def chosen(kind):
+    """The data, the options and the result of a call that chooses its own model."""
+    rng = np.random.default_rng(0)
+    gaussian, notes = observed(rng, np.stack([drifting(rng, 500), bursts(rng, 500)]))
+    pair = np.stack([gaussian, 30 * notes])
+    y, options = {
+        "linear": (gaussian, {}),
+        "hum": (observed(rng, drifting(rng, 4000)) + np.sin(1.2 * np.arange(4000)), {}),
+        "adaptive": (notes, {}),
+        "tv": (observed(rng, staircase(rng, 500)), {"prior": "tv"}),
+        "counts": (rng.poisson(blurred(200 * spikes(rng, 500) + 5)), {"prior": "positive"}),
+        "clicks": (gaussian + 5 * np.eye(500)[99], {"noise": "student"}),
+        "baseline": (notes + 3, {"baseline": "linear"}),
+        "bounds": (gaussian, {"prior": "stationary", "bounds": (-1.5, None)}),
+        "groups": (pair, {}),
+        "own gaps": (pair[:, 100:300], {"mask": rng.random((2, 200)) > 0.05}),
+    }[kind]
+    return y, options, pi.deconvolve(y, KERNEL, **options)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "linear",
+        "hum",
+        "adaptive",
+        "tv",
+        "counts",
+        "clicks",
+        "baseline",
+        "bounds",
+        "groups",
+        "own gaps",
+    ],
+)
+def test_results_of_each_kind(copied, kind):
+    y, options, result = chosen(kind)
+    loaded = copied(result)
+    assert str(loaded) == str(result)
+    assert loaded.diagnostics == result.diagnostics
+    for name in ("x", "std", "baseline"):
+        assert np.array_equal(getattr(loaded, name), getattr(result, name))
+    first, second = (
+        pi.deconvolve(y, KERNEL, **options | {"prior": own.prior, "noise": own.noise})
+        for own in (result, loaded)
+    )
+    assert np.array_equal(second.x, first.x)
 
 
 def test_a_saved_estimator_learns_on_and_holds_no_example(tmp_path):
