@@ -164,7 +164,6 @@ def number_after(words, said):
 
 
 @pytest.mark.usefixtures("peaks_file")
-@pytest.mark.filterwarnings("ignore:ADMM had not settled")  # The two calls must agree either way.
 @pytest.mark.parametrize("name", PRIOR_NAMES)
 def test_every_named_prior_gives_a_std_within_bounds(name):
     said = run(f"deconvolve y.npy -k blur.npy -o x.npy --prior {name} --bounds 0 inf --std s.npy")

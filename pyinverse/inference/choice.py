@@ -24,6 +24,7 @@ class Model:
     prior: Prior | None  # None is the survey's stationary prior.
     is_gaussian: bool  # Whether the signal looks so.
     risks: dict[str, float] = field(default_factory=dict)  # Of the priors that were tried.
+    iterations: int | None = None  # Where the contest found that splitting should stop.
 
 
 def choose_models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> list[Model]:
@@ -47,7 +48,7 @@ def choose_models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> l
         if group in open_groups and group not in contests:
             choice = votes.most_common(1)[0][0]
         prior = own[0] if own and not is_free and not own[0].is_open else choice.prior(own, window)
-        models.append(Model(window.likelihood, prior, gaussian[group], risks))
+        models.append(Model(window.likelihood, prior, gaussian[group], risks, choice.iterations))
     return models
 
 

@@ -142,7 +142,7 @@ def _best_method(problem: Problem) -> tuple[str, str]:
     if problem.bounds is not None:
         return "admm", "Bounds leave no exact posterior, so splitting finds the mode."
     if prior is None:
-        return "exact", "No prior was given, so a stationary Gaussian one is fitted to the data."
+        return "exact", "A stationary Gaussian prior is fitted to the data."
     if prior.form is not None:
         if _noise_fit_under(problem, prior) is not None:
             return "exact", "The prior is Gaussian, or a mixture, so the posterior is exact."
@@ -185,7 +185,7 @@ def _exact_plan(problem: Problem, method: str, reason: str) -> Plan:
 def _splitting_plan(problem: Problem, reason: str) -> Plan:
     prior = problem.prior
     if prior is not None and not (prior.has_convex_terms or prior.has_denoiser):
-        raise TypeError(f"A {type(prior).__name__} has no denoiser, which admm needs. Use mala.")
+        raise TypeError(f"{type(prior).__name__} has no denoiser, which admm needs. Use mala.")
     noise_fit, pilot = _first_guess(problem)
     return Plan(noise_fit=noise_fit, solver="admm", reason=reason, pilot=pilot)
 
@@ -199,7 +199,7 @@ def _stochastic_plan(problem: Problem, method: str, reason: str) -> Plan:
         prior.require_score()
         return Plan(noise_fit="known" if known else "solver", solver="agem", reason=reason)
     if not prior.has_denoiser:
-        raise TypeError(f"A {type(prior).__name__} has no denoiser, which {method} needs.")
+        raise TypeError(f"{type(prior).__name__} has no denoiser, which {method} needs.")
     if method == "dmsp":
         return Plan(noise_fit="known" if known else "solver", solver="dmsp", reason=reason)
     return Plan(noise_fit="known" if known else "dmsp", solver="daep", reason=reason)

@@ -23,6 +23,7 @@ from .result import Result
 from .solvers.exact.posterior import Posterior
 from .solvers.periodic.estimates import Effort, Estimate, estimate
 from .solvers.periodic.uncertainty import variance_factor
+from .solvers.periodic.window import Window
 from .start import Start, checked_start
 from .survey import Screened, Survey, excerpts, survey
 
@@ -78,7 +79,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         warn_unconverged(
             f"ADMM had not settled after {iterations} iterations. Raise iterations or tol."
         )
-    masked = f" {outliers} samples are outliers or saturated, and are left out." if outliers else ""
+    masked = f" Samples left out as outliers or saturated: {outliers}." if outliers else ""
     factors = problem.Y.advance(lambda y, first, block: replace(block, x=None), solved)
     return Result(
         x=problem.Y.signals_of(solved, attrgetter("x"), problem.A.in_shape, controls.out),
@@ -132,7 +133,7 @@ def _solved(
         window = found.window(group, whole[rows], weights)
         limits = None if bounds is None else frame.bounds_on(window.blur.grid, bounds)
         window = replace(window, likelihood=model.likelihood, bounds=limits)
-        solution = estimate(window, model.prior, effort, report)
+        solution = _estimate(window, model, effort, report)
         x[rows] = frame.cropped(solution.x)
         if not model.is_gaussian or block is not None:
             # The stationary variance already allows for the weights that all rows share.
@@ -141,6 +142,13 @@ def _solved(
             )
         outcomes.append(replace(solution, x=None))
     return _Solved(x, factor, outcomes, 0 if block is None else int(block.outliers.sum()))
+
+
+def _estimate(window: Window, model: Model, effort: Effort, report: Progress) -> Estimate:
+    """A stop that the contest chose is part of the model, unless the caller sets the effort."""
+    if model.iterations is None or effort != Effort():
+        return estimate(window, model.prior, effort, report)
+    return replace(estimate(window, model.prior, Effort(model.iterations), report), converged=True)
 
 
 def _std(problem: Problem, found: Survey, posterior: Posterior, solved: Any) -> Array:

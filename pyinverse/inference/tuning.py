@@ -227,7 +227,7 @@ NEGLIGIBLE_ROUNDING = 1e-4  # Its variance, over the least power of the noise.
 PILOT_ITERATIONS = 200
 REFILL_ITERATIONS = 10
 WINDOW_REWEIGHTINGS = 4  # Gaussian solves under noise that is not Gaussian.
-WINDOW_ADMM_ITERATIONS = 2000
+WINDOW_ADMM_ITERATIONS = (20_000, 2000, 2000)  # In 1-D, 2-D and 3-D.
 REWEIGHTING_INTERVAL = 5  # ADMM's iterations between new weights.
 # A level's square over the signal's variance, from which a step to zero would swamp the signal.
 DOMINANT_LEVEL = 9
@@ -321,6 +321,9 @@ LEAST_RIPPLE = 0.6  # The spread of the log gain between two knots that makes a 
 # What coloured noise must win by, where any noise may be found and where it was asked for.
 COLOUR_PRICE = 20.0
 ASKED_COLOUR_PRICE = 5.0
+# And where the caller ruled it out. It then only keeps the noise out of the signal's spectrum.
+DENIED_COLOUR_PRICE = 100.0
+LEAST_COINCIDENCE = 8.0  # The cost that a free noise must save, for a given one to be doubted.
 # For each unit by which the signal's level rises as the gain's falls. At the peak a unit counts
 # this much, and then once more for each 15 dB of depth, up to so many times.
 COINCIDENCE_COST = 10.0
@@ -357,6 +360,13 @@ LOWEST_LINE = 6  # In frequencies. Below it, the knots are as close as they are.
 LEAST_HUM_PROMINENCE = 100.0  # Over the background. A heartbeat's harmonics stay under it.
 LEAST_REST = 0.02  # The share of the frequencies, or of the variance, that makes a signal.
 ENVELOPE_SAMPLES = 32
+# So many lines may be the harmonics of pulses. As many of the strongest are tried as hum, and one
+# is if the pauses fall to this share of their power without it.
+LEAST_COMB = 6
+STEADY_QUIETING = 0.7
+# Such pauses may be as short as this. Over so few samples, tones have a median of 0.45 of the mean.
+PAUSE_SAMPLES = 4
+PAUSED_MEDIAN = 0.25
 PULSED_MEDIAN = 0.4  # An envelope's median over its mean, under which the signal comes and goes.
 SMALLEST_STRIPED = 32  # Samples along each axis.
 STRIPE_PROMINENCE = 4.0  # Over the frequencies off the axis.
@@ -365,6 +375,7 @@ STRIPE_PROMINENCE = 4.0  # Over the frequencies off the axis.
 
 GROUP_BANDS = 8  # In which the spectra of two observations are compared.
 GROUP_PARAMETERS = 4  # That a fit of its own costs an observation.
+GROUP_ODDS = 3.0  # The log odds against chance parting any observation from its like.
 MOST_SHARED_GROUPS = 64  # Observations that are like none of these are fitted alone.
 
 # ---- Outliers, counts and baselines
@@ -397,6 +408,12 @@ EXCERPT_TO_KERNEL = (4, 3, 2)  # At least.
 MOST_CONTESTS = 8  # In one batch.
 CONTEST_ITERATIONS = (150, 50, 25)  # Of ADMM, which need not settle for this.
 CONTEST_TOLERANCE = 5e-4
+SHARPENING_LEAD = (
+    0.04  # That a sparse or total-variation prior needs over those that do not sharpen.
+)
+# The longest run of a winner, and by how much its risk may exceed the short run's.
+JUDGED_ITERATIONS = (2400, 640, 160)
+LONGER_RUN_RISK = 0.05
 PROBE_SIZE = 0.2  # Of the noise. Smaller probes trip on thresholds, and larger ones add noise.
 # Probes are averaged until they hold so many samples, up to so many of them.
 PROBED_SAMPLES = 1 << 14
@@ -419,6 +436,6 @@ KURTOSIS_ERRORS = 4
 LARGEST_KURTOSIS = 3.0
 # Local means for the uncertainty reach over this share of the period of the mean seen frequency.
 UNCERTAINTY_WIDTH = 0.15
-LEAST_STRENGTH = (
-    0.25  # Of the signal in a quiet place, relative to its mean. Detail may hide there.
-)
+# Of the signal in a quiet place, relative to its mean, in 1-D and in more. Detail may hide there,
+# and in pictures fine texture often does.
+LEAST_STRENGTH = (0.25, 0.6)

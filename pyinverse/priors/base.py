@@ -123,17 +123,17 @@ class Prior:
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
         """The estimate of each row under white noise of standard deviation `sigma`."""
-        raise TypeError(f"A {type(self).__name__} has no denoiser, which this method needs.")
+        raise TypeError(f"{type(self).__name__} has no denoiser, which this method needs.")
 
     def density_rows(self, x: Array) -> tuple[Array, Array]:
         """The log density, up to a constant, and its gradient."""
-        raise TypeError(f"A {type(self).__name__} has no density.")
+        raise TypeError(f"{type(self).__name__} has no density.")
 
     def require_score(self) -> None:
         """Raises for a prior that cannot be sampled."""
         if not self.has_score:
             raise TypeError(
-                f"A {type(self).__name__} has neither a density nor a denoiser of a fixed level, "
+                f"{type(self).__name__} has neither a density nor a denoiser of a fixed level, "
                 "so it cannot be sampled. Use reconstruct, deconvolve or admm."
             )
 
@@ -182,7 +182,7 @@ class Prior:
             array([ 2.,  0., -1.])
         """
         if sigma is None and not self.has_denoiser:
-            raise TypeError(f"A {type(self).__name__} has no noise level of its own. Give sigma.")
+            raise TypeError(f"{type(self).__name__} has no noise level of its own. Give sigma.")
         level = self.sigma if sigma is None else require_positive(sigma, "sigma")
         return self._mapped(lambda rows: self.denoise_rows(rows, level), x)
 

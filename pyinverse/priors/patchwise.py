@@ -44,7 +44,7 @@ class Patchwise(Prior):
         if shape is None:
             raise ValueError("This prior has no fixed size, so give the shape of a patch.")
         if sigma is None and not self.prior.has_denoiser:
-            raise TypeError(f"A {type(prior).__name__} has no denoiser to apply to patches.")
+            raise TypeError(f"{type(prior).__name__} has no denoiser to apply to patches.")
         self.patch = as_shape(shape)
         self.prior.require_fit(self.patch)
         if sigma is None:

@@ -67,7 +67,7 @@ def agem(
         >>> rng = np.random.default_rng(0)
         >>> A = np.ones((4, 1))  # Each value is measured four times.
         >>> Y = rng.laplace(size=(200, 1)) + 0.3 * rng.normal(size=(200, 4))
-        >>> print(pi.agem(A, Y, pi.LaplacePrior(1), "isotropic", groups="all").noise.std.round(1))
+        >>> print(pi.agem(A, Y, pi.LaplacePrior(1), "isotropic").noise.std.round(1))
         0.3
     """
     problem = Problem.of(A, Y, prior, noise, groups)

@@ -123,7 +123,6 @@ def _noise_spectrum(periodogram: Periodogram, cov: Covariance) -> Array:
 def _summarised(
     analysis: Analysis,
     known: GroupedCov | None,
-    is_white: bool,
     is_typical: bool,
     y: Array,
     first: int,
@@ -137,7 +136,7 @@ def _summarised(
 
     lines = {}
     for row in may_have_lines(powers, periodogram).tolist():
-        explained = np.zeros(1) if is_white else None
+        explained = None
         if known is not None:
             explained = _noise_spectrum(periodogram, known[int(known.labels[first + row])])
         found = find_lines(powers[row], analysis.gain, explained, periodogram, segments_of(row))
@@ -145,7 +144,7 @@ def _summarised(
             lines[first + row] = found
             powers[row] = found.background
     stripes = np.zeros((len(y), y.ndim - 1))
-    for row in range(len(y) if y.ndim == 3 and not is_white else 0):
+    for row in range(len(y) if y.ndim == 3 else 0):
         stripes[row] = stripe_variances(powers[row], analysis.gain, periodogram)
         if stripes[row].any():
             plain = without_stripes(segments_of(row), stripes[row], periodogram)
@@ -168,8 +167,8 @@ def fit_by_periodogram(problem: Problem) -> Fit[BlindFit]:
 
 def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fit[BlindFit]:
     known = problem.covariance
-    is_white = known is None and not problem.family.may_be_coloured
-    summarise = partial(_summarised, analysis, known, is_white)
+    is_noise_free = known is None and problem.family.may_be_coloured
+    summarise = partial(_summarised, analysis, known)
     Y = Y.shared_by(map_blocks)
     summaries: list[_Summary] = Y.total(partial(summarise, False))
     powers = np.concatenate([summary.powers for summary in summaries])
@@ -195,8 +194,8 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
             problem, analysis, power, len(members), given, partial(of_group, typical, label)
         )
         if own := [lines[row] for row in members if row in lines]:
-            group = _with_lines(group, own, len(members), analysis.periodogram)
-        if given is None and stripes[rows].any():
+            group = _with_lines(group, own, len(members), analysis.periodogram, is_noise_free)
+        if is_noise_free and stripes[rows].any():
             group = replace(group, noise=_with_stripes(group.noise, stripes[rows].mean(axis=0)))
         if given is None:
             group = replace(group, noise=masked(group.noise, blur.mask))
@@ -222,11 +221,11 @@ def _fit_group(
         colour = cells.means(_noise_spectrum(analysis.periodogram, given)[None])[0]
     whittle = Whittle(cells, power, count, colour)
     if given is not None:
-        fit = analysis.separator.with_known_noise(whittle)
+        fit = analysis.separator.despite_given_noise(whittle, typical)
     elif problem.family.may_be_coloured and problem.criterion == "likelihood":
         fit = analysis.separator.with_any_noise(whittle, problem.family.colour_price, typical)
     else:
-        fit = analysis.separator.with_white_noise(whittle)
+        fit = analysis.separator.despite_white_noise(whittle, typical)
     levels = retuned(whittle, fit.value.levels, problem.criterion, given is not None)
     unit = whittle.unit / cells.peak_gain
     signal, noise = whittle.parts(levels)
@@ -247,7 +246,7 @@ def fitted_noise(whittle: Whittle, separation: Separation) -> Covariance:
 
 
 def _with_lines(
-    group: GroupFit, lines: list[Lines], count: int, periodogram: Periodogram
+    group: GroupFit, lines: list[Lines], count: int, periodogram: Periodogram, takes_hum: bool
 ) -> GroupFit:
     def raised(cov: Covariance, peaks: Array) -> Covariance:
         if not peaks.any():
@@ -255,10 +254,11 @@ def _with_lines(
         power = cov.spectrum(periodogram.grid) + peaks
         return SpectralCov(periodogram.frequency, power, resolution=periodogram.grid[0])
 
+    hum = takes_hum * np.sum([found.hum for found in lines], axis=0) / count
     return replace(
         group,
         signal=raised(group.signal, np.sum([found.tones for found in lines], axis=0) / count),
-        noise=raised(group.noise, np.sum([found.hum for found in lines], axis=0) / count),
+        noise=raised(group.noise, hum),
         doubt=group.doubt + sum(found.doubt for found in lines) / count,
     )
 

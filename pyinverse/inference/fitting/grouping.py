@@ -12,7 +12,9 @@ def similar_rows(powers: Array, weights: Array, kinds: Array) -> Array:
     if len(powers) == 1:
         return np.zeros(1, int)
     bands, counts = _band_powers(powers, weights)
-    limit = tuning.GROUP_PARAMETERS * schwarz_penalty(1, weights.sum()) + len(counts) / 2
+    limit = tuning.GROUP_PARAMETERS * schwarz_penalty(1, weights.sum())
+    # Chance gives each row half a unit a band, and the oddest of many rows more.
+    limit += len(counts) / 2 + np.log(len(powers)) + tuning.GROUP_ODDS
     labels = np.full(len(powers), -1)
     for group in range(tuning.MOST_SHARED_GROUPS):
         left = np.flatnonzero(labels < 0)

@@ -52,7 +52,7 @@ def may_have_lines(powers: Array, periodogram: Periodogram) -> Array:
 def find_lines(
     power: Array, gain: Array, known: Array | None, periodogram: Periodogram, segments: Segments
 ) -> Lines | None:
-    """For one row. A `known` noise spectrum may explain lines, and leaves none to be hum."""
+    """For one row. A `known` noise spectrum may explain lines."""
     from scipy.ndimage import label, median_filter
 
     weight = float(periodogram.weights[1])
@@ -81,11 +81,12 @@ def find_lines(
     is_signal &= gain > tuning.STOP_BAND**2 * gain.max()
     rest = float(np.sum(level[is_signal] / gain[is_signal])) / len(power)
     has_rest = is_signal.mean() > tuning.LEAST_REST
-    is_pulsed = has_rest and _is_pulsed(periodogram, segments, is_signal)
+    envelope = _Envelope(periodogram, segments)
+    is_pulsed = has_rest and envelope.is_pulsed(is_signal)
     is_hum = np.zeros(len(power), bool)
     doubt = 0.0
     numbers, count = label(covered)
-    for number in range(1, count + 1 if known is None else 0):
+    for number in range(1, count + 1):
         line = numbers == number
         variance = float(np.sum(excess[line] / gain[line])) / len(power)
         passed = np.average(gain[line], weights=excess[line]) / gain.max()
@@ -96,6 +97,8 @@ def find_lines(
         is_hum[line] = (is_pulsed and stands_out) or is_swollen or passed < tuning.NO_GAIN
         if has_rest and stands_out and not is_pulsed:
             doubt += variance / 2 / (1 + (is_swollen * variance / rest / tuning.LARGEST_DOUBT) ** 2)
+    if not is_pulsed:
+        is_hum |= _steady_among_pulses(envelope, excess)
     return Lines(
         background=np.where(covered, level, power),
         tones=_widened(excess * ~is_hum / gain),
@@ -104,17 +107,52 @@ def find_lines(
     )
 
 
-def _is_pulsed(periodogram: Periodogram, segments: Segments, passed: Array) -> bool:
-    """Whether these frequencies come and go. A steady line is then no part of them."""
-    from scipy.fft import irfft, rfft
-    from scipy.ndimage import uniform_filter1d
+class _Envelope:
+    """The local power of the detail in some of a row's frequencies."""
 
-    (size,) = periodogram.grid
-    ramp = periodogram.ramps[0]
-    rest = irfft(rfft(periodogram.tapered(segments.values.astype(float)), size) * passed, size)
-    detail = np.diff(rest[..., ramp : periodogram.segment[0] - ramp])
-    envelope = uniform_filter1d(detail**2, tuning.ENVELOPE_SAMPLES)
-    return bool(np.median(envelope) < tuning.PULSED_MEDIAN * envelope.mean())
+    def __init__(self, periodogram: Periodogram, segments: Segments) -> None:
+        from scipy.fft import rfft
+
+        (self._size,) = periodogram.grid
+        ramp = periodogram.ramps[0]
+        self._untapered = slice(ramp, periodogram.segment[0] - ramp)
+        self._spectra = rfft(periodogram.tapered(segments.values.astype(float)), self._size)
+
+    def quiet_and_mean(self, passed: Array, samples: int) -> tuple[float, float]:
+        from scipy.fft import irfft
+        from scipy.ndimage import uniform_filter1d
+
+        detail = np.diff(irfft(self._spectra * passed, self._size)[..., self._untapered])
+        envelope = uniform_filter1d(detail**2, samples)
+        return float(np.median(envelope)), float(envelope.mean())
+
+    def is_pulsed(self, passed: Array) -> bool:
+        """Whether these frequencies come and go. A steady line is then no part of them."""
+        quiet, mean = self.quiet_and_mean(passed, tuning.ENVELOPE_SAMPLES)
+        return quiet < tuning.PULSED_MEDIAN * mean
+
+
+def _steady_among_pulses(envelope: _Envelope, excess: Array) -> Array:
+    """The frequencies of any hum on regular pulses, which are all lines themselves.
+
+    Without one of their lines the pauses ring, and without the hum they fall silent.
+    """
+    peaks = 1 + np.flatnonzero((excess[1:-1] > excess[:-2]) & (excess[1:-1] > excess[2:]))
+    steady = np.zeros(len(excess), bool)
+    if len(peaks) < tuning.LEAST_COMB:
+        return steady
+    bins = np.arange(len(excess))
+    band = bins <= peaks[-1] + tuning.LINE_NEIGHBOURS  # Past the lines there is only noise.
+    quiet, mean = envelope.quiet_and_mean(band, tuning.PAUSE_SAMPLES)
+    for peak in peaks[np.argsort(-excess[peaks])[: tuning.LEAST_COMB]].tolist():
+        distance = np.maximum(abs(bins - peak) - 1, 1)
+        is_leakage = (excess > 0) & (excess <= excess[peak] / distance**2)
+        trial = steady | (is_leakage & (distance < tuning.LINE_NEIGHBOURS / 2))
+        without = envelope.quiet_and_mean(band & ~trial, tuning.PAUSE_SAMPLES)
+        if without[0] < tuning.STEADY_QUIETING * quiet:
+            steady = trial
+            quiet, mean = without
+    return steady & (quiet < tuning.PAUSED_MEDIAN * mean)
 
 
 def _widened(power: Array) -> Array:

@@ -6,7 +6,7 @@ so that they count as errors in the signal and not in the observation.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Choice:
 
     candidate: int | None
     variant: int = 0
+    iterations: int | None = None  # Where splitting is to stop, if before it has settled.
 
     def prior(self, candidates: list[Prior], window: Window) -> Prior | None:
         if self.candidate is None:
@@ -156,6 +157,7 @@ def choose_prior(
         x = estimate(judge.window, None, judge.effort, Progress("", None)).x
         risks["stationary"] = judge.risk(x)
         fits.append(Fit(Choice(None), tuning.STATIONARY_LEAD - risks["stationary"], True))
+    mild_fits = fits.copy()
     for number, candidate in enumerate(candidates):
         variants = candidate.variants(window.spectra.scale, window.blur.shape)
         variant, risk = _search(judge, variants, min(risks.values(), default=math.inf))
@@ -164,7 +166,31 @@ def choose_prior(
             tuning.POSITIVE_LEAD * judge.unseen_share if variants[0].multiplicative_steps else 0.0
         )
         fits.append(Fit(Choice(number, variant), lead - risk, True))
-    return best_fit(fits, tie=0).value, risks
+        if not (candidate.has_convex_terms or candidate.needs_positive_kernel):
+            mild_fits.append(fits[-1])
+    best = best_fit(fits, tie=0)
+    prior = best.value.prior(candidates, window)
+    if not with_stationary or prior is None or not prior.has_convex_terms:
+        return best.value, risks
+    # Its spikes or edges are a bet on frequencies that the risk hardly sees, so it must win clearly.
+    mild = best_fit(mild_fits, tie=0)
+    if mild.score > best.score - tuning.SHARPENING_LEAD:
+        return mild.value, risks
+    return replace(best.value, iterations=_stop(judge, prior, risks[prior.name])), risks
+
+
+def _stop(judge: _Judge, prior: Prior, risk: float) -> int | None:
+    """The contest saw a short run. A longer one may go on to invent detail, so it is judged too."""
+    iterations = judge.effort.iterations
+    assert iterations is not None
+    while 4 * iterations <= tuning.JUDGED_ITERATIONS[judge.window.y.ndim - 2]:
+        longer = estimate(judge.window, prior, Effort(4 * iterations), Progress("", None))
+        if judge.risk(longer.x) > risk + tuning.LONGER_RUN_RISK:
+            break
+        if longer.converged:
+            return None
+        iterations *= 4
+    return iterations
 
 
 def _search(judge: _Judge, variants: list[Prior], to_beat: float) -> tuple[int, float]:

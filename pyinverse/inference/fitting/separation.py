@@ -88,6 +88,37 @@ class Separator:
         levels = self._fitted(whittle, start, self._known)
         return Fit(Separation(levels, is_white=False), levels.log_posterior, levels.converged)
 
+    def despite_given_noise(
+        self, whittle: Whittle, typical: Callable[[], Whittle]
+    ) -> Fit[Separation]:
+        """Noise that was given too low is no reason to take the rest of it for signal."""
+        given = self.with_known_noise(whittle)
+        cost = self._coincidence_cost(given.value.levels)
+        if cost < tuning.LEAST_COINCIDENCE:
+            return given
+        plain = Whittle(self.cells, whittle.unit * whittle.power, whittle.count)
+        free = self.with_any_noise(plain, tuning.DENIED_COLOUR_PRICE, typical)
+        if self._coincidence_cost(free.value.levels) > cost - tuning.LEAST_COINCIDENCE:
+            return given
+        levels = replace(given.value.levels, signal=free.value.levels.signal)
+        return replace(free, value=replace(given.value, levels=levels))
+
+    def despite_white_noise(
+        self, whittle: Whittle, typical: Callable[[], Whittle]
+    ) -> Fit[Separation]:
+        """Noise that is plainly coloured is not taken for signal, though it is modelled as white.
+
+        Its level is then the one where the filter passes from signal to noise.
+        """
+        fit = self.with_any_noise(whittle, tuning.DENIED_COLOUR_PRICE, typical)
+        levels = fit.value.levels
+        share = self._signal_share(whittle, levels)
+        level = np.average(
+            levels.noise, weights=self.cells.knot_weights * share * (1 - share) + 1e-300
+        )
+        levels = replace(levels, noise=np.full_like(levels.noise, level))
+        return replace(fit, value=Separation(levels, is_white=True))
+
     def with_white_noise(self, whittle: Whittle) -> Fit[Separation]:
         upper = whittle.power @ self.cells.to_knots * self._uncertainty(whittle)
         noise = np.full(len(upper), upper.min())
@@ -105,7 +136,7 @@ class Separator:
         """
         white = self.with_white_noise(whittle)
         misfit = (self._misfits(whittle, white.value.levels) - self._chance_misfits).sum()
-        coincidence = tuning.COINCIDENCE_COST * self._coincidence(white.value.levels)
+        coincidence = self._coincidence_cost(white.value.levels)
         if coincidence + max(misfit, 0) < price / 2:
             return white
         robust = typical()
@@ -140,7 +171,7 @@ class Separator:
 
         def scored(levels: Levels, cost: float) -> Fit[Separation]:
             cost += self._misfits(whittle, levels).sum()
-            cost += tuning.COINCIDENCE_COST * self._coincidence(levels)
+            cost += self._coincidence_cost(levels)
             return Fit(Separation(levels, is_white=levels is white), -cost, levels.converged)
 
         plain = scored(white, 0.0)
@@ -206,10 +237,10 @@ class Separator:
             np.maximum(np.sign(self._fall) * (signal[1:] - signal[:-1]), -limit), limit
         )
 
-    def _coincidence(self, levels: Levels) -> float:
-        """The largest climb of the signal's spectrum against the gain."""
+    def _coincidence_cost(self, levels: Levels) -> float:
+        """Of the largest climb of the signal's spectrum against the gain."""
         height = np.append(0, np.cumsum(self._rises(levels.signal) * self._suspicion))
-        return float((height - np.minimum.accumulate(height)).max())
+        return tuning.COINCIDENCE_COST * float((height - np.minimum.accumulate(height)).max())
 
     def _misfits(self, whittle: Whittle, levels: Levels) -> Array:
         """In each interval with a fingerprint, the deviance that no level could remove."""

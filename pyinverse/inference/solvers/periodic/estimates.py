@@ -75,7 +75,7 @@ def _by_splitting(
         terms = [window.bounds.term(per_row(1 / spectra.error_variance, len(window.blur.grid)))]
     step = PeriodicDataStep(window, terms, has_gaussian_prior=prior is None)
     tol = effort.tol or tuning.CONVEX_TOLERANCE
-    limit = effort.iterations or tuning.WINDOW_ADMM_ITERATIONS
+    limit = effort.iterations or tuning.WINDOW_ADMM_ITERATIONS[len(window.blur.grid) - 1]
     solution = alternate(step, terms, window.pilot.x, tol=tol, iterations=limit, report=report)
     return Estimate(solution.x, "admm", solution.iterations, solution.change <= tol)
 

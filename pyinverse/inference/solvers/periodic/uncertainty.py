@@ -51,7 +51,7 @@ def _signal_strength(window: Window, x: Array) -> Array:
     shown = (1 - hidden).clip(0)
     expected = spectra.mean(hidden * shown**3 * spectra.signal) + 1e-300
     detail = filtered(x - window.level, beside(shown * np.sqrt(hidden / expected), x))
-    return np.maximum(_local_mean(window, detail**2), tuning.LEAST_STRENGTH)
+    return np.maximum(_local_mean(window, detail**2), tuning.LEAST_STRENGTH[x.ndim > 2])
 
 
 def _noise_strength(window: Window, x: Array, known: Array | None) -> Array | float:
