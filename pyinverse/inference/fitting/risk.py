@@ -172,7 +172,7 @@ def choose_prior(
     prior = best.value.prior(candidates, window)
     if not with_stationary or prior is None or not prior.has_convex_terms:
         return best.value, risks
-    # Its spikes or edges are a bet on frequencies that the risk hardly sees, so it must win clearly.
+    # Its spikes or edges are a bet on frequencies that the risk hardly sees. It must win clearly.
     mild = best_fit(mild_fits, tie=0)
     if mild.score > best.score - tuning.SHARPENING_LEAD:
         return mild.value, risks
