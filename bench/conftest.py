@@ -91,7 +91,7 @@ def pytest_terminal_summary(terminalreporter):
         )
         write(
             f"| {name} | {milliseconds(row['ours'])} | {peers} | {milliseconds(row['copy'])} "
-            f"| {row['ratio']:.1f} | {row['target']:g}{verdict} |"
+            f"| {row['ratio']:.3g} | {row['target']:.3g}{verdict} |"
         )
     for line in NOTES:
         write(f"\n{line}")

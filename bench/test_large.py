@@ -79,7 +79,7 @@ def test_image(race, rng):
         kernel, tuple(np.clip(9 + rng.normal(size=(60, 2)).cumsum(0), 0, 18).astype(int).T), 1 / 60
     )
     y = scipy.signal.fftconvolve(x, kernel, "valid") + 0.01 * rng.normal(size=(494, 494))
-    cov, grid = pi.deconvolve(y, kernel).posterior.priors[0].cov, (576, 576)
+    cov, grid = pi.deconvolve(y, kernel, "stationary").posterior.priors[0].cov, (576, 576)
     gains, power = scipy.fft.rfft2(kernel, grid), spectrum_on(cov.lags(x.shape), grid)
 
     def through(v, spectrum):
@@ -124,10 +124,10 @@ def test_image(race, rng):
 
 def cost_of_deconvolving(y, kernel):
     tracemalloc.start()
-    pi.deconvolve(y, kernel)
+    pi.deconvolve(y, kernel, "stationary")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return median_seconds(lambda: pi.deconvolve(y, kernel)), peak
+    return median_seconds(lambda: pi.deconvolve(y, kernel, "stationary")), peak
 
 
 def test_growth(rng, note):
@@ -135,7 +135,7 @@ def test_growth(rng, note):
         cost_of_deconvolving(*long_problem(n, rng)[1:3]) for n in (10**6, 10**7)
     )
     note(
-        f"deconvolve, 1e6 samples: {short:.2f} s, {small / 1e6:.0f} MB; 1e7: {long:.2f} s, "
+        f"stationary, 1e6 samples: {short:.2f} s, {small / 1e6:.0f} MB; 1e7: {long:.2f} s, "
         f"{large / 1e6:.0f} MB"
     )
     assert long < 14 * short

@@ -36,14 +36,13 @@ def test_photographs(note, rng, blur, noise):
         y = scipy.signal.convolve(image, kernel, "valid")
         y += noise * rng.normal(size=y.shape)
         peer = skimage.restoration.unsupervised_wiener(y, kernel, clip=False, rng=0)[0]
-        ours = [
-            pi.deconvolve(y.astype(np.float32), kernel, p).x for p in (None, pi.TotalVariation())
-        ]
+        priors = (None, "stationary", "tv")
+        ours = [pi.deconvolve(y.astype(np.float32), kernel, prior).x for prior in priors]
         scores.append([decibels(x, image[edge:-edge, edge:-edge]) for x in (peer, *ours)])
-    peer, default, sharp = np.mean(scores, axis=0)
+    peer, default, linear, sharp = np.mean(scores, axis=0)
     note(
-        f"{blur}, noise {noise}: unsupervised_wiener {peer:.1f} dB, default {default:.1f}, TV "
-        f"{sharp:.1f}"
+        f"{blur}, noise {noise}: unsupervised_wiener {peer:.1f} dB, default {default:.1f}, "
+        f"stationary {linear:.1f}, TV {sharp:.1f}"
     )
     assert default > peer
 
@@ -109,8 +108,8 @@ def test_largest_image(note, rng):
         size=scene.shape
     )
     tracemalloc.start()
-    result = pi.deconvolve(y, kernel)
+    result = pi.deconvolve(y, kernel, "stationary")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    note(f"deconvolve, 4096²: {peak / 1e9:.2f} GB, {decibels(result.x, scene):.1f} dB")
+    note(f"stationary, 4096²: {peak / 1e9:.2f} GB, {decibels(result.x, scene):.1f} dB")
     assert peak < 3e9

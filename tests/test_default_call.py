@@ -155,6 +155,39 @@ def test_noise_of_a_known_colour_nearly_as_well_as_if_all_were_known(rng):
     assert coverage(result, x) > 0.85
 
 
+@pytest.mark.parametrize("share", [0.8, 0.3])
+def test_a_noise_level_that_was_given_too_low(rng, share):
+    x = drifting(rng, 4000)
+    y = observed(rng, x, 0.03)
+    right, low = (pi.deconvolve(y, BLUR, noise=pi.IsotropicCov(std=0.03 * s)) for s in (1, share))
+    assert error(low, x) < 1.2 * error(right, x)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_stripes_are_not_magnified_when_the_noise_is_said_to_be_white(rng, axis):
+    x = smooth(rng, 120, 120, width=1.5)
+    y = observed(rng, x, 0.02, PSF) + 0.03 * np.expand_dims(rng.normal(size=120), axis)
+    assert error(pi.deconvolve(y, PSF, "stationary", "isotropic"), x) < rms(y - x)
+
+
+@pytest.mark.parametrize("period", [60, 400])
+@pytest.mark.parametrize("hum", [0, 0.3])
+def test_regular_pulses_with_and_without_hum(rng, period, hum):
+    time = np.arange(3000)
+    x = 2 * np.exp(-(((time % period) - 30) ** 2) / 8)
+    clean = observed(rng, x, 0.02)
+    result = pi.deconvolve(clean + hum * np.sin(0.75 * time), BLUR)
+    assert error(result, x) < 0.7 * rms(clean - x)
+
+
+@pytest.mark.parametrize("n", [32, 40, 50])
+def test_very_short_records_never_fail(rng, n):
+    x = np.stack([spikes(rng, n) for _ in range(30)])
+    y = observed(rng, x)
+    result = pi.deconvolve(y, BLUR, "stationary", groups="each")
+    assert error(result, x) < rms(y - x)
+
+
 def test_white_noise_is_found_to_be_white(rng):
     noise = pi.deconvolve(observed(rng, drifting(rng, 5000)), BLUR).noise
     assert isinstance(noise, pi.IsotropicCov)
@@ -324,6 +357,30 @@ def test_unlike_signals_do_as_well_together_as_alone(rng):
     for found, y, x in zip(together.x, Y, X, strict=True):
         assert rms(found - x) < 1.05 * error(pi.deconvolve(y, BLUR), x)
         assert rms(found - x) < rms(y - x)
+
+
+def test_steps_do_not_share_the_prior_of_a_smooth_signal_with_their_spectrum(rng):
+    steps = staircase(rng, 2000)
+    phases = np.exp(2j * np.pi * rng.random(1001))
+    y = observed(rng, np.stack([np.fft.irfft(np.fft.rfft(steps) * phases), steps]))
+    assert rms(pi.deconvolve(y, BLUR).x[1] - steps) < 1.05 * error(pi.deconvolve(y[1], BLUR), steps)
+
+
+def test_the_number_of_workers_does_not_change_a_batch(rng):
+    y = observed(rng, drifting(rng, 700, 1600))
+    results = []
+    for workers in (1, 3):
+        with pi.configure(workers=workers):
+            results.append(pi.deconvolve(y, BLUR, "stationary").x)
+    np.testing.assert_array_equal(*results)
+
+
+def test_a_tenth_of_a_record_clipped(rng):
+    x = smooth(rng, 4000, width=6)
+    y = observed(rng, x, 0.01)
+    limit = np.quantile(abs(y), 0.9)
+    clipped = y.clip(-limit, limit)
+    assert error(pi.deconvolve(clipped, BLUR), x) < 0.5 * rms(clipped - x)
 
 
 def test_a_signal_below_the_noise_is_not_given_the_batchs_strength(rng):

@@ -174,7 +174,7 @@ def em_tolerance(sampling_error: float) -> float:
 
 # ---- Fits of the noise
 
-FIT_ITERATIONS = 500
+FIT_ITERATIONS = 2000
 # Of a group's log likelihood: far less than its sampling error.
 FIT_TOLERANCE = 1e-3
 # A fit gives up once it is behind the best by more than this many of its latest gains.
@@ -360,10 +360,12 @@ LOWEST_LINE = 6  # In frequencies. Below it, the knots are as close as they are.
 LEAST_HUM_PROMINENCE = 100.0  # Over the background. A heartbeat's harmonics stay under it.
 LEAST_REST = 0.02  # The share of the frequencies, or of the variance, that makes a signal.
 ENVELOPE_SAMPLES = 32
-# So many lines may be the harmonics of pulses. As many of the strongest are tried as hum, and one
-# is if the pauses fall to this share of their power without it.
-LEAST_COMB = 6
-STEADY_QUIETING = 0.7
+# So many lines may be the harmonics of pulses. The few strongest are tried as hum,
+# and one is if the pauses fall to this share of their power without it.
+LEAST_COMB = 9
+FAINTEST_HARMONIC = 1e-3  # Beside the weakest of those that are tried.
+HUM_LINES = 4
+STEADY_QUIETING = 0.5
 # Such pauses may be as short as this. Over so few samples, tones have a median of 0.45 of the mean.
 PAUSE_SAMPLES = 4
 PAUSED_MEDIAN = 0.25
@@ -376,6 +378,8 @@ STRIPE_PROMINENCE = 4.0  # Over the frequencies off the axis.
 GROUP_BANDS = 8  # In which the spectra of two observations are compared.
 GROUP_PARAMETERS = 4  # That a fit of its own costs an observation.
 GROUP_ODDS = 3.0  # The log odds against chance parting any observation from its like.
+# The excess kurtosis of its differences, beyond chance, that parts a signal from smooth ones.
+SPIKY_KURTOSIS = 1.0
 MOST_SHARED_GROUPS = 64  # Observations that are like none of these are fitted alone.
 
 # ---- Outliers, counts and baselines
@@ -390,6 +394,9 @@ SATURATION_TURNS = 3  # Before which the fit is too spoiled to tell saturation f
 # regions cannot be filled in, and are better left at the limit.
 LEAST_PILE = 4
 LARGEST_PILE = 0.02
+# In 1-D a larger pile counts too, if under this share of the other samples repeat their neighbour.
+RARE_REPEATS = 0.1
+LARGEST_NOISY_PILE = 0.25
 NEARLY_WHITE = 30.0  # The range of a noise spectrum within which it may be that of counts.
 LEAST_QUIET_BAND = 0.05  # The share of the frequencies that noise must rule, to show its law.
 DARK_SHARE = 0.02  # Of the samples, which count as dark.

@@ -19,7 +19,7 @@ from ..solvers.exact.posterior import Posterior
 from ..stationary import stationary_lags
 from .criteria import retuned
 from .gaps import fit_across_gaps
-from .grouping import pooled, similar_rows
+from .grouping import are_spiky, pooled, similar_rows
 from .lines import Lines, find_lines, may_have_lines
 from .periodogram import Periodogram, Segments
 from .scoring import Fit
@@ -156,6 +156,10 @@ def _summarised(
     return [_Summary(means + rounding, lines, stripes)]
 
 
+def _spiky(periodogram: Periodogram, y: Array, first: int) -> list[Array]:
+    return [are_spiky(periodogram.segments(y).values)]
+
+
 def fit_by_periodogram(problem: Problem) -> Fit[BlindFit]:
     blur = problem.blur
     assert blur is not None
@@ -178,6 +182,8 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     for row, found in lines.items():
         strongest = np.argmax(found.hum + found.tones * analysis.gain)
         kinds[row] = 2 + strongest // tuning.LINE_NEIGHBOURS
+    if problem.chooses_prior and Y.count > 1:
+        kinds = 2 * kinds + np.concatenate(Y.total(partial(_spiky, analysis.periodogram)))
     labels = group_labels(problem, powers, analysis.cells.weights, kinds)
 
     @functools.cache

@@ -33,6 +33,16 @@ def similar_rows(powers: Array, weights: Array, kinds: Array) -> Array:
     return np.asarray(np.argsort(np.argsort(firsts))[inverse])
 
 
+def are_spiky(values: Array) -> Array:
+    """For each of (rows, ...) `values`. Steps or spikes may have the spectrum of a smooth signal,
+    but call for another prior."""
+    detail = np.diff(values.astype(np.float64)).reshape(len(values), -1)
+    squares = (detail / (abs(detail).max(axis=1, keepdims=True) + 1e-300)) ** 2
+    kurtosis = (squares**2).mean(axis=1) / (squares.mean(axis=1) ** 2 + 1e-300) - 3
+    chance = tuning.KURTOSIS_ERRORS * np.sqrt(24 / detail.shape[1])
+    return np.asarray(kurtosis > tuning.SPIKY_KURTOSIS + chance)
+
+
 def _band_powers(powers: Array, weights: Array) -> tuple[Array, Array]:
     """Relative to the batch's usual shape, in a few bands, and the independent powers in each."""
     powers = powers + 1e-300

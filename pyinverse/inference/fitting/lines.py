@@ -139,12 +139,14 @@ def _steady_among_pulses(envelope: _Envelope, excess: Array) -> Array:
     """
     peaks = 1 + np.flatnonzero((excess[1:-1] > excess[:-2]) & (excess[1:-1] > excess[2:]))
     steady = np.zeros(len(excess), bool)
-    if len(peaks) < tuning.LEAST_COMB:
+    peaks = peaks[np.argsort(-excess[peaks])]
+    heights = excess[peaks[tuning.HUM_LINES - 1 : tuning.LEAST_COMB]]
+    if len(peaks) < tuning.LEAST_COMB or heights[-1] < tuning.FAINTEST_HARMONIC * heights[0]:
         return steady
     bins = np.arange(len(excess))
-    band = bins <= peaks[-1] + tuning.LINE_NEIGHBOURS  # Past the lines there is only noise.
+    band = bins <= peaks.max() + tuning.LINE_NEIGHBOURS  # Past the lines there is only noise.
     quiet, mean = envelope.quiet_and_mean(band, tuning.PAUSE_SAMPLES)
-    for peak in peaks[np.argsort(-excess[peaks])[: tuning.LEAST_COMB]].tolist():
+    for peak in peaks[: tuning.HUM_LINES].tolist():
         distance = np.maximum(abs(bins - peak) - 1, 1)
         is_leakage = (excess > 0) & (excess <= excess[peak] / distance**2)
         trial = steady | (is_leakage & (distance < tuning.LINE_NEIGHBOURS / 2))
@@ -152,7 +154,9 @@ def _steady_among_pulses(envelope: _Envelope, excess: Array) -> Array:
         if without[0] < tuning.STEADY_QUIETING * quiet:
             steady = trial
             quiet, mean = without
-    return steady & (quiet < tuning.PAUSED_MEDIAN * mean)
+    # What a lone tone leaks comes and goes too, but is faint.
+    has_rest = excess[~steady].sum() > tuning.LEAST_REST * excess.sum()
+    return steady & (has_rest and quiet < tuning.PAUSED_MEDIAN * mean)
 
 
 def _widened(power: Array) -> Array:

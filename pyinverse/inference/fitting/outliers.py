@@ -94,9 +94,12 @@ def piled_up(y: Array) -> Array:
     for side, extremes in ((1, flat.max(axis=1)), (-1, flat.min(axis=1))):
         on_limit = flat == extremes[:, None]
         counts = on_limit.sum(axis=1)
-        plausible = (counts >= tuning.LEAST_PILE) & (counts <= tuning.LARGEST_PILE * flat.shape[1])
+        shares = counts / flat.shape[1]
+        plausible = (counts >= tuning.LEAST_PILE) & (shares <= tuning.LARGEST_NOISY_PILE)
         for row in np.flatnonzero(plausible & (side * extremes > 0)):
             inside = side * flat[row, ~on_limit[row]]
+            if shares[row] > tuning.LARGEST_PILE and not _is_noisy_line(y[row]):
+                continue
             runners_up = np.count_nonzero(inside == inside.max())
             if counts[row] >= tuning.LEAST_PILE * runners_up:
                 sides[row, on_limit[row]] = side
@@ -106,3 +109,10 @@ def piled_up(y: Array) -> Array:
         alike = _neighbours(sides, places, 1) == sides[places][:, None]
         sides[places] *= alike.sum(axis=1) > 1
     return sides
+
+
+def _is_noisy_line(y: Array) -> bool:
+    """Between its limits. Noise leaves no true plateau flat."""
+    inside = y[(y > y.min()) & (y < y.max())]
+    repeats = int(np.count_nonzero(inside[1:] == inside[:-1]))
+    return y.ndim == 1 and repeats < tuning.RARE_REPEATS * len(inside)

@@ -5,7 +5,7 @@ apart are merged into cells.
 """
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -17,6 +17,7 @@ from ...backends.contract import WhittleFit
 from .. import tuning
 
 _RIGID = 1e8  # The strength of a penalty that ties a level.
+_RUNAWAY = 70.0  # No data call for a level this far from their own.
 
 
 def knot_frequencies(length: int, ndim: int, highest: float) -> Array:
@@ -213,11 +214,17 @@ class Whittle:
         return lighter
 
     def fit(self, start: Levels, penalties: Penalties) -> Levels:
+        pull = min(1.0, float(self.weights.sum()) / tuning.LEAST_DATA)  # Or few data lose to it.
+        levels = self._fit(start, penalties, pull)
+        if levels.signal.max() > _RUNAWAY:  # A knot had too few data to hold it against the pull.
+            levels = self._fit(start, penalties, 0.0)
+        return replace(levels, signal=np.minimum(np.maximum(levels.signal, -_RUNAWAY), _RUNAWAY))
+
+    def _fit(self, start: Levels, penalties: Penalties, pull: float) -> Levels:
         levels = np.empty((1, 2 * len(start.signal)))
         levels[0, 0::2] = start.signal
         levels[0, 1::2] = start.noise
         scores = np.empty((1, 3))
-        pull = min(1.0, float(self.weights.sum()) / tuning.LEAST_DATA)  # Or few data lose to it.
         backend_for(levels).whittle(
             WhittleFit(
                 place=self.cells.place,
