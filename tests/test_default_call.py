@@ -188,6 +188,19 @@ def test_very_short_records_never_fail(rng, n):
     assert error(result, x) < rms(y - x)
 
 
+def test_the_noise_under_spikes_when_the_kernel_has_no_stop_band(rng):
+    y, _ = through(0.8 ** np.arange(30), spikes(rng, 6000) * rng.choice([-1, 1], 6000))
+    result = pi.deconvolve(y + 0.1 * rng.normal(size=len(y)), 0.8 ** np.arange(30))
+    assert result.noise.std == pytest.approx(0.1, rel=0.2)
+
+
+def test_regular_pulses_that_start_after_a_silence(rng):
+    time = np.arange(6000)
+    x = (time > 80) * np.exp(-(((time % 40) - 20) ** 2) / 18)
+    y = observed(rng, x, 0.001)
+    assert error(pi.deconvolve(y, BLUR), x) < 1.5 * error(pi.deconvolve(y, BLUR, "stationary"), x)
+
+
 def test_white_noise_is_found_to_be_white(rng):
     noise = pi.deconvolve(observed(rng, drifting(rng, 5000)), BLUR).noise
     assert isinstance(noise, pi.IsotropicCov)

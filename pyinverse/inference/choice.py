@@ -10,7 +10,7 @@ from ..priors import CANDIDATES, Prior
 from ..priors.terms import Bounds
 from . import tuning
 from .fitting.counts import fit_counts
-from .fitting.risk import Choice, choose_prior, is_gaussian
+from .fitting.risk import Choice, choose_prior, is_gaussian, noise_share
 from .problem import Problem
 from .solvers.periodic.window import Window
 from .survey import Excerpt, Survey
@@ -25,9 +25,26 @@ class Model:
     is_gaussian: bool  # Whether the signal looks so.
     risks: dict[str, float] = field(default_factory=dict)  # Of the priors that were tried.
     iterations: int | None = None  # Where the contest found that splitting should stop.
+    noise_share: float = 1.0  # Of the survey's noise, that the contest found to be real.
 
 
-def choose_models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> list[Model]:
+def choose_models(
+    problem: Problem, found: Survey, excerpts: list[Excerpt]
+) -> tuple[Survey, list[Model]]:
+    """With the survey, whose white noise is lowered if a prior explains part of it."""
+    models = _models(problem, found, excerpts)
+    for _ in range(tuning.NOISE_CORRECTIONS if problem.likelihood is None else 0):
+        noise = found.blind.noise
+        shares = np.array([model.noise_share for model in models])
+        if noise.levels is None or shares.min() == 1:
+            break
+        lowered = problem.grouped(noise.levels * shares, noise.labels)
+        found = replace(found, blind=replace(found.blind, noise=lowered))
+        models = _models(problem, found, excerpts)
+    return found, models
+
+
+def _models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> list[Model]:
     """Where there are many groups, only some hold a contest, and the rest follow its majority."""
     windows = [_window(problem, found, excerpt) for excerpt in excerpts]
     gaussian = [is_gaussian(window) for window in windows]
@@ -48,7 +65,10 @@ def choose_models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> l
         if group in open_groups and group not in contests:
             choice = votes.most_common(1)[0][0]
         prior = own[0] if own and not is_free and not own[0].is_open else choice.prior(own, window)
-        models.append(Model(window.likelihood, prior, gaussian[group], risks, choice.iterations))
+        share = noise_share(window, min(risks.values())) if risks and not window.likelihood else 1.0
+        models.append(
+            Model(window.likelihood, prior, gaussian[group], risks, choice.iterations, share)
+        )
     return models
 
 

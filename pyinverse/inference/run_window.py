@@ -46,7 +46,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
             expects_outliers=not problem.is_gaussian,
         )
         problem = replace(problem, Y=Y)
-        models = choose_models(problem, found, excerpts(problem, found, blocks))
+        found, models = choose_models(problem, found, excerpts(problem, found, blocks))
         is_screened = blocks is not None and problem.Y.total_of(blocks, lambda b: b is not None)
         posterior = found.blind.posterior(problem)
         plan = replace(plan, reason=f"{plan.reason} {_reason(problem, models)}".strip())

@@ -350,6 +350,7 @@ EDGE_GAIN = 0.05
 # a zero one leaves no more than this share of that misfit.
 END_SURPRISE = 16.0
 END_MISFIT = 0.25
+END_STEP = 0.25  # The least size of the signal just inside, over that of its continuation.
 END_ITERATIONS = 60  # Of conjugate gradients, for the signal that starts from zero.
 
 # ---- Lines and stripes
@@ -418,6 +419,12 @@ CONTEST_TOLERANCE = 5e-4
 SHARPENING_LEAD = (
     0.04  # That a sparse or total-variation prior needs over those that do not sharpen.
 )
+# A risk this far below zero, and so many standard errors more, shows that the noise is too high.
+# It is then lowered, to no less than this share, and the contest is held again.
+LEAST_DEFICIT = 0.1
+RISK_ERRORS = 3.0
+LEAST_NOISE_SHARE = 0.2
+NOISE_CORRECTIONS = 2
 # The longest run of a winner, and by how much its risk may exceed the short run's.
 JUDGED_ITERATIONS = (2400, 640, 160)
 LONGER_RUN_RISK = 0.05

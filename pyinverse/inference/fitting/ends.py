@@ -89,7 +89,11 @@ def _missing(spectra: Spectra, y: Array, level: Array, outside: int) -> Array:
     dual = conjugate_gradients(
         covariance, centred, window_inverse, 1, 1e-6, tuning.END_ITERATIONS, may_stall=True
     ).x
-    missing = observed(~inside * (level + signal_of(dual)))
+    x = level + signal_of(dual)
+    missing = observed(~inside * x)
+    # A record that opens in silence has no step, whatever the model expects before it.
+    before, after = (abs(x[:, at : at + outside]).max(axis=1, keepdims=True) for at in (0, outside))
+    missing *= after > tuning.END_STEP * before
     # The two agree once the solve has converged. Either may be too low before that.
     with_zeros = np.maximum(signal_dots(centred, dual, 1), misfit(y + missing))
     return missing * (with_zeros < misfit(y))

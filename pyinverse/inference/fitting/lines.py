@@ -74,6 +74,12 @@ def find_lines(
     level = np.exp(np.interp(bins, bins[~covered], np.log(level[~covered])))
     excess = np.where(covered, np.maximum(power - level, 0), 0)
 
+    envelope = _Envelope(periodogram, segments)
+    steady = _hum_among_pulses(envelope, excess)
+    if steady is not None:  # Their lines go on below the noise, which a smooth spectrum allows for.
+        hum = excess * steady
+        return Lines(power - hum, tones=np.zeros_like(power), hum=_widened(hum), doubt=0.0)
+
     # The rest of the signal stands above the quietest band, and above all that the lines may leak.
     strongest = np.argsort(excess)[-tuning.LINE_NEIGHBOURS :]
     leakage = (1 / (1 + (np.pi * (bins[:, None] - strongest)) ** 2)) @ excess[strongest]
@@ -81,7 +87,6 @@ def find_lines(
     is_signal &= gain > tuning.STOP_BAND**2 * gain.max()
     rest = float(np.sum(level[is_signal] / gain[is_signal])) / len(power)
     has_rest = is_signal.mean() > tuning.LEAST_REST
-    envelope = _Envelope(periodogram, segments)
     is_pulsed = has_rest and envelope.is_pulsed(is_signal)
     is_hum = np.zeros(len(power), bool)
     doubt = 0.0
@@ -97,8 +102,6 @@ def find_lines(
         is_hum[line] = (is_pulsed and stands_out) or is_swollen or passed < tuning.NO_GAIN
         if has_rest and stands_out and not is_pulsed:
             doubt += variance / 2 / (1 + (is_swollen * variance / rest / tuning.LARGEST_DOUBT) ** 2)
-    if not is_pulsed:
-        is_hum |= _steady_among_pulses(envelope, excess)
     return Lines(
         background=np.where(covered, level, power),
         tones=_widened(excess * ~is_hum / gain),
@@ -132,8 +135,8 @@ class _Envelope:
         return quiet < tuning.PULSED_MEDIAN * mean
 
 
-def _steady_among_pulses(envelope: _Envelope, excess: Array) -> Array:
-    """The frequencies of any hum on regular pulses, which are all lines themselves.
+def _hum_among_pulses(envelope: _Envelope, excess: Array) -> Array | None:
+    """If the lines are those of regular pulses, the frequencies of any hum among them.
 
     Without one of their lines the pauses ring, and without the hum they fall silent.
     """
@@ -142,7 +145,7 @@ def _steady_among_pulses(envelope: _Envelope, excess: Array) -> Array:
     peaks = peaks[np.argsort(-excess[peaks])]
     heights = excess[peaks[tuning.HUM_LINES - 1 : tuning.LEAST_COMB]]
     if len(peaks) < tuning.LEAST_COMB or heights[-1] < tuning.FAINTEST_HARMONIC * heights[0]:
-        return steady
+        return None
     bins = np.arange(len(excess))
     band = bins <= peaks.max() + tuning.LINE_NEIGHBOURS  # Past the lines there is only noise.
     quiet, mean = envelope.quiet_and_mean(band, tuning.PAUSE_SAMPLES)
@@ -156,7 +159,7 @@ def _steady_among_pulses(envelope: _Envelope, excess: Array) -> Array:
             quiet, mean = without
     # What a lone tone leaks comes and goes too, but is faint.
     has_rest = excess[~steady].sum() > tuning.LEAST_REST * excess.sum()
-    return steady & (has_rest and quiet < tuning.PAUSED_MEDIAN * mean)
+    return steady if has_rest and quiet < tuning.PAUSED_MEDIAN * mean else None
 
 
 def _widened(power: Array) -> Array:

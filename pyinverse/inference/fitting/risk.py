@@ -60,6 +60,18 @@ def is_gaussian(window: Window) -> bool:
     return True
 
 
+def noise_share(window: Window, risk: float) -> float:
+    """Of the window's noise that can be real. No error is negative, so a `risk` that is so beyond
+    chance shows that the stationary fit took some signal for noise."""
+    spectra = window.spectra
+    precision = window.blur.precision(spectra.signal, tuning.JUDGED_NOISE * spectra.noise)
+    passed = window.blur.gain * (spectra.signal * precision) ** 2 * spectra.noise
+    passed /= passed.max() or 1
+    independent = window.y.size * spectra.mean(passed) ** 2 / (spectra.mean(passed**2) or 1)
+    chance = tuning.RISK_ERRORS * math.sqrt(2 / (independent or 1))
+    return max(1 + risk, tuning.LEAST_NOISE_SHARE) if risk < -tuning.LEAST_DEFICIT - chance else 1.0
+
+
 class _Judge:
     """Solvers take its `window`, whose first rows are the original ones."""
 
