@@ -37,7 +37,7 @@ def leading_blocks(shape: Shape, limit: int) -> Iterator[tuple[Any, ...]]:
 def _first_non_finite(array: Array) -> int | None:
     if array.dtype.kind != "f":
         return None
-    if array.size <= _SCAN_ELEMENTS and np.count_nonzero(np.isfinite(array)) == array.size:
+    if array.size <= _SCAN_ELEMENTS and np.isfinite(array).all():
         return None
     seen = 0
     for index in leading_blocks(array.shape, _SCAN_ELEMENTS):

@@ -140,6 +140,9 @@ def _solved(
             factor[rows] = frame.cropped(
                 variance_factor(window, solution.x, found.weights(group, None))
             )
+        if model.prior is None and model.likelihood is None:
+            # One filter serves the whole record, so quiet places gain little from being so.
+            factor[rows] = np.maximum(factor[rows], 1)
         outcomes.append(replace(solution, x=None))
     return _Solved(x, factor, outcomes, 0 if block is None else int(block.outliers.sum()))
 

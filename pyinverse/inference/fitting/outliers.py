@@ -98,7 +98,9 @@ def piled_up(y: Array) -> Array:
         plausible = (counts >= tuning.LEAST_PILE) & (shares <= tuning.LARGEST_NOISY_PILE)
         for row in np.flatnonzero(plausible & (side * extremes > 0)):
             inside = side * flat[row, ~on_limit[row]]
-            if shares[row] > tuning.LARGEST_PILE and not _is_noisy_line(y[row]):
+            if shares[row] > tuning.LARGEST_PILE and not _is_noisy_line(
+                flat[row].reshape(y.shape[1:])
+            ):
                 continue
             runners_up = np.count_nonzero(inside == inside.max())
             if counts[row] >= tuning.LEAST_PILE * runners_up:
