@@ -77,7 +77,7 @@ def test_sentences(note):
     note(
         f"Sentences, over the best ridge: {fitted:.1f} dB with a noise stretch, {blind:.1f} without"
     )
-    assert fitted > 2
+    assert min(fitted, blind) > 2
 
 
 def test_time_series(note):

@@ -93,9 +93,12 @@ def _as_autoregression(whittle: Whittle, separation: Separation) -> Fit[Covarian
 
     def deviances(parameters: Array) -> Array:
         response = error_filter(parameters) @ waves[: len(parameters) - 1]
-        expected = signal * math.exp(parameters[0]) + math.exp(parameters[1]) / abs(response) ** 2
-        ratio = whittle.power / expected
-        return np.sign(ratio - 1) * np.sqrt(2 * whittle.weights * (ratio - 1 - np.log(ratio)))
+        power = math.exp(parameters[1]) / abs(response) ** 2
+        ratio = whittle.power / (signal * math.exp(parameters[0]) + power)
+        misfit = np.sign(ratio - 1) * np.sqrt(2 * whittle.weights * (ratio - 1 - np.log(ratio)))
+        # Where the signal hides the noise, nothing else would keep it from vanishing.
+        drift = np.sqrt(tuning.RECURSION_HOLD * whittle.weights) * np.log(power / noise)
+        return np.concatenate([misfit, drift])
 
     fits: list[Fit[Covariance]] = []
     parameters = np.array([0, np.average(np.log(noise), weights=cells.weights)])
