@@ -309,7 +309,10 @@ SIGNAL_PULL = 1.0
 NOISE_PULL = 0.25
 WHITTLE_TOLERANCE = 0.01
 DENSE_SLOPES = (0, 1, 2)  # Of the power laws that a fit by matrices compares.
-RECURSION_HOLD = 0.05  # The weight, beside the data's, that ties a recursion to the smooth fit.
+# How far a recursion's level may freely fall below the smooth fit's, and the weight, beside the
+# data's, that holds it from there.
+RECURSION_SLACK = 1.0
+RECURSION_HOLD = 0.2
 AUTOREGRESSIVE_ORDERS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24)
 
 # ---- Telling signal from noise. Gains are of power, relative to the kernel's peak.

@@ -185,8 +185,9 @@ def choose_prior(
     if not with_stationary or prior is None or not prior.has_convex_terms:
         return best.value, risks
     # Its spikes or edges are a bet on frequencies that the risk hardly sees. It must win clearly.
+    # Under bounds every prior sharpens.
     mild = best_fit(mild_fits, tie=0)
-    if mild.score > best.score - tuning.SHARPENING_LEAD:
+    if window.bounds is None and mild.score > best.score - tuning.SHARPENING_LEAD:
         return mild.value, risks
     return replace(best.value, iterations=_stop(judge, prior, risks[prior.name])), risks
 

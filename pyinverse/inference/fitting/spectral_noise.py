@@ -97,7 +97,8 @@ def _as_autoregression(whittle: Whittle, separation: Separation) -> Fit[Covarian
         ratio = whittle.power / (signal * math.exp(parameters[0]) + power)
         misfit = np.sign(ratio - 1) * np.sqrt(2 * whittle.weights * (ratio - 1 - np.log(ratio)))
         # Where the signal hides the noise, nothing else would keep it from vanishing.
-        drift = np.sqrt(tuning.RECURSION_HOLD * whittle.weights) * np.log(power / noise)
+        shortfall = np.maximum(np.log(noise / power) - tuning.RECURSION_SLACK, 0)
+        drift = np.sqrt(tuning.RECURSION_HOLD * whittle.weights) * shortfall
         return np.concatenate([misfit, drift])
 
     fits: list[Fit[Covariance]] = []
