@@ -21,6 +21,7 @@ def fit_baseline(y: Array, weights: Array | None, kind: str, is_floor: bool, blu
     from scipy.ndimage import uniform_filter
 
     weights = np.ones(y.shape) if weights is None else weights.astype(np.float64)
+    blur = tuple(width | 1 for width in blur)  # An even mean would shift a slope by half a sample.
     counts = uniform_filter(weights, blur)
     step = math.ceil((y.size / tuning.BASELINE_SAMPLES) ** (1 / y.ndim))
     sampled = (slice(None, None, step),) * y.ndim
