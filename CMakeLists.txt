@@ -32,9 +32,10 @@ find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 pybind11_add_module(_pyinverse_native
-  csrc/bindings/module.cpp csrc/bindings/correlation.cpp
+  csrc/bindings/module.cpp csrc/bindings/correlation.cpp csrc/bindings/periodic.cpp
   csrc/bindings/sampling.cpp csrc/bindings/solvers.cpp csrc/bindings/spectral.cpp
-  csrc/cpu/dispatch.cpp csrc/common/fft_tables.cpp csrc/cpu/pool.cpp)
+  csrc/common/fft_tables.cpp csrc/common/fourier_tables.cpp
+  csrc/cpu/dispatch.cpp csrc/cpu/pool.cpp csrc/cpu/scratch.cpp)
 target_link_libraries(_pyinverse_native PRIVATE Threads::Threads)
 
 # Call this from the oldest instruction set to the newest. The linker keeps the first copy of a

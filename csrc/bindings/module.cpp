@@ -12,6 +12,7 @@ void bind_table(py::module_& module, const char* name) {
   bind_solvers(table);
   bind_sampling(table);
   bind_spectral(table);
+  bind_periodic(table);
 }
 
 }  // namespace

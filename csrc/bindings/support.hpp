@@ -71,6 +71,8 @@ void bind_solvers(py::class_<KernelTable<T>>& table);
 template <class T>
 void bind_sampling(py::class_<KernelTable<T>>& table);
 template <class T>
+void bind_periodic(py::class_<KernelTable<T>>& table);
+template <class T>
 void bind_spectral(py::class_<KernelTable<T>>& table);
 
 }  // namespace pyinverse::bindings

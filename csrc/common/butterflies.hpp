@@ -64,6 +64,19 @@ PYINVERSE_INLINE void small_dft(Complex<V>* z) {
     small_dft<T, 3, inverse>(odd);
     z[0] = even[0], z[4] = even[1], z[2] = even[2];
     z[3] = odd[0], z[1] = odd[1], z[5] = odd[2];
+  } else if constexpr (radix == 7) {
+    constexpr T cos1 = T(0.62348980185873353053), sin1 = T(0.78183148246802980871);
+    constexpr T cos2 = T(-0.22252093395631440429), sin2 = T(0.97492791218182360702);
+    constexpr T cos3 = T(-0.90096886790241912624), sin3 = T(0.43388373911755812048);
+    const auto sum1 = z[1] + z[6], sum2 = z[2] + z[5], sum3 = z[3] + z[4];
+    const auto gap1 = z[1] - z[6], gap2 = z[2] - z[5], gap3 = z[3] - z[4];
+    rotate_pair<inverse>(z[0] + sum1.scaled(cos1) + sum2.scaled(cos2) + sum3.scaled(cos3),
+                         gap1.scaled(sin1) + gap2.scaled(sin2) + gap3.scaled(sin3), z[1], z[6]);
+    rotate_pair<inverse>(z[0] + sum1.scaled(cos2) + sum2.scaled(cos3) + sum3.scaled(cos1),
+                         gap1.scaled(sin2) - gap2.scaled(sin3) - gap3.scaled(sin1), z[2], z[5]);
+    rotate_pair<inverse>(z[0] + sum1.scaled(cos3) + sum2.scaled(cos1) + sum3.scaled(cos2),
+                         gap1.scaled(sin3) - gap2.scaled(sin1) + gap3.scaled(sin2), z[3], z[4]);
+    z[0] = z[0] + sum1 + sum2 + sum3;
   }
 }
 

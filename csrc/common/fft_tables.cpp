@@ -1,55 +1,14 @@
 #include "common/fft_tables.hpp"
 
-#include <cmath>
-#include <complex>
 #include <numeric>
 #include <stdexcept>
+
+#include "common/unit_roots.hpp"
 
 namespace pyinverse {
 namespace {
 
 constexpr Index kCachedBlockBytes = 8 << 10;
-
-// exp(2πi k / turn) as the product of two entries of short tables: few sines to compute.
-class UnitRoots {
- public:
-  explicit UnitRoots(Index turn) : turn_(turn) {
-    while ((Index{1} << 2 * shift_) < turn) ++shift_;
-    for (Index k = 0; k < Index{1} << shift_; ++k) {
-      fine_.push_back(root(k));
-      coarse_.push_back(root(k << shift_));
-    }
-  }
-
-  Index turn() const { return turn_; }
-
-  // Writes r^1 to r^(radix - 1), where r^radix has the angle given. Real and imaginary parts and
-  // successive powers are all `stride` apart.
-  template <class T>
-  T* write_powers(Index angle, int radix, T* to, Index stride) const {
-    for (int j = 1; j < radix; ++j, to += 2 * stride) {
-      const Index k = angle / radix * j;
-      const auto a = coarse_[k >> shift_], b = fine_[k & ((Index{1} << shift_) - 1)];
-      to[0] = T(a.real() * b.real() - a.imag() * b.imag());
-      to[stride] = T(a.real() * b.imag() + a.imag() * b.real());
-    }
-    return to;
-  }
-
-  Index part_angle(Index angle, int radix, int part) const {
-    return (angle + part * turn_) / radix;
-  }
-
- private:
-  std::complex<double> root(Index k) const {
-    const long double angle = 6.283185307179586476925286766559L * k / turn_;
-    return {double(std::cos(angle)), double(std::sin(angle))};
-  }
-
-  Index turn_;
-  int shift_ = 0;
-  std::vector<std::complex<double>> coarse_, fine_;
-};
 
 // Odd radices come first, so that the small blocks are powers of two and hold whole leaves. A pass
 // of radix 2 costs nearly what one of 4 does, so a spare 2 joins a 3.
@@ -61,13 +20,37 @@ std::vector<int> radices_of(Index length) {
     length /= radix;
     return true;
   };
-  while (take(5)) {
+  while (take(7) || take(5)) {
   }
   if (__builtin_ctzll(length) % 2) take(6);
   while (take(3) || take(4) || take(2)) {
   }
-  if (length != 1) throw std::invalid_argument("an FFT tile's lengths must be 5-smooth");
+  if (length != 1) throw std::invalid_argument("an FFT's lengths must be 7-smooth");
   return radices;
+}
+
+// Splits blocks of `part` vectors into `length` each. Returns the angles of the blocks that leaves.
+template <class T>
+std::vector<Index> add_levels(std::vector<FftLevel<T>>& levels, Index& part, Index length,
+                              const UnitRoots& roots, Index first_angle) {
+  std::vector<Index> angles{first_angle};
+  for (const int radix : radices_of(length)) {
+    const Index period = angles.size();
+    levels.push_back({radix, part /= radix, period, Buffer<T>(period * 2 * (radix - 1))});
+    T* to = levels.back().powers.data();
+    std::vector<Index> parts;
+    for (const Index angle : angles) {
+      to = roots.write_powers(angle, radix, to, 1);
+      for (int q = 0; q < radix; ++q) parts.push_back(roots.part_angle(angle, radix, q));
+    }
+    angles = std::move(parts);
+  }
+  return angles;
+}
+
+template <class T>
+bool is_cached(const FftLevel<T>& level, int lanes) {
+  return level.radix * level.part * 2 * lanes * Index{sizeof(T)} <= kCachedBlockBytes;
 }
 
 template <class T>
@@ -99,29 +82,34 @@ FftTables<T>::FftTables(const Extent& tile, int lanes) : vectors(volume(tile) / 
   for (int axis = folded; axis < 3; ++axis) {
     const Index length = axis == folded ? tile[axis] / 2 : tile[axis];
     const UnitRoots roots(4 * length);
-    std::vector<Index> angles{axis == folded ? roots.turn() / 4 : 0};
-    for (const int radix : radices_of(axis == 2 ? length / lanes : length)) {
-      const Index period = angles.size();
-      levels.push_back({radix, part /= radix, period, Buffer<T>(period * 2 * (radix - 1))});
-      T* to = levels.back().powers.data();
-      std::vector<Index> parts;
-      for (const Index angle : angles) {
-        to = roots.write_powers(angle, radix, to, 1);
-        for (int q = 0; q < radix; ++q) parts.push_back(roots.part_angle(angle, radix, q));
-      }
-      angles = std::move(parts);
-    }
+    const auto angles = add_levels(levels, part, axis == 2 ? length / lanes : length, roots,
+                                   axis == folded ? roots.turn() / 4 : 0);
     if (axis == 2) fill_leaves(*this, angles, roots, lanes);
   }
 
   cached_level = 0;
   for (const Level& level : levels) {
-    const Index block_bytes = level.radix * level.part * 2 * lanes * Index{sizeof(T)};
-    if (block_bytes <= kCachedBlockBytes || level.part % lanes) break;
+    if (is_cached(level, lanes) || level.part % lanes) break;
     ++cached_level;
   }
 }
 
+template <class T>
+CyclicTables<T>::CyclicTables(Index outer, Index inner, int lanes) : cached_level(0) {
+  Index part = outer * inner;
+  const auto outer_angles = add_levels(levels, part, outer, UnitRoots(outer), 0);
+  const auto inner_angles = add_levels(levels, part, inner, UnitRoots(inner), 0);
+  // A transform's sum has the opposite sign to the root at which a block takes its value.
+  for (const Index a : outer_angles) {
+    for (const Index b : inner_angles) {
+      frequencies.push_back((a ? outer - a : 0) * inner + (b ? inner - b : 0));
+    }
+  }
+  for (const FftLevel<T>& level : levels) cached_level += !is_cached(level, lanes);
+}
+
+template struct CyclicTables<float>;
+template struct CyclicTables<double>;
 template struct FftTables<float>;
 template struct FftTables<double>;
 

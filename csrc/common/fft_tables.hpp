@@ -24,15 +24,29 @@ PYINVERSE_INLINE constexpr int leaf_outer_radix(int lanes) {
 }
 
 template <class T>
-struct FftTables {
-  struct Level {
-    int radix;
-    Index part;        // Complex vectors in each part of a block.
-    Index period;      // Blocks after which the twiddles repeat.
-    Buffer<T> powers;  // (period, radix - 1, re and im)
-  };
+struct FftLevel {
+  int radix;
+  Index part;        // Complex vectors in each part of a block.
+  Index period;      // Blocks after which the twiddles repeat.
+  Buffer<T> powers;  // (period, radix - 1, re and im)
+};
 
-  // Throws unless the tile's lengths are 5-smooth and it folds into whole leaves.
+// For cyclic transforms along both axes of (outer, inner) complex vectors, each lane on its own.
+template <class T>
+struct CyclicTables {
+  // Throws unless both lengths are 7-smooth.
+  CyclicTables(Index outer, Index inner, int lanes);
+
+  std::vector<FftLevel<T>> levels;
+  Index cached_level;              // From here on a block fits the first-level cache.
+  std::vector<Index> frequencies;  // Which one each vector ends up holding, counted in C order.
+};
+
+template <class T>
+struct FftTables {
+  using Level = FftLevel<T>;
+
+  // Throws unless the tile's lengths are 7-smooth and it folds into whole leaves.
   FftTables(const Extent& tile, int lanes);
 
   Index vectors;  // Complex vectors in a tile.

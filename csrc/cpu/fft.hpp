@@ -2,8 +2,7 @@
 // fft_tables.hpp explains the transform.
 #pragma once
 
-#include "common/butterflies.hpp"
-#include "common/fft_tables.hpp"
+#include "cpu/fft_passes.hpp"
 #include "cpu/prefetch.hpp"
 #include "cpu/simd.hpp"
 
@@ -44,7 +43,7 @@ class Fft {
   }
 
  private:
-  using Level = typename FftTables<T>::Level;
+  using Level = FftLevel<T>;
   static constexpr int lanes = kLanes<T>;
   static constexpr int outer = leaf_outer_radix(lanes), inner = leaf_inner_radix(lanes);
 
@@ -54,26 +53,26 @@ class Fft {
     const Level* levels = tables_.levels.data();
     if (depth < tables_.cached_level) {
       const Level& level = levels[depth];
-      pass<false>(level, block, 1, z);
+      fft_pass<false>(level, block, 1, z);
       for (int q = 0; q < level.radix; ++q) {
         const Index start = q * level.part;
         walk<round_trip>(depth + 1, block * level.radix + q, z + start,
                          round_trip ? spectrum + start : nullptr, prefetcher);
       }
-      if (round_trip) pass<true>(level, block, 1, z);
+      if (round_trip) fft_pass<true>(level, block, 1, z);
       return;
     }
     const Index bottom = tables_.levels.size();
     Index count = 1;
     for (Index d = depth; d < bottom; count *= levels[d++].radix) {
-      pass<false>(levels[d], block * count, count, z);
+      fft_pass<false>(levels[d], block * count, count, z);
     }
     leaves<round_trip>(block * count / lanes, count / lanes, z, spectrum, prefetcher);
     if (!round_trip) return;
     for (Index d = bottom - 1, parts = 1; d >= depth; --d) {
       parts *= levels[d].radix;
       const Index blocks = std::uint32_t(count) / std::uint32_t(parts);
-      pass<true>(levels[d], block * blocks, blocks, z);
+      fft_pass<true>(levels[d], block * blocks, blocks, z);
     }
   }
 
@@ -84,58 +83,11 @@ class Fft {
         while (next < end) {
           const Index block = next / level.part, at = next % level.part;
           const Index width = std::min(end - next, level.part - at);
-          pass<inverse>(level, block, 1, tile + block * level.radix * level.part + at, width);
+          fft_pass<inverse>(level, block, 1, tile + block * level.radix * level.part + at, width);
           next += width;
         }
       }
     });
-  }
-
-  // Does the first `width` butterflies, or all, of `count` blocks from number `first` on.
-  template <bool inverse>
-  static void pass(const Level& level, Index first, Index count, Z* z, Index width = 0) {
-    if (width == 0) width = level.part;
-    switch (level.radix) {
-      case 2:
-        return radix_pass<2, inverse>(level, first, count, z, width);
-      case 3:
-        return radix_pass<3, inverse>(level, first, count, z, width);
-      case 4:
-        return radix_pass<4, inverse>(level, first, count, z, width);
-      case 5:
-        return radix_pass<5, inverse>(level, first, count, z, width);
-      default:
-        return radix_pass<6, inverse>(level, first, count, z, width);
-    }
-  }
-
-  template <int radix, bool inverse>
-  __attribute__((noinline)) static void radix_pass(const Level& level, Index first, Index count,
-                                                   Z* z, Index width) {
-    constexpr Index stride = 2 * (radix - 1);
-    const Index part = level.part, period = level.period;
-    const T *const table = level.powers.data(), *const table_end = table + period * stride;
-    const T* from = table + (first < period ? first : first % period) * stride;
-    for (; count > 0; --count, z += radix * part - width) {
-      Z powers[radix - 1];
-      PYINVERSE_UNROLL
-      for (int j = 0; j < radix - 1; ++j) {
-        powers[j] = {broadcast(from[2 * j]), broadcast(from[2 * j + 1])};
-      }
-      from = from + stride == table_end ? table : from + stride;
-      const Z* const end = z + width;
-      do {
-        Z values[radix];
-        PYINVERSE_UNROLL
-        for (int j = 0; j < radix; ++j) values[j] = {z[j * part].re, z[j * part].im};
-        butterfly<T, radix, inverse>(values, powers);
-        PYINVERSE_UNROLL
-        for (int j = 0; j < radix; ++j) {
-          z[j * part].re = values[j].re;
-          z[j * part].im = values[j].im;
-        }
-      } while (++z != end);
-    }
   }
 
   template <bool round_trip>

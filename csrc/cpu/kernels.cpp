@@ -7,6 +7,9 @@
 #include "cpu/correlate_direct.hpp"
 #include "cpu/correlate_fft.hpp"
 #include "cpu/durbin.hpp"
+#include "cpu/elementwise.hpp"
+#include "cpu/fourier.hpp"
+#include "cpu/levinson.hpp"
 #include "cpu/shrink.hpp"
 #include "cpu/step.hpp"
 #include "cpu/sweep.hpp"
@@ -63,6 +66,19 @@ class Build final : public Kernels<T> {
   Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
                const Threads& threads) const override {
     return durbin_recursion(autocovariance, n, filter, variances, threads);
+  }
+
+  void levinson(const double* columns, Index width, Index systems, T* sides, Index rows,
+                const Threads& threads) const override {
+    solve_by_levinson(columns, width, systems, sides, rows, threads);
+  }
+
+  std::unique_ptr<Fourier<T>> fourier(const Extent& grid) const override {
+    return std::make_unique<GridFourier<T>>(grid);
+  }
+
+  void elementwise(const Elementwise& job, const Threads& threads) const override {
+    evaluate_elementwise<T>(job, threads);
   }
 
   void whittle(const WhittleFit& fit, const Threads& threads) const override {

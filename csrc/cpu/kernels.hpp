@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "common/correlation.hpp"
+#include "common/elementwise.hpp"
+#include "common/fourier.hpp"
 #include "common/langevin.hpp"
 #include "common/sliding_blocks.hpp"
 #include "common/whittle_fit.hpp"
@@ -23,6 +25,13 @@ class Correlator {
   // `which` is null. Returns whether every number read and written was finite.
   virtual bool apply(const T* x, T* out, Index batch, const std::int64_t* which,
                      const Threads& threads) const = 0;
+};
+
+template <class T>
+class Fourier {
+ public:
+  virtual ~Fourier() = default;
+  virtual void run(const Filtering<T>& job, const Threads& threads) const = 0;
 };
 
 template <class T>
@@ -59,6 +68,14 @@ class Kernels {
   // how many variances it got, stopping after one that is zero or not finite.
   virtual Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
                        const Threads& threads) const = 0;
+
+  // All are complex, as pairs. Hermitian Toeplitz matrices have the first `columns` (width,
+  // systems), and their solutions replace `sides` (rows, width, systems).
+  virtual void levinson(const double* columns, Index width, Index systems, T* sides, Index rows,
+                        const Threads& threads) const = 0;
+
+  virtual std::unique_ptr<Fourier<T>> fourier(const Extent& grid) const = 0;
+  virtual void elementwise(const Elementwise& job, const Threads& threads) const = 0;
 
   // In double precision, whatever T is.
   virtual void whittle(const WhittleFit& fit, const Threads& threads) const = 0;

@@ -3,13 +3,14 @@
 Arrays are C-contiguous, all float32 or all float64, and outputs alias no input.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ..arrays import Array, RowFunction
+from ..arrays import Array, RowFunction, Shape
 
 BOUNDARIES = ("zero", "wrap", "reflect", "mirror", "nearest")
 ZERO, WRAP, REFLECT, MIRROR, NEAREST = range(len(BOUNDARIES))
@@ -21,6 +22,13 @@ LINEAR, RELU, TANH, SILU = range(len(ACTIVATIONS))
 
 RULES = ("simpson", "trapezoid", "paper")
 SIMPSON, TRAPEZOID, PAPER = range(len(RULES))
+
+# NumPy's functions that a `Program` may call. `exp` stays within the type's normal numbers, and
+# `log` is for those.
+OPERATIONS = (
+    *("add", "subtract", "multiply", "divide", "minimum", "maximum", "less", "where"),
+    *("absolute", "sqrt", "exp", "log"),
+)
 
 MOST_LAYERS = 16
 LARGEST_SQUARED_GAP = 4.0
@@ -152,6 +160,27 @@ class SlidingBlocks(NamedTuple):
     keep_mean: bool  # Whether the first coefficient's gain is always 1.
 
 
+class Program(NamedTuple):
+    """A formula. Its registers start with the operands, which it leaves as they are."""
+
+    # Five bytes a step: an index into OPERATIONS, the register for the result, and three to read.
+    code: bytes
+    registers: int
+    outputs: tuple[int, ...]  # The registers that are stored.
+    totals: tuple[int, ...]  # Those that are summed over each row.
+
+
+class Shifted(NamedTuple):
+    """Element i along `axis` is the array's element i + shift, round its ends."""
+
+    array: Array
+    axis: int
+    shift: int
+
+
+Operand: TypeAlias = Array | Shifted | float
+
+
 class Backend(Protocol):
     def correlator(self, problem: Correlation, taps: Array, method: str) -> RowFunction:
         """Plan `problem` for host taps of shape (filters, k0, k1, k2), in the data's type.
@@ -188,6 +217,33 @@ class Backend(Protocol):
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         """On the host: each order's error variance and the top order's filter. Returns how many
         variances it got, stopping after one that is zero or not finite."""
+        ...
+
+    def levinson(self, columns: Array, sides: Array) -> None:
+        """Solves Hermitian Toeplitz systems in double precision. Their first `columns` are
+        complex128 (width, systems). Solutions replace the complex (rows, width, systems) `sides`."""
+        ...
+
+    def filter(
+        self, grid: Shape, inputs: Sequence[Array], gains: Sequence[Array], outputs: Sequence[Array]
+    ) -> None:
+        """As `fourier.mix`, whose inputs and outputs need only have contiguous lines, and may be
+        the same. With no outputs, ``gains[0]`` becomes the input's spectrum, and with no inputs it
+        is the output's."""
+        ...
+
+    def elementwise(
+        self,
+        program: Program,
+        operands: tuple[Operand, ...],
+        outputs: tuple[Array, ...],
+        totals: Array | None,
+    ) -> None:
+        """It computes in the first operand's type, and over its shape of up to four axes.
+
+        Arrays have any strides, and hold floats of either size, or truth. An output may be an
+        operand that is not shifted. `totals` is float64 (totals, rows); a lone axis is one row.
+        """
         ...
 
     def whittle(self, fit: WhittleFit) -> None: ...

@@ -1,24 +1,41 @@
 """The C++ kernels of one instruction set."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import _pyinverse_native
 import numpy as np
 
-from ..arrays import Array, RowFunction
+from ..arrays import Array, RowFunction, Shape
 from .config import workers
-from .contract import Correlation, SlidingBlocks, Sweep, WhittleFit, weight_count
+from .contract import Correlation, Operand, Program, SlidingBlocks, Sweep, WhittleFit, weight_count
+from .portable import filter_by_library
 from .tiling import Costs, choose_tiling
 
 # Below this, even asking for the CPU affinity would show in the time.
 _SERIAL_NANOSECONDS = 30e3
 _SERIAL_WHITTLE_CELLS = 2000
+_SERIAL_ELEMENTS = 1 << 14
+_KEPT_GRIDS = 32  # A long signal's tables are an eighth of its size.
 _FLOAT64 = np.dtype(np.float64)
 
 
 def _costs(itemsize: int, lanes: int) -> Costs:
     spill = ((8 << 10, 0.3), (256 << 10, 0.3))
     return Costs(itemsize, lanes, 0.17, 0.7, 10.0, 0.58, spill, folds=True)
+
+
+@functools.lru_cache(maxsize=_KEPT_GRIDS)
+def _fourier(table: Any, grid: Shape) -> Any:
+    """None unless the lengths are 7-smooth, and the last is even."""
+    if grid[-1] % 2 or any(210**32 % length for length in grid):
+        return None
+    return table.fourier((1,) * (3 - len(grid)) + grid)
+
+
+def _workers_for(array: Array) -> int:
+    return 1 if array.size < _SERIAL_ELEMENTS else workers()
 
 
 class NativeBackend:
@@ -60,6 +77,30 @@ class NativeBackend:
 
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         return int(self._tables[variances.dtype].durbin(autocovariance, error_filter, variances))
+
+    def levinson(self, columns: Array, sides: Array) -> None:
+        self._tables[sides.real.dtype].levinson(columns, sides, workers())
+
+    def filter(
+        self, grid: Shape, inputs: Sequence[Array], gains: Sequence[Array], outputs: Sequence[Array]
+    ) -> None:
+        signals = (outputs or inputs)[0]
+        fourier = _fourier(self._tables[signals.dtype], grid)
+        if fourier is None:
+            filter_by_library(grid, inputs, gains, outputs)
+        else:
+            fourier.filter(inputs, gains, outputs, _workers_for(signals if outputs else gains[0]))
+
+    def elementwise(
+        self,
+        program: Program,
+        operands: tuple[Operand, ...],
+        outputs: tuple[Array, ...],
+        totals: Array | None,
+    ) -> None:
+        first: Array = operands[0]
+        table = self._tables[first.dtype]
+        table.elementwise(program, operands, outputs, totals, _workers_for(first))
 
     def whittle(self, fit: WhittleFit) -> None:
         serial = len(fit.levels) == 1 or fit.power.size < _SERIAL_WHITTLE_CELLS

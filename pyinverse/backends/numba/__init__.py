@@ -1,7 +1,8 @@
 """The kernels in Numba: serial, without the GIL, under a thread pool."""
 
 from ..contract import weight_count
-from . import banded, cholesky, langevin, shrink, spectral, whittle
+from ..portable import filter_by_library
+from . import banded, cholesky, langevin, periodic, shrink, spectral, whittle
 from .correlate import Correlator
 
 
@@ -14,6 +15,9 @@ class NumbaBackend:
     eigh = staticmethod(spectral.eigh)
     divide_by_sums = staticmethod(spectral.divide_by_sums)
     durbin = staticmethod(spectral.durbin)
+    levinson = staticmethod(periodic.levinson)
+    filter = staticmethod(filter_by_library)
+    elementwise = staticmethod(periodic.elementwise)
     whittle = staticmethod(whittle.whittle)
     shrink_blocks = staticmethod(shrink.shrink_blocks)
     propose = staticmethod(langevin.propose)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ....arrays import Array, Constant
+from ....arrays import Array, Constant, to_device_of
 from ....covariances import Covariance
 from ....operators import Operator
 from ....operators.structure import blur_of
@@ -23,6 +23,19 @@ def is_level_visible(passed: float, cov: Covariance | None) -> bool:
     return bool(
         np.median(power.reshape(-1, power.shape[-1])[0, :4]) > tuning.LOW_POWER * power.mean()
     )
+
+
+def without_offset(y: Array) -> Array:
+    """(rows, *shape) observations, less a constant that the kernel cannot have passed.
+
+    The mean is tapered. A plain one takes in the signal's partial swings at the edges, and a filter
+    would magnify what that leaves into a trend.
+    """
+    offset = y
+    for n in reversed(y.shape[1:]):
+        taper = np.hanning(n + 2)[1:-1]
+        offset = offset @ to_device_of(taper / taper.sum(), y, y.dtype)
+    return y - offset.reshape(-1, *[1] * (y.ndim - 1))
 
 
 class Level:
@@ -55,8 +68,7 @@ class Level:
             return (flat - level * self._response.like(y)).reshape(y.shape), level
         level = np.zeros((len(y), 1), y.dtype, like=y)
         if self._is_blur and cov is not None and cov.has_spectrum:
-            offset = flat.mean(axis=1, dtype=np.float64, keepdims=True).astype(y.dtype)
-            return (flat - offset).reshape(y.shape), level
+            return without_offset(y), level
         return y, level
 
     def doubt(self, y: Array, cov: Covariance | None) -> Array | float:

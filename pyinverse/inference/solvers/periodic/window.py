@@ -12,7 +12,7 @@ from ....covariances.spectra import frequency_axes
 from ....likelihoods import Likelihood
 from ....priors.terms import Bounds, Differences, Scale, per_row
 from ... import tuning
-from ..exact.level import is_level_visible
+from ..exact.level import is_level_visible, without_offset
 from .border import Border
 from .grid import PeriodicBlur, beside, border_widths, filtered, spectral_mean
 
@@ -87,7 +87,7 @@ class Window:
         if not _fits_float32(spectra):
             y = y.astype(np.float64)
         if not spectra.sees_level:
-            y = y - y.mean(tuple(range(1, y.ndim)), keepdims=True)
+            y = without_offset(y)
         return cls(spectra, y, None if weights is None else to_device_of(weights, y, y.dtype))
 
     @property

@@ -1,0 +1,61 @@
+// A formula that is worked out for each element of some arrays. pyinverse/backends/fusion.py
+// writes its instructions.
+#pragma once
+
+#include <cstdint>
+
+#include "common/portable.hpp"
+
+namespace pyinverse {
+
+constexpr int kElementwiseAxes = 4;
+constexpr int kMostOperands = 24;
+constexpr int kMostResults = 6;
+constexpr int kMostRegisters = 40;
+constexpr int kMostInstructions = 64;
+
+// As OPERATIONS in pyinverse/backends/contract.py. Truth is 1 or 0.
+enum class Operation : std::uint8_t {
+  add,
+  subtract,
+  multiply,
+  divide,
+  minimum,
+  maximum,
+  less,
+  where,
+  absolute,
+  sqrt,
+  exp,
+  log
+};
+
+// Register i starts as operand i. No instruction writes to those.
+struct Instruction {
+  Operation operation;
+  std::uint8_t target, a, b, c;
+};
+
+enum class Storage : std::uint8_t { number, float32, float64, truth };
+
+// Element i of an axis is the array's element (i + shift) modulo that axis's length.
+struct Operand {
+  Storage storage;
+  double number;
+  char* data;
+  Index strides[kElementwiseAxes];  // In bytes. An axis that is broadcast has none.
+  int shifted_axis;
+  Index shift;  // From 0 up to the axis's length.
+};
+
+// The first axis counts rows. An output may be the memory of an operand that is not shifted.
+struct Elementwise {
+  Index shape[kElementwiseAxes];
+  int operand_count, instruction_count, register_count, output_count, total_count;
+  Operand operands[kMostOperands], outputs[kMostResults];
+  Instruction instructions[kMostInstructions];
+  std::uint8_t output_registers[kMostResults], total_registers[kMostResults];
+  double* totals;  // (total_count, rows): the sum of each of those registers over a row.
+};
+
+}  // namespace pyinverse

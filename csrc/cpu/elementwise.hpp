@@ -1,0 +1,212 @@
+// Runs a formula on blocks that stay in the first-level cache, so each array is passed over once.
+#pragma once
+
+#include <vector>
+
+#include "common/buffer.hpp"
+#include "common/elementary.hpp"
+#include "common/elementwise.hpp"
+#include "cpu/lanes.hpp"
+#include "cpu/pool.hpp"
+#include "cpu/random.hpp"
+
+namespace pyinverse::PYINVERSE_ISA {
+
+template <class T>
+constexpr Index kBlockElements = 1024 / sizeof(T);
+
+// One thread's registers.
+template <class T>
+class BlockEvaluator {
+  using V = Vector<T>;
+  static constexpr Index lanes = kLanes<T>, block = kBlockElements<T>;
+  static constexpr Storage own_storage = sizeof(T) == 4 ? Storage::float32 : Storage::float64;
+  static constexpr int last = kElementwiseAxes - 1;
+
+ public:
+  explicit BlockEvaluator(const Elementwise& job) : job_(job), memory_(job.register_count * block) {
+    for (int r = 0; r < job.register_count; ++r) registers_[r] = own(r);
+    for (int r = 0; r < job.operand_count; ++r) {
+      const Operand& operand = job.operands[r];
+      if (operand.storage == Storage::number) std::fill_n(own(r), block, T(operand.number));
+    }
+  }
+
+  // For `count` elements along the last axis from `at`. It adds to each of `totals`.
+  void run(const Index* at, Index count, double* totals) {
+    for (int r = 0; r < job_.operand_count; ++r) {
+      if (job_.operands[r].storage != Storage::number) read(r, at, count);
+    }
+    for (int i = 0; i < job_.instruction_count; ++i) execute(job_.instructions[i], count);
+    for (int t = 0; t < job_.total_count; ++t) {
+      totals[t] += sum(registers_[job_.total_registers[t]], count);
+    }
+    for (int o = 0; o < job_.output_count; ++o) {
+      write(registers_[job_.output_registers[o]], job_.outputs[o], at, count);
+    }
+  }
+
+ private:
+  T* own(int r) const { return &memory_[r * block]; }
+
+  PYINVERSE_INLINE Index shifted(const Operand& operand, const Index* at, int axis) const {
+    if (axis != operand.shifted_axis) return at[axis];
+    const Index index = at[axis] + operand.shift;
+    return index < job_.shape[axis] ? index : index - job_.shape[axis];
+  }
+
+  PYINVERSE_INLINE char* address(const Operand& operand, const Index* at) const {
+    char* data = operand.data;
+    for (int axis = 0; axis <= last; ++axis) {
+      data += shifted(operand, at, axis) * operand.strides[axis];
+    }
+    return data;
+  }
+
+  void read(int r, const Index* at, Index count) {
+    const Operand& operand = job_.operands[r];
+    const char* const from = address(operand, at);
+    const Index stride = operand.strides[last], first = shifted(operand, at, last);
+    const Index unwrapped = std::min(count, job_.shape[last] - first);
+    if (stride == 0) {
+      if (std::exchange(repeated_[r], from) == from) return;
+      convert(operand, from, 1, own(r));
+      std::fill_n(own(r), block, *own(r));
+    } else if (operand.storage == own_storage && stride == sizeof(T) && unwrapped == count &&
+               count % lanes == 0) {
+      registers_[r] = reinterpret_cast<const T*>(from);
+    } else {
+      registers_[r] = own(r);
+      convert(operand, from, unwrapped, own(r));
+      convert(operand, from - first * stride, count - unwrapped, own(r) + unwrapped);
+      std::fill_n(own(r) + count, -count & (lanes - 1), T(1));
+    }
+  }
+
+  template <class From, class To>
+  static void copy(const char* from, Index from_stride, Index count, char* to, Index to_stride) {
+    const auto* __restrict source = reinterpret_cast<const From*>(from);
+    auto* __restrict target = reinterpret_cast<To*>(to);
+    const Index from_step = from_stride / Index{sizeof(From)};
+    const Index to_step = to_stride / Index{sizeof(To)};
+    if (from_step == 1 && to_step == 1) {
+      for (Index i = 0; i < count; ++i) target[i] = To(source[i]);
+    } else {
+      for (Index i = 0; i < count; ++i) target[i * to_step] = To(source[i * from_step]);
+    }
+  }
+
+  static void convert(const Operand& operand, const char* from, Index count, T* to) {
+    const auto convert = operand.storage == Storage::float32   ? copy<float, T>
+                         : operand.storage == Storage::float64 ? copy<double, T>
+                                                               : copy<std::uint8_t, T>;
+    convert(from, operand.strides[last], count, reinterpret_cast<char*>(to), sizeof(T));
+  }
+
+  void write(const T* from, const Operand& output, const Index* at, Index count) const {
+    const auto convert = output.storage == Storage::float32 ? copy<T, float> : copy<T, double>;
+    convert(reinterpret_cast<const char*>(from), sizeof(T), count, address(output, at),
+            output.strides[last]);
+  }
+
+  static double sum(const T* values, Index count) {
+    V sums[2] = {};
+    Index i = 0;
+    for (; i + 2 * lanes <= count; i += 2 * lanes) {
+      sums[0] += load(values + i);
+      sums[1] += load(values + i + lanes);
+    }
+    for (; i < count; i += lanes) sums[0] += keep_lanes<T>(load(values + i), 0, count - i);
+    return lane_sum<T>(sums[0] + sums[1]);
+  }
+
+  static V natural_logarithm(V v) {
+    if constexpr (sizeof(T) == 4) return logarithm<VectorOps>(v);
+    for (int lane = 0; lane < lanes; ++lane) v[lane] = std::log(v[lane]);
+    return v;
+  }
+
+  void execute(const Instruction& step, Index count) const {
+    const T *const a = registers_[step.a], *const b = registers_[step.b];
+    const T* const c = registers_[step.c];
+    T* const to = own(step.target);
+    const auto each = [=](auto formula) {
+      _Pragma("GCC unroll 4") for (Index i = 0; i < count; i += lanes) {
+        store(to + i, formula(load(a + i), load(b + i), load(c + i)));
+      }
+    };
+    constexpr int largest_exponent = sizeof(T) == 4 ? 87 : 708;
+    switch (step.operation) {
+      case Operation::add:
+        return each([](V x, V y, V) { return x + y; });
+      case Operation::subtract:
+        return each([](V x, V y, V) { return x - y; });
+      case Operation::multiply:
+        return each([](V x, V y, V) { return x * y; });
+      case Operation::divide:
+        return each([](V x, V y, V) { return x / y; });
+      case Operation::minimum:
+        return each([](V x, V y, V) { return y < x ? y : x; });
+      case Operation::maximum:
+        return each([](V x, V y, V) { return larger(y, x); });
+      case Operation::less:
+        return each([](V x, V y, V) { return x < y ? broadcast(T(1)) : V{}; });
+      case Operation::where:
+        return each([](V x, V y, V z) { return x != 0 ? y : z; });
+      case Operation::absolute:
+        return each([](V x, V, V) { return magnitude(x); });
+      case Operation::sqrt:
+        return each([](V x, V, V) { return square_root<T>(x); });
+      case Operation::exp:
+        return each([](V x, V, V) { return exponential<T, Bits<T>, largest_exponent>(x); });
+      case Operation::log:
+        return each([](V x, V, V) { return natural_logarithm(x); });
+    }
+  }
+
+  const Elementwise& job_;
+  Buffer<T> memory_;
+  const T* registers_[kMostRegisters];
+  const char* repeated_[kMostOperands] = {};  // What a broadcast operand's register is full of.
+};
+
+// Rows are cut into the same chunks for any number of workers, so their totals are the same too.
+template <class T>
+void evaluate_elementwise(const Elementwise& job, const Threads& threads) {
+  constexpr Index block = kBlockElements<T>, chunk_blocks = 32;
+  const Index* const shape = job.shape;
+  const Index line_blocks = ceil_div(shape[3], block);
+  const Index row_blocks = shape[1] * shape[2] * line_blocks;
+  const Index chunks = ceil_div(row_blocks, chunk_blocks);
+  std::vector<double> partial(shape[0] * chunks * job.total_count);
+  const double element_nanoseconds =
+      0.01 * sizeof(T) * (job.instruction_count + job.operand_count + 2 * job.output_count);
+  const double nanoseconds =
+      element_nanoseconds * shape[1] * shape[2] * shape[3] / std::max<Index>(chunks, 1);
+  parallel_for(threads, {shape[0] * chunks, nanoseconds, 0}, [&](Ranges& ranges) {
+    BlockEvaluator<T> evaluator(job);
+    for (Index item, end; ranges.next(item, end);) {
+      for (; item < end; ++item) {
+        const Index first = item % chunks * chunk_blocks, line = first / line_blocks;
+        Index at[] = {item / chunks, line / shape[2], line % shape[2], first % line_blocks * block};
+        for (Index left = std::min(chunk_blocks, row_blocks - first); left > 0; --left) {
+          const Index count = std::min(block, shape[3] - at[3]);
+          evaluator.run(at, count, partial.data() + item * job.total_count);
+          at[3] += count;
+          for (int axis = 3; axis > 1 && at[axis] == shape[axis]; --axis) {
+            at[axis] = 0;
+            ++at[axis - 1];
+          }
+        }
+      }
+    }
+  });
+  std::fill_n(job.totals, job.total_count * shape[0], 0.0);
+  for (Index item = 0; job.total_count && item < shape[0] * chunks; ++item) {
+    for (int t = 0; t < job.total_count; ++t) {
+      job.totals[t * shape[0] + item / chunks] += partial[item * job.total_count + t];
+    }
+  }
+}
+
+}  // namespace pyinverse::PYINVERSE_ISA

@@ -1,0 +1,178 @@
+"""The kernels of the solvers on a periodic grid, against NumPy and SciPy in double precision."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import linalg
+
+import pyinverse as pi
+from pyinverse.backends import backend_for
+from pyinverse.backends.contract import Shifted
+from pyinverse.backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
+from pyinverse.backends.fusion import Formula, Total
+
+GRIDS = [
+    *[(2,), (6,), (14,), (15,), (22,), (600,), (1536,), (2 * 7**4,), (6000,), (2 * 3**8,)],
+    *[(1, 12), (5, 2), (21, 20), (48, 70), (3, 1, 4), (7, 10, 36)],
+]
+
+
+def assert_near(found, expected, dtype):
+    assert found.shape == expected.shape
+    assert abs(found - expected).max() <= 30 * np.finfo(dtype).eps * abs(expected).max()
+
+
+def axes_of(grid):
+    return tuple(range(-len(grid), 0))
+
+
+def random_gains(rng, grid, dtype, rows=(), is_complex=True):
+    taps = rng.normal(size=rows + grid)
+    gains = np.fft.rfftn(taps, axes=axes_of(grid))
+    return gains.astype(np.result_type(dtype, 1j)) if is_complex else gains.real.astype(dtype)
+
+
+def by_numpy(signals, gains, grid):
+    spectra = np.fft.rfftn(signals.astype(float), grid, axes_of(grid))
+    return np.fft.irfftn(spectra * gains, grid, axes_of(grid))
+
+
+@pytest.mark.parametrize("grid", GRIDS, ids=str)
+def test_transforms(kernels, rng, dtype, grid):
+    signals = rng.normal(size=(19 if len(grid) == 1 else 2, *grid)).astype(dtype)
+    spectra = transform(signals)
+    assert spectra.real.dtype == dtype
+    assert_near(spectra, np.fft.rfftn(signals.astype(float), axes=axes_of(grid)), dtype)
+    assert_near(inverse_transform(spectra, grid), signals, dtype)
+    power = abs(spectra) ** 2
+    lags = np.fft.irfftn(power.astype(float), grid, axes_of(grid))
+    assert_near(inverse_transform(power, grid), lags, dtype)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (1, 2), (2, 1), (2, 2)])
+@pytest.mark.parametrize("grid", [(70,), (3000,), (20, 42), (5, 6, 18)], ids=str)
+def test_mixing_corners_of_views(kernels, rng, dtype, grid, inputs, outputs):
+    def corner(whole):
+        return whole[(slice(None), *(slice(rng.integers(1, n + 1)) for n in grid))]
+
+    signals = [corner(rng.normal(size=(3, *grid)).astype(dtype)) for _ in range(inputs)]
+    gains = [
+        random_gains(rng, grid, dtype, rows=(3,) * (number % 2), is_complex=number % 3 == 0)
+        for number in range(inputs * outputs)
+    ]
+    wholes = np.full((outputs, 3, *grid), np.nan, dtype)
+    found = [corner(whole) for whole in wholes]
+    mix(grid, signals, gains, found)
+    for number, out in enumerate(found):
+        own = gains[number * inputs :]
+        expected = sum(by_numpy(x, g, grid) for x, g in zip(signals, own, strict=False))
+        assert np.isfinite(wholes[number]).sum() == out.size
+        gap = abs(out - expected[tuple(map(slice, out.shape))]).max()
+        assert gap <= 30 * np.finfo(dtype).eps * abs(expected).max()
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from([1, 2, 3, 4, 5, 7, 8]), min_size=1, max_size=5), st.integers(1, 3))
+def test_any_smooth_grid_filters_in_place(factors, ndim):
+    rng = np.random.default_rng(factors)
+    lengths = [int(np.prod(factors[axis::ndim])) for axis in range(ndim)]
+    grid = (*lengths[:-1], 2 * lengths[-1])
+    signals, gains = rng.normal(size=(2, *grid)), random_gains(rng, grid, np.float64)
+    expected = by_numpy(signals, gains, grid)
+    assert filtered(signals, gains, out=signals) is signals
+    assert_near(signals, expected, np.float64)
+
+
+@pytest.mark.parametrize("grid", [(500,), (120_000,), (300, 280)], ids=str)
+def test_a_row_depends_on_neither_its_batch_nor_the_threads(rng, grid):
+    signals = rng.normal(size=(3, *grid)).astype(np.float32)
+    signals[1] *= 1e8
+    gains = random_gains(rng, grid, np.float32)
+    with pi.configure(workers=1):
+        alone = filtered(signals[2:], gains)
+    with pi.configure(workers=4):
+        assert np.array_equal(filtered(signals, gains)[2:], alone)
+
+
+def test_gains_broadcast_and_signals_may_have_any_strides(backend, rng):
+    signals = rng.normal(size=(2, 12, 20))[:, ::-1, ::-2]
+    gains = rng.uniform(size=(1, spectrum_shape((12, 10))[1]))
+    assert_near(filtered(signals, gains), by_numpy(signals, gains, (12, 10)), np.float64)
+
+
+def every_operation(a, b, c, keep):
+    ratio = np.where(a > b, a / (abs(c) + 1), -np.sqrt(abs(b) + 2))
+    ratio *= keep
+    bounded = np.clip(a - b, -0.5, c**2)
+    return ratio, np.log(np.exp(bounded) + 3) + (a < 0), Total(ratio * a), Total(b)
+
+
+EVERY_OPERATION = Formula(every_operation)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1,), (1003,), (70, 3), (2, 70_001), (3, 17, 300), (2, 3, 4, 64)], ids=str
+)
+def test_formulas(kernels, rng, dtype, shape):
+    a = rng.normal(size=shape).astype(dtype)
+    keep = rng.random(shape[-1]) < 0.8
+    column = rng.normal(size=(shape[0], *[1] * (len(shape) - 1))).astype(np.float32)
+    strided = rng.normal(size=(*shape, 2)).astype(dtype)[..., ::-1, 1]
+    shifts = [(Shifted(a, k, s), np.roll(a, -s, k)) for k in range(a.ndim) for s in (1, -1)]
+    for b, plain in [(strided, strided), (0.25, np.full(shape, 0.25)), *shifts]:
+        found = EVERY_OPERATION(a, b, column, keep)
+        expected = every_operation(a.astype(float), plain.astype(float), column.astype(float), keep)
+        for own, reference in zip(found[:2], expected[:2], strict=True):
+            assert own.dtype == dtype
+            assert_near(own, reference, dtype)
+        for own, reference in zip(found[2:], expected[2:], strict=True):
+            rows = reference.value.reshape(shape[0] if a.ndim > 1 else 1, -1)
+            assert (abs(own - rows.sum(1)) <= 10 * np.finfo(dtype).eps * abs(rows).sum(1)).all()
+
+
+def test_a_formula_writes_over_its_arguments_or_into_a_view_of_another_type(kernels, rng):
+    a, b = rng.normal(size=(2, 5, 512))
+    expected = a + b, a - b
+    pairs = np.zeros(a.shape, np.complex64)
+    Formula(lambda a, b: (a + b, a - b))(a, b, out=(a, pairs.imag))
+    assert np.array_equal(a, expected[0])
+    assert np.array_equal(pairs, 1j * expected[1].astype(np.float32))
+
+
+def test_totals_are_the_same_for_any_threads(backend, rng):
+    a = rng.normal(size=(2, 300_000)).astype(np.float32)
+    totals = []
+    for workers in (1, 3):
+        with pi.configure(workers=workers):
+            totals.append(Formula(lambda a: Total(a**2))(a))
+    assert np.array_equal(*totals)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(np.sin, "cannot use sin"), (lambda a: a if a > 0 else -a, "cannot branch")],
+)
+def test_a_formula_refuses_what_it_cannot_run(function, message):
+    with pytest.raises(TypeError, match=message):
+        Formula(function)(np.ones(3))
+
+
+@Formula
+def doubled(a):
+    return 2 * a
+
+
+def test_a_formula_pickles_by_name():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+
+
+@pytest.mark.parametrize(("rows", "width", "systems"), [(1, 1, 1), (2, 17, 9), (11, 6, 40)])
+def test_levinson(kernels, rng, dtype, rows, width, systems):
+    columns = np.fft.ifft(rng.uniform(0.5, 2, (3 * width, systems)), axis=0)[:width].copy()
+    sides = (rng.normal(size=(rows, width, systems, 2)) @ [1, 1j]).astype(np.result_type(dtype, 1j))
+    expected = [linalg.solve(linalg.toeplitz(columns[:, s]), sides[..., s].T) for s in range(systems)]
+    backend_for(sides).levinson(columns, sides)
+    assert_near(sides, np.transpose(expected), dtype)
