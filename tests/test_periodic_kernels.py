@@ -173,6 +173,8 @@ def test_a_formula_pickles_by_name():
 def test_levinson(kernels, rng, dtype, rows, width, systems):
     columns = np.fft.ifft(rng.uniform(0.5, 2, (3 * width, systems)), axis=0)[:width].copy()
     sides = (rng.normal(size=(rows, width, systems, 2)) @ [1, 1j]).astype(np.result_type(dtype, 1j))
-    expected = [linalg.solve(linalg.toeplitz(columns[:, s]), sides[..., s].T) for s in range(systems)]
+    expected = [
+        linalg.solve(linalg.toeplitz(columns[:, s]), sides[..., s].T) for s in range(systems)
+    ]
     backend_for(sides).levinson(columns, sides)
     assert_near(sides, np.transpose(expected), dtype)

@@ -79,7 +79,7 @@ inline void set_program(Elementwise& job, const ProgramFields& program) {
   }
 }
 
-// view(array, is_written) gives a Strided. An operand is a float, an array or (array, axis, shift).
+// view(array, is_written) gives a Strided. An operand is a number, an array or (array, axis, shift).
 // All but `totals` is filled in.
 template <class View>
 Elementwise elementwise_of(const ProgramFields& program, const py::tuple& operands,
@@ -96,7 +96,7 @@ Elementwise elementwise_of(const ProgramFields& program, const py::tuple& operan
   }
   Operand* operand = job.operands;
   for (const py::handle given : operands) {
-    if (PyFloat_Check(given.ptr()) || PyLong_Check(given.ptr())) {
+    if (!PySequence_Check(given.ptr())) {
       *operand = {Storage::number, given.cast<double>(), nullptr, {}, -1, 0};
     } else if (PyTuple_Check(given.ptr())) {
       const auto [array, axis, shift] = given.cast<std::tuple<py::handle, Index, Index>>();

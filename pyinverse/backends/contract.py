@@ -221,7 +221,8 @@ class Backend(Protocol):
 
     def levinson(self, columns: Array, sides: Array) -> None:
         """Solves Hermitian Toeplitz systems in double precision. Their first `columns` are
-        complex128 (width, systems). Solutions replace the complex (rows, width, systems) `sides`."""
+        complex128 (width, systems). Solutions replace the complex `sides`, (rows, width, systems).
+        """
         ...
 
     def filter(

@@ -41,6 +41,8 @@ def run_program(program: Program, operands: Sequence[Array | float]) -> list[Arr
         for first in range(0, len(program.code), 5):
             operation, target, *sources = program.code[first : first + 5]
             function = getattr(np, OPERATIONS[operation])
-            result = function(*(registers[source] for source in sources[: getattr(function, "nin", 3)]))
+            result = function(
+                *(registers[source] for source in sources[: getattr(function, "nin", 3)])
+            )
             registers[target] = result.astype(dtype, copy=False)
     return registers

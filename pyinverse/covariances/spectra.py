@@ -1,5 +1,6 @@
 """Between autocovariances and spectra. Autocovariances have lag 0 in the middle of odd axes."""
 
+import bisect
 import functools
 import math
 from collections.abc import Callable
@@ -7,10 +8,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Array, Constant, Shape, on_host, row_chunks, scipy_for
-from ..backends.config import workers
-
-_LEAST_THREADED = 1 << 16  # Samples below which waking threads costs more than they save.
+from ..arrays import Array, Constant, Shape, row_chunks, scipy_for
+from ..backends.fourier import filtered, transform
+from ..backends.portable import fft_threads
 
 # Maps contiguous (rows, *shape) signals to new ones of the same shape and type.
 RowMap = Callable[[Array], Array]
@@ -32,10 +32,19 @@ def flat_top(length: int, ramp: int) -> Array:
     return np.sin(np.pi / 2 * np.minimum(distance / max(min(ramp, length // 2), 0.5), 1)) ** 2
 
 
-def fast_shape(lengths: Shape) -> Shape:
-    from scipy.fft import next_fast_len
+@functools.cache
+def _smooth_lengths() -> list[int]:
+    """Each further factor of 7 is slower than the few samples that it would save."""
+    powers = [base ** np.arange(count) for base, count in ((2, 34), (3, 9), (5, 6), (7, 2))]
+    return list(np.sort(outer_product(powers), axis=None).tolist())
 
-    return tuple(int(next_fast_len(int(length), real=True)) for length in lengths)
+
+def fast_shape(lengths: Shape) -> Shape:
+    """At least as long, with only small factors. The last is even, unless it is one."""
+    smooth = _smooth_lengths()
+    *outer, last = lengths
+    half = smooth[bisect.bisect_left(smooth, (last + 1) // 2)]
+    return (*(smooth[bisect.bisect_left(smooth, n)] for n in outer), 2 * half if last > 1 else 1)
 
 
 def frequency_axes(grid: Shape) -> list[Array]:
@@ -43,12 +52,13 @@ def frequency_axes(grid: Shape) -> list[Array]:
     return [*map(np.fft.fftfreq, grid[:-1]), np.arange(grid[-1] // 2 + 1) / grid[-1]]
 
 
-def radial_frequency(grid: Shape) -> Array:
-    """The distance of each frequency of a real FFT from zero."""
-    axes = frequency_axes(grid)
+def radial_frequency(grid: Shape, positive: bool = False) -> Array:
+    """The distance from zero of each frequency of a real FFT, or of the `positive` ones."""
+    axes = [np.arange(n // 2 + 1) / n for n in grid] if positive else frequency_axes(grid)
     if len(axes) == 1:
         return axes[0]
-    return np.sqrt(functools.reduce(np.add.outer, [axis**2 for axis in axes]))
+    squares = functools.reduce(np.add.outer, [axis**2 for axis in axes])
+    return np.sqrt(squares, out=squares)
 
 
 def cropped(lags: Array, shape: Shape) -> Array:
@@ -69,21 +79,18 @@ def wrapped(taps: Array, grid: Shape, origin: Shape) -> Array:
 
 def spectrum_on(lags: Array, grid: Shape) -> Array:
     """The power at each frequency of a real FFT over `grid`."""
-    from scipy.fft import rfftn
-
-    return np.array(rfftn(wrapped(lags, grid, tuple(size // 2 for size in lags.shape))).real)
+    centred = wrapped(lags, grid, tuple(size // 2 for size in lags.shape))
+    return np.array(transform(centred[None])[0].real)
 
 
 def circulant(gains: Array, grid: Shape, shape: Shape) -> RowMap:
     """Pads signals to `grid`, multiplies their spectrum by `gains`, and crops to `shape`."""
-    constant, axes = Constant(gains), tuple(range(-len(grid), 0))
+    constant = Constant(gains)
 
     def apply(x: Array) -> Array:
-        fft, threads = scipy_for(x, "fft"), fft_threads(x)
-        spectrum = fft.rfftn(x, grid, axes, **threads)
-        spectrum *= constant.like(x)
-        result: Array = fft.irfftn(spectrum, grid, axes, overwrite_x=True, **threads)
-        return result[(slice(None),) * (x.ndim - len(shape)) + tuple(map(slice, shape))]
+        batch = x.shape[: x.ndim - len(grid)]
+        rows = x.reshape(-1, *x.shape[len(batch) :])
+        return filtered(rows, constant.like(x), grid, shape).reshape(batch + shape)
 
     return apply
 
@@ -111,10 +118,6 @@ def cosine_filter(gains: Array) -> RowMap:
         return fft.idctn(spectrum, axes=axes, norm="ortho", overwrite_x=True, **threads)
 
     return apply
-
-
-def fft_threads(x: Array) -> dict[str, int]:
-    return {"workers": workers()} if x.size >= _LEAST_THREADED and on_host(x) else {}
 
 
 def welch_lags(groups: list[Array], mean: float) -> Array:

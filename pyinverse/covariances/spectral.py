@@ -69,8 +69,14 @@ class SpectralCov(StationaryCov):
         return self.ndim
 
     def _radial_spectrum(self, grid: Shape) -> Array:
-        log_power = np.interp(radial_frequency(grid), self.frequencies, self._log_power)
-        return np.exp(log_power, out=log_power)
+        """Negative frequencies mirror the positive ones, so only those are worked out."""
+        frequency = radial_frequency(grid, positive=True)
+        power = np.interp(frequency, self.frequencies, self._log_power)
+        np.exp(power, out=power)
+        for axis, size in enumerate(grid[:-1]):
+            mirrored = power[(slice(None),) * axis + (slice((size - 1) // 2, 0, -1),)]
+            power = np.concatenate([power, mirrored], axis)
+        return power
 
     def _striped_axes(self) -> list[tuple[int, float]]:
         variances = [] if self.stripes is None else self.stripes.tolist()

@@ -77,7 +77,7 @@ def _window(problem: Problem, found: Survey, excerpt: Excerpt) -> Window:
     bounds = problem.bounds
     if bounds is not None:  # The excerpt may lie anywhere.
         bounds = Bounds(np.asarray(bounds.low.min()), np.asarray(bounds.high.max()))
-    return replace(window, likelihood=_likelihood(problem, window), bounds=bounds)
+    return window.with_model(_likelihood(problem, window), bounds)
 
 
 def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
@@ -92,7 +92,7 @@ def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
     if problem.family.is_counts:
         return fit_counts(window).value
     is_nearly_white = spectra.noise.max() <= tuning.NEARLY_WHITE * spectra.noise.min()
-    has_quiet_band = spectra.mean(spectra.noise * spectra.precision) > tuning.LEAST_QUIET_BAND
+    has_quiet_band = spectra.mean(spectra.hidden) > tuning.LEAST_QUIET_BAND
     assert problem.blur is not None
     is_plain = spectra.sees_level and problem.blur.gain is None
     if problem.family.is_open and is_nearly_white and has_quiet_band and is_plain:

@@ -1,5 +1,6 @@
 """The default call: survey the data, choose each group's model, and solve on a periodic grid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -20,7 +21,6 @@ from .linear import doubted_std, linear_result
 from .plan import Plan
 from .problem import Problem
 from .result import Result
-from .solvers.exact.posterior import Posterior
 from .solvers.periodic.estimates import Effort, Estimate, estimate
 from .solvers.periodic.uncertainty import variance_factor
 from .solvers.periodic.window import Window
@@ -30,12 +30,10 @@ from .survey import Screened, Survey, excerpts, survey
 
 @dataclass(frozen=True)
 class _Solved:
-    """A block of the batch."""
+    """A block of the batch, with an entry for each of its groups."""
 
-    x: Array
-    factor: Array  # On the stationary model's variance.
-    outcomes: list[Estimate]  # Without their signals.
-    outliers: int
+    estimates: list[Estimate]  # On the periodic grid, and so no part of the caller's result.
+    outliers: Array | None
 
 
 def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
@@ -48,22 +46,19 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         problem = replace(problem, Y=Y)
         found, models = choose_models(problem, found, excerpts(problem, found, blocks))
         is_screened = blocks is not None and problem.Y.total_of(blocks, lambda b: b is not None)
-        posterior = found.blind.posterior(problem)
         plan = replace(plan, reason=f"{plan.reason} {_reason(problem, models)}".strip())
         is_linear = all(model.prior is None and model.likelihood is None for model in models)
+        is_gaussian = all(model.is_gaussian for model in models)
         if is_linear and not is_screened and problem.bounds is None:
             likelihood = problem.likelihood or GaussianNoise(found.blind.noise)
+            posterior = found.blind.posterior(problem)
             start = Start(
                 likelihood, found.blind.prior, posterior, found.converged, found.blind.doubts
             )
             result = linear_result(problem, plan, start, controls, report)
-            if not all(model.is_gaussian for model in models):
-                solve = partial(
-                    _solved, problem.bounds, found, models, Effort(), Progress("", None)
-                )
-                result.std_source = partial(
-                    _std, problem, found, posterior, partial(problem.Y.advance, solve)
-                )
+            if not is_gaussian:
+                solve = partial(_solved, None, found, models, Effort(), Progress("", None))
+                result.std_source = _std_source(problem, found, models, problem.Y.advance(solve))
             result.diagnostics = _diagnostics(models)
             return result
         effort = Effort(iterations=controls.iterations, tol=controls.tol, calls=controls.iterations)
@@ -71,8 +66,12 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
             partial(_solved, problem.bounds, found, models, effort, report), blocks
         )
 
-    outcomes: list[Estimate] = problem.Y.total_of(solved, attrgetter("outcomes"))
-    outliers = int(problem.Y.total_of(solved, attrgetter("outliers")))
+    outcomes: list[Estimate] = problem.Y.total_of(
+        solved, lambda block: [replace(own, x=None) for own in block.estimates]
+    )
+    outliers = problem.Y.total_of(
+        solved, lambda block: 0 if block.outliers is None else int(block.outliers.sum())
+    )
     settled = all(outcome.converged for outcome in outcomes)
     iterations = max(outcome.iterations for outcome in outcomes)
     if not settled:
@@ -80,14 +79,14 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
             f"ADMM had not settled after {iterations} iterations. Raise iterations or tol."
         )
     masked = f" Samples left out as outliers or saturated: {outliers}." if outliers else ""
-    factors = problem.Y.advance(lambda y, first, block: replace(block, x=None), solved)
+    signals = problem.Y.advance(partial(_signals, found), solved)
     return Result(
-        x=problem.Y.signals_of(solved, attrgetter("x"), problem.A.in_shape, controls.out),
+        x=problem.Y.signals_of(signals, _identity, problem.A.in_shape, controls.out),
         noise=_noise(problem, found, models),
         method=max(outcomes, key=attrgetter("iterations")).method,
         converged=checked_start(found.converged) and settled,
         diagnostics=_diagnostics(models) | {"iterations": iterations, "outliers": outliers},
-        std_source=partial(_std, problem, found, posterior, partial(_identity, factors)),
+        std_source=_std_source(problem, found, models, solved),
         prior=_prior(found, models),
         reason=plan.reason + masked,
     )
@@ -124,27 +123,27 @@ def _solved(
 ) -> _Solved:
     frame = found.frame
     whole = frame.as_window(frame.gridded(y) if block is None else block.y)
-    x = np.empty((len(y), *frame.blur.convolution.in_shape), y.dtype, like=y)
-    factor = np.ones_like(x)
-    outcomes = []
+    estimates = []
     for group, rows in found.groups(first, len(y)):
         model = models[group]
-        weights = found.weights(group, None if block is None else block.outliers[rows])
-        window = found.window(group, whole[rows], weights)
+        window = found.kept(first, group)
+        if window is None or block is not None or not frame.blur.is_window:
+            weights = found.weights(group, None if block is None else block.outliers[rows])
+            window = found.window(group, whole[rows], weights)
         limits = None if bounds is None else frame.bounds_on(window.blur.grid, bounds)
-        window = replace(window, likelihood=model.likelihood, bounds=limits)
-        solution = _estimate(window, model, effort, report)
-        x[rows] = frame.cropped(solution.x)
-        if not model.is_gaussian or block is not None:
-            # The stationary variance already allows for the weights that all rows share.
-            factor[rows] = frame.cropped(
-                variance_factor(window, solution.x, found.weights(group, None))
-            )
-        if model.prior is None and model.likelihood is None:
-            # One filter serves the whole record, so quiet places gain little from being so.
-            factor[rows] = np.maximum(factor[rows], 1)
-        outcomes.append(replace(solution, x=None))
-    return _Solved(x, factor, outcomes, 0 if block is None else int(block.outliers.sum()))
+        window = window.with_model(model.likelihood, limits)
+        estimates.append(_estimate(window, model, effort, report))
+    return _Solved(estimates, None if block is None else block.outliers)
+
+
+def _signals(found: Survey, y: Array, first: int, block: _Solved) -> Array:
+    parts = [found.frame.cropped(own.x) for own in block.estimates]
+    if len(parts) == 1:
+        return parts[0]
+    x = np.empty((len(y), *parts[0].shape[1:]), y.dtype, like=y)
+    for (_, rows), part in zip(found.groups(first, len(y)), parts, strict=True):
+        x[rows] = part
+    return x
 
 
 def _estimate(window: Window, model: Model, effort: Effort, report: Progress) -> Estimate:
@@ -154,13 +153,43 @@ def _estimate(window: Window, model: Model, effort: Effort, report: Progress) ->
     return replace(estimate(window, model.prior, Effort(model.iterations), report), converged=True)
 
 
-def _std(problem: Problem, found: Survey, posterior: Posterior, solved: Any) -> Array:
-    def block_std(y: Array, first: int, block: _Solved) -> Array:
-        return doubted_std(posterior, found.blind.doubts, block.factor, y, first)
+def _std_source(
+    problem: Problem, found: Survey, models: list[Model], solved: Any
+) -> Callable[[], Array]:
+    return partial(_std, problem, replace(found), models, solved)  # A copy keeps no window.
 
-    return problem.Y.signals_of(
-        problem.Y.advance(block_std, solved()), _identity, problem.A.in_shape
-    )
+
+def _std(problem: Problem, found: Survey, models: list[Model], solved: Any) -> Array:
+    posterior = found.blind.posterior(problem)
+
+    def block_std(y: Array, first: int, block: _Solved) -> Array:
+        factor = _variance_factor(found, models, y, first, block)
+        return doubted_std(posterior, found.blind.doubts, factor, y, first)
+
+    stds = problem.Y.advance(block_std, solved)
+    return problem.Y.signals_of(stds, _identity, problem.A.in_shape)
+
+
+def _variance_factor(
+    found: Survey, models: list[Model], like: Array, first: int, block: _Solved
+) -> Array:
+    """On the stationary model's variance. It needs only the estimates, so the caller may have
+    changed Y since."""
+    frame = found.frame
+    factor = np.ones((len(like), *frame.blur.convolution.in_shape), like.dtype, like=like)
+    for (group, rows), own in zip(found.groups(first, len(like)), block.estimates, strict=True):
+        model = models[group]
+        if model.is_gaussian and block.outliers is None:
+            continue
+        weights = found.weights(group, None if block.outliers is None else block.outliers[rows])
+        window = Window.predicted_by(found.spectra(group, frame.shape), own.x, weights)
+        window = window.with_model(model.likelihood, None)
+        # The stationary variance already allows for the weights that all rows share.
+        factor[rows] = frame.cropped(variance_factor(window, own.x, found.weights(group, None)))
+        if model.prior is None and model.likelihood is None:
+            # One filter serves the whole record, so quiet places gain little from being so.
+            factor[rows] = np.maximum(factor[rows], 1)
+    return factor
 
 
 def _prior(found: Survey, models: list[Model]) -> Prior:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Batch, as_batch, to_device_of, to_host
+from ..arrays import Array, Batch, Cache, Shape, as_batch, to_device_of, to_host
+from ..backends.contract import Shifted
+from ..backends.fusion import Formula
 from ..covariances import Covariance, group_rows
 from ..operators.structure import Blur
 from ..priors import FittedPrior
@@ -21,6 +23,8 @@ from .fitting.outliers import clicks, piled_up
 from .frame import Frame
 from .problem import Problem
 from .solvers.periodic.window import Spectra, Window
+
+_distance = Formula(lambda a, b: abs(a - b))
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,17 @@ class Survey:
     frame: Frame
     blind: BlindFit
     converged: bool
+    # The last window that showed no outliers, by its first row and its group. A record or picture
+    # that is alone in its batch is then not solved twice.
+    _clean: Cache = field(default_factory=Cache, init=False)
+
+    def keep(self, first: int, group: int, window: Window) -> None:
+        self._clean.clear()
+        self._clean[first, group] = window
+
+    def kept(self, first: int, group: int) -> Window | None:
+        window: Window | None = self._clean.pop((first, group), None)
+        return window
 
     def groups(self, first: int, count: int) -> Iterator[tuple[int, Any]]:
         return group_rows(self.blind.noise.labels[first : first + count])
@@ -61,8 +76,10 @@ class Survey:
 
     def window(self, group: int, y: Array, weights: Array | None) -> Window:
         """For rows of any shape, at even gain."""
-        spectra = Spectra(self.frame.kernel, y.shape[1:], *self.covariances(group))
-        return Window.of(spectra, y, weights)
+        return Window.of(self.spectra(group, y.shape[1:]), y, weights)
+
+    def spectra(self, group: int, shape: Shape) -> Spectra:
+        return Spectra(self.frame.kernel, shape, *self.covariances(group))
 
     def covariances(self, group: int) -> tuple[Covariance, Covariance]:
         """Of the signal and of the stationary noise."""
@@ -160,6 +177,8 @@ def _screened(
             outliers[rows] |= new
             window = found.window(group, before.y[rows], found.weights(group, outliers[rows]))
         if not outliers[rows].any():
+            if before.y is observed:
+                found.keep(first, group, window)
             continue
         predicted = before.y[rows] + window.pilot.filled[window.blur.seen] - window.y
         beyond = limits[rows] * to_host(predicted - observed[rows])
@@ -194,7 +213,9 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
     size = [n if n < 1.5 * side else side for n, side in zip(frame.shape, sides, strict=True)]
     count = max(1, tuning.EXCERPT_SIDE[ndim - 1] ** ndim // math.prod(size))
     whole = to_host(frame.gridded(y) if block is None else block.y)
-    detail = abs(np.diff(whole, append=whole[..., -1:])).reshape(len(y), -1)
+    detail = _distance(whole, Shifted(whole, ndim, 1))
+    detail[..., -1] = 0
+    detail = detail.reshape(len(y), -1)
     sharpest = detail.argmax(axis=1)
     heights = detail[np.arange(len(y)), sharpest]
     result = []

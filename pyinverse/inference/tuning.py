@@ -207,6 +207,7 @@ BORDER_SWEEPS = 2
 BORDER_TOLERANCE = 2e-3
 # The type's precision times the spectrum's range, from which the border is solved in float64.
 BORDER_ROUNDING = 0.3
+LAG_ROUNDING = 1e-3  # The same for the matrices of its bands.
 # A sample's own variance, over the stationary noise's, that counts as none and as a gap.
 NEGLIGIBLE_EXTRA = 1e-6
 LARGEST_EXTRA = 1e12

@@ -8,12 +8,37 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Array, Constant, as_parameter, require_positive
+from ..backends.fusion import Formula
 from ..operators import Mask
 from .base import Likelihood, LocalQuadratic, row_means, row_sums
 
 # In counts. Below this rate the likelihood goes on as a parabola, so that a prediction that strays
 # to zero or beyond is pulled back, and no sample gets an infinite weight.
 _LEAST_RATE = 0.05
+
+
+def _counts(values: Array, root: Array | float, gain: float, dark: float) -> Array:
+    return values / (root * gain) + dark
+
+
+def _information(prediction: Array, root: Array | float, gain: float, dark: float) -> Array:
+    return 1 / (gain**2 * np.maximum(_counts(prediction, root, gain, dark), _LEAST_RATE))
+
+
+def _quadratic(
+    prediction: Array, y: Array, root: Array | float, gain: float, dark: float
+) -> tuple[Array, Array]:
+    # Fisher scoring overshoots where a count is far above its rate, so there the weight is the
+    # true curvature, which is larger by this factor.
+    rate = _counts(prediction, root, gain, dark)
+    ratio = np.maximum(_counts(y, root, gain, dark) / np.maximum(rate, _LEAST_RATE), 1)
+    excess = np.where(rate > _LEAST_RATE, ratio, 1)
+    data = prediction + (y - prediction) / excess
+    return data, excess * _information(prediction, root, gain, dark)
+
+
+_INFORMATION = Formula(_information)
+_QUADRATIC = Formula(_quadratic)
 
 
 class PoissonNoise(Likelihood):
@@ -51,10 +76,13 @@ class PoissonNoise(Likelihood):
     def least_mean(self) -> float:  # type: ignore[override]
         return self.offset
 
+    def _units(self, like: Array) -> tuple[Array | float, float, float]:
+        """The root of the weights, the gain, and the counts that a value of zero stands for."""
+        root = 1.0 if self._root is None else self._root.like(like)
+        return root, self.gain, (self.read_std / self.gain) ** 2 - self.offset / self.gain
+
     def _counts(self, values: Array) -> Array:
-        if self._root is not None:
-            values = values / self._root.like(values)
-        return (values - self.offset) / self.gain + (self.read_std / self.gain) ** 2
+        return _counts(values, *self._units(values))
 
     def value(self, y: Array, prediction: Array) -> Array:
         counts = self._counts(y.astype(np.float64))
@@ -65,21 +93,14 @@ class PoissonNoise(Likelihood):
         return row_sums(losses if self._root is None else losses * self._root.like(losses) ** 2)
 
     def information(self, y: Array, prediction: Array) -> Array:
-        return 1 / (self.gain**2 * np.maximum(self._counts(prediction), _LEAST_RATE))
+        return _INFORMATION(prediction, *self._units(prediction))
 
     def gradient(self, y: Array, prediction: Array) -> Array:
         return (prediction - y) * self.information(y, prediction)
 
     def quadratic(self, y: Array, prediction: Array) -> LocalQuadratic:
-        # Fisher scoring overshoots where a count is far above its rate, so there the weight is the
-        # true curvature, which is larger by this factor.
-        rate = self._counts(prediction)
-        ratio = np.maximum(self._counts(y) / np.maximum(rate, _LEAST_RATE), 1)
-        excess = np.where(rate > _LEAST_RATE, ratio, 1)
-        return LocalQuadratic(
-            data=prediction + (y - prediction) / excess,
-            weights=excess * self.information(y, prediction),
-        )
+        data, weights = _QUADRATIC(prediction, y, *self._units(prediction))
+        return LocalQuadratic(data=data, weights=weights)
 
     def mean_variance(self, y: Array) -> Array:
         return self.gain**2 * np.maximum(row_means(self._counts(y)), _LEAST_RATE)

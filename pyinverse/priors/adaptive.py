@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Array, Shape, contiguous, require_integer
+from ..arrays import Array, Shape, require_integer
+from ..backends.arithmetic import add, row_means, subtract
 from .base import Prior
 from .blocks import denoise_blocks
 from .terms import Scale
@@ -67,14 +68,14 @@ class AdaptivePrior(Prior):
         ndim = x.ndim - 1
         block = min(self._block(ndim), max(x.shape[1:]))
         stride = max(1, block // _STRIDES_A_BLOCK[ndim - 1])
-        level = x.mean(tuple(range(1, x.ndim)), keepdims=True)
+        level = row_means(x)
         variances: Array | float = float(spectrum.flat[0])
         if spectrum.size > 1:
             variances = np.interp(
                 np.arange(block) / block, np.linspace(0, 1, len(spectrum)), spectrum
             )
-        centred = contiguous(x - level)
-        return level + denoise_blocks(centred, variances, block, stride, windowed=ndim == 1)
+        denoised = denoise_blocks(subtract(x, level), variances, block, stride, windowed=ndim == 1)
+        return add(denoised, level, out=denoised)
 
     def denoise_rows(self, x: Array, sigma: float) -> Array:
         margin = self._block(x.ndim - 1)

@@ -12,6 +12,9 @@ from typing import TypeAlias
 import numpy as np
 
 from ..arrays import Array, Constant, Shape, to_device_of
+from ..backends.arithmetic import clip
+from ..backends.contract import Shifted
+from ..backends.fusion import Formula
 from ..covariances import group_rows
 
 # proximal(v, penalty) is the z that minimises g(z) + penalty ‖z − v‖² / 2.
@@ -37,14 +40,56 @@ class Scale:
     wraps: bool = False  # Whether the signals lie on a periodic grid.
 
 
+_add_gap = Formula(lambda total, weight, x, copy: total + weight * (x - copy))
+_add_reflection = Formula(lambda copy, point, total, weight: total + weight * (2 * copy - point))
+_soft_threshold = Formula(
+    lambda v, centre, limit: centre + ((v - centre) - np.clip(v - centre, -limit, limit))
+)
+
+
+@Formula
+def _add_difference(
+    total: Array, weight: float, x: Array, following: Array, inside: Array, copy: Array
+) -> Array:
+    return total + weight * (inside * (following - x) - copy)
+
+
+@Formula
+def _add_divergence(
+    copy: Array,
+    point: Array,
+    inside: Array,
+    copy_before: Array,
+    point_before: Array,
+    inside_before: Array,
+    total: Array,
+    weight: Array,
+) -> Array:
+    before = inside_before * (2 * copy_before - point_before)
+    return total + weight * (before - inside * (2 * copy - point))
+
+
 class Transform:
-    """The linear map K of a term. This one is the identity."""
+    """The linear map K of a term. This one is the identity.
+
+    Each direction comes with the sums around it in ADMM, so that those need no pass of their own.
+    """
+
+    def add_forward(self, total: Array, weight: float, x: Array, copy: Array) -> None:
+        """``total += weight (K x − copy)``."""
+        _add_gap(total, weight, x, copy, out=total)
+
+    def add_adjoint(
+        self, total: Array | float, weight: Array | float, copy: Array, point: Array, out: Array
+    ) -> Array:
+        """``total + weight Kᵀ (2 copy − point)``, in `out` unless that is None."""
+        return _add_reflection(copy, point, total, weight, out=out)
 
     def forward(self, x: Array) -> Array:
         return x
 
     def adjoint(self, v: Array) -> Array:
-        return v
+        return self.add_adjoint(0.0, 1.0, v, v, None)
 
     def power_gain(self, frequencies: Sequence[Array]) -> Array:
         return np.ones((1,) * len(frequencies))
@@ -57,26 +102,35 @@ class Differences(Transform):
     def __init__(self, wraps: bool = False) -> None:
         self._wraps = wraps
 
-    def forward(self, x: Array) -> Array:
-        planes = np.empty((x.ndim - 1, *x.shape), x.dtype, like=x)
-        for axis, plane in enumerate(planes, 1):
-            line = x.swapaxes(0, axis)
-            target = plane.swapaxes(0, axis)
-            np.subtract(line[1:], line[:-1], out=target[:-1])
-            target[-1] = line[0] - line[-1] if self._wraps else 0
-        return planes
+    def _inside(self, x: Array, axis: int, edge: int) -> Array | float:
+        """Zero at the `edge` of this axis, if the signals end there."""
+        if self._wraps:
+            return 1.0
+        inside = np.ones(x.shape[axis], x.dtype, like=x)
+        inside[edge] = 0
+        return inside.reshape(-1, *[1] * (x.ndim - 1 - axis))
 
-    def adjoint(self, v: Array) -> Array:
-        result = np.zeros_like(v[0])
-        for axis, plane in enumerate(v, 1):
-            line = plane.swapaxes(0, axis)
-            target = result.swapaxes(0, axis)
-            target[1:] += line[:-1]
-            target[:-1] -= line[:-1]
-            if self._wraps:
-                target[0] += line[-1]
-                target[-1] -= line[-1]
-        return result
+    def add_forward(self, total: Array, weight: float, x: Array, copy: Array) -> None:
+        for axis, (plane, own) in enumerate(zip(total, copy, strict=True), 1):
+            inside = self._inside(x, axis, -1)
+            _add_difference(plane, weight, x, Shifted(x, axis, 1), inside, own, out=plane)
+
+    def add_adjoint(
+        self, total: Array | float, weight: Array | float, copy: Array, point: Array, out: Array
+    ) -> Array:
+        for axis, planes in enumerate(zip(copy, point, strict=True), 1):
+            before = [Shifted(plane, axis, -1) for plane in planes]
+            inside = self._inside(planes[0], axis, -1)
+            inside_before = self._inside(planes[0], axis, 0)
+            total = out = _add_divergence(
+                *planes, inside, *before, inside_before, total, weight, out=out
+            )
+        return total
+
+    def forward(self, x: Array) -> Array:
+        planes = np.zeros((x.ndim - 1, *x.shape), x.dtype, like=x)
+        self.add_forward(planes, 1.0, x, planes)
+        return planes
 
     def power_gain(self, frequencies: Sequence[Array]) -> Array:
         by_axis = (4 * np.sin(np.pi * np.ravel(axis)) ** 2 for axis in frequencies)
@@ -136,9 +190,8 @@ def denoise_at(denoise: Callable[[Array, float], Array], v: Array, levels: Array
     return result
 
 
-def soft_threshold(v: Array, threshold: Array | float) -> Array:
-    limit = to_device_of(threshold, v, v.dtype)
-    return v - np.clip(v, -limit, limit)
+def soft_threshold(v: Array, threshold: Array | float, centre: Array | float = 0.0) -> Array:
+    return _soft_threshold(v, centre, to_device_of(threshold, v, v.dtype))
 
 
 def absolute_term(weight: Array | float, scale: Scale, centre: Array | float = 0.0) -> Term:
@@ -146,7 +199,7 @@ def absolute_term(weight: Array | float, scale: Scale, centre: Array | float = 0
     origin = Constant(np.asarray(centre, np.float64))
 
     def proximal(v: Array, penalty: Array) -> Array:
-        return origin.like(v) + soft_threshold(v - origin.like(v), weight / penalty)
+        return soft_threshold(v, weight / penalty, origin.like(v))
 
     return Term(
         proximal=proximal,
@@ -169,7 +222,7 @@ class Bounds:
 
     def clipped(self, x: Array) -> Array:
         low, high = self._limits
-        return np.clip(x, low.like(x), high.like(x))
+        return clip(x, low.like(x), high.like(x))
 
     def term(self, penalty: Array, overrelaxation: float = CONVEX_OVERRELAXATION) -> Term:
         return Term(

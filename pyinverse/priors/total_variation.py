@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Array, Shape, require_integer, require_positive, to_device_of, to_host
+from ..backends.fusion import Formula
 from ..covariances.spectra import cosine_filter
 from ..linalg.errors import warn_unconverged
 from .base import Prior
@@ -78,11 +79,20 @@ class TotalVariation(Prior):
         return f"TotalVariation(weight={self.weight})"
 
 
+@Formula
+def _shortened(*arguments: Array) -> tuple[Array, ...]:
+    """For a plane of differences along each axis, and then one over the threshold."""
+    *planes, unit = arguments
+    first, *others = ((plane * unit) ** 2 for plane in planes)
+    kept = 1 - 1 / np.maximum(np.sqrt(sum(others, first)), 1)
+    return tuple(kept * plane for plane in planes)
+
+
 def _shrink(weights: Array | float, planes: Array, penalty: Array | float) -> Array:
     """Shortens each sample's gradient."""
-    relative = planes / to_device_of(weights / penalty, planes, planes.dtype)
-    length = np.sqrt(np.einsum("a...,a...->...", relative, relative))
-    return planes * (1 - 1 / np.maximum(length, 1))
+    shrunk = np.empty_like(planes)
+    _shortened(*planes, to_device_of(penalty / weights, planes, planes.dtype), out=tuple(shrunk))
+    return shrunk
 
 
 def _weights_from(noisy: Array) -> Array:

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from ...arrays import Array, to_host
+from ...backends.fourier import filtered
 from ...likelihoods import PoissonNoise
 from .. import tuning
-from ..solvers.periodic.grid import beside, filtered
+from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Window
 from .scoring import Fit, schwarz_penalty
 
@@ -21,7 +22,7 @@ def fit_counts(window: Window) -> Fit[PoissonNoise]:
     """
     spectra = window.spectra
     seen = window.blur.seen
-    hidden = spectra.noise * spectra.precision
+    hidden = spectra.hidden
     # A high power keeps out the signal, whose bright parts would otherwise pass for noise.
     band = (hidden / hidden.max()) ** 3
     unit = spectra.mean(band**2 / hidden)
@@ -30,7 +31,7 @@ def fit_counts(window: Window) -> Fit[PoissonNoise]:
         innovation, beside(band / (unit * spectra.noise_variance) ** 0.5, innovation)
     )
     squares = to_host(residual[seen]).astype(np.float64) ** 2
-    mean = to_host(window.blurred(window.pilot.x)[seen]).astype(np.float64)
+    mean = to_host(window.predicted(window.pilot.x)).astype(np.float64)
     if window.weights is not None:
         keep = np.broadcast_to(to_host(window.weights) > 0, mean.shape)
         squares = squares[keep]

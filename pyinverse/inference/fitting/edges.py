@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 
 from ...arrays import Array, to_host
+from ...backends.fourier import filtered
 from ...covariances import Covariance, IsotropicCov, SpectralCov, group_rows
 from .. import tuning
 from ..problem import Problem
-from ..solvers.periodic.grid import beside, filtered
+from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Spectra, Window
 from .blind import BlindFit
 

@@ -9,11 +9,11 @@ the zeros must also fit the record better than a continuing signal does.
 import numpy as np
 
 from ...arrays import Array
+from ...backends.fourier import filtered
 from ...covariances import Covariance, group_rows
 from ...linalg.cg import conjugate_gradients, signal_dots
 from .. import tuning
 from ..solvers.periodic.border import Border
-from ..solvers.periodic.grid import filtered
 from ..solvers.periodic.window import Spectra, Window
 
 

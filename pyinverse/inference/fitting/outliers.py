@@ -1,14 +1,23 @@
 """Samples that the blur cannot have made: clicks, hot pixels and saturation."""
 
-import numpy as np
+import math
+from itertools import product
 
-from ...arrays import Array, to_host
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...arrays import Array, Shape, to_host
+from ...backends.arithmetic import absolute, multiply
+from ...backends.fourier import filtered
 from .. import tuning
-from ..solvers.periodic.grid import beside, filtered
+from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Window
 
 _MAD_TO_STD = 1.4826  # For Gaussian noise.
 _SAMPLED = 1 << 14  # Enough for a median.
+# What SciPy's maximum filter spends on a sample, and Python on a place, in comparisons.
+_FILTER_COST = 50
+_PLACE_COST = 5000
 _PEERS = 65  # Samples of like brightness. Their median is right to 15%.
 
 
@@ -22,38 +31,66 @@ def clicks(window: Window, are_expected: bool) -> Array:
     blur = window.blur
     innovation = window.pilot.innovation
 
-    def score(gains: Array, power: Array) -> Array:
-        standard = gains * spectra.precision / spectra.mean(power * spectra.precision) ** 0.5
-        return to_host(abs(filtered(innovation, beside(standard, innovation))))
+    def standardised(power: Array | float) -> Array:
+        return multiply(spectra.precision, spectra.mean(multiply(spectra.precision, power)) ** -0.5)
 
-    lone = score(np.ones(()), np.ones(()))[blur.seen]
+    def score(gains: Array) -> Array:
+        scores = filtered(innovation, gains)
+        return to_host(absolute(scores, out=scores))
+
+    lone = score(beside(standardised(1), innovation))[blur.seen]
     flags = np.zeros(lone.shape, bool)
-    sampled = lone.reshape(len(lone), -1)[:, :: max(1, lone[0].size // _SAMPLED) | 1]
-    usual = _MAD_TO_STD * np.median(sampled, axis=1)
+    usual = _MAD_TO_STD * np.median(lone[(slice(None), *_sampled(blur.shape))], axis=1)
     usual = np.maximum(usual, tuning.LEAST_OUTLIER_SCALE)
     limit = tuning.OUTLIER_SCORE * usual.reshape(-1, *[1] * len(blur.shape))
-    places = np.nonzero(lone > limit)
+    places = np.unravel_index(np.flatnonzero(lone > limit), lone.shape)
+    if not len(places[0]):
+        return flags
+    places = _peaks(lone, places)
+    near = _neighbours(lone, places, tuning.OUTLIER_REACH[len(blur.shape) - 1])
+    scale = np.maximum(_MAD_TO_STD * np.median(near, axis=1), usual[places[0]])
+    surplus = lone[places] ** 2 - (tuning.OUTLIER_SCORE * scale) ** 2
+    places = tuple(place[surplus > 0] for place in places)
     if not len(places[0]):
         return flags
     rival: Array | float = 0.0
     if not are_expected:
-        from scipy.ndimage import maximum_filter
-
-        blurred = score(blur.adjoint_transfer, blur.gain)
-        origin = [0, *(-(k // 2) for k in blur.kernel.shape)]
-        rival = maximum_filter(blurred, (1, *blur.kernel.shape), mode="wrap", origin=origin)[places]
-    near = _neighbours(lone, places, tuning.OUTLIER_REACH[len(blur.shape) - 1])
-    scale = np.maximum(_MAD_TO_STD * np.median(near, axis=1), usual[places[0]])
-    size = lone[places]
-    is_peak = size >= _neighbours(lone, places, 1).max(axis=1)
-    surplus = size**2 - tuning.BLURRED_RIVAL * rival**2
-    flags[places] = is_peak & (surplus > (tuning.OUTLIER_SCORE * scale) ** 2)
+        blurred = score(blur.adjoint_gains(standardised(blur.gain), innovation))
+        rival = _largest_reaching(blurred, places, blur.kernel.shape)
+    flags[places] = surplus[surplus > 0] > tuning.BLURRED_RIVAL * rival**2
     for row in np.flatnonzero(flags.reshape(len(flags), -1).any(axis=1)):
         own = slice(row, row + 1)
         places = np.nonzero(flags[own])
         scale = _scale_at_brightness(lone[own], to_host(window.y[own]), places)
         flags[own][places] = lone[own][places] > tuning.OUTLIER_SCORE * scale
     return flags
+
+
+def _peaks(values: Array, places: tuple[Array, ...]) -> tuple[Array, ...]:
+    """The places that no neighbour exceeds. Each neighbour rules some out for the next."""
+    for offset in product((1, -1, 0), repeat=values.ndim - 1):
+        moved = zip(places[1:], offset, values.shape[1:], strict=True)
+        neighbours = [np.clip(place + step, 0, n - 1) for place, step, n in moved]
+        is_higher = values[places] >= values[(places[0], *neighbours)]
+        places = tuple(place[is_higher] for place in places)
+    return places
+
+
+def _largest_reaching(values: Array, places: tuple[Array, ...], taps: Shape) -> Array:
+    """Of the (rows, *grid) `values` that the blur carries to each place."""
+    from scipy.ndimage import maximum_filter
+
+    if len(places[0]) * (math.prod(taps) + _PLACE_COST) < _FILTER_COST * values.size:
+        windows = sliding_window_view(values, (1, *taps))
+        return np.array([windows[place].max() for place in zip(*places, strict=True)])
+    origin = [0, *(-(k // 2) for k in taps)]
+    return np.asarray(maximum_filter(values, (1, *taps), mode="wrap", origin=origin)[places])
+
+
+def _sampled(shape: Shape) -> tuple[Array, ...]:
+    """Places that are spread evenly over an array."""
+    size = math.prod(shape)
+    return np.unravel_index(np.arange(0, size, max(1, size // _SAMPLED) | 1), shape)
 
 
 def _scale_at_brightness(scores: Array, y: Array, places: tuple[Array, ...]) -> Array:
@@ -65,7 +102,7 @@ def _scale_at_brightness(scores: Array, y: Array, places: tuple[Array, ...]) -> 
     def brightness(at: tuple[Array, ...]) -> Array:
         return np.median(_neighbours(y, at, 1), axis=1)
 
-    sampled = np.unravel_index(np.arange(0, y.size, max(1, y.size // _SAMPLED) | 1), y.shape)
+    sampled = _sampled(y.shape)
     levels = brightness(sampled)
     order = np.argsort(levels, kind="stable")
     count = min(_PEERS, len(order))

@@ -9,6 +9,9 @@ from itertools import product
 import numpy as np
 
 from ...arrays import Array, Constant, Shape, to_host
+from ...backends.contract import Shifted
+from ...backends.fourier import transform
+from ...backends.fusion import Formula, Total
 from ...covariances.spectra import (
     cropped,
     fast_shape,
@@ -19,9 +22,14 @@ from ...covariances.spectra import (
 )
 from ...operators.structure import convolved
 from .. import tuning
-from ..solvers.periodic.grid import transform
 
-_CACHED_SAMPLES = 1 << 15  # The temporaries for so many stay in the second-level cache.
+_CACHED_SAMPLES = 1 << 19  # The temporaries for so many stay in the cache.
+
+_tapered = Formula(lambda values, mean, taper: (values - mean) * taper)
+_seen_detail = Formula(
+    lambda values, before, unit, seen: Total(((values - before) * unit) ** 2 * seen)
+)
+_power = Formula(lambda share, real, imaginary: share * (real**2 + imaginary**2))
 
 
 @dataclass(frozen=True)
@@ -150,14 +158,12 @@ class Periodogram:
         """(rows, pieces, *segment) `values`, without their means, and tapered to unit energy."""
         usual, short, mean_weights, seen = self._tapers.like(values)
         flat = values.reshape(-1, len(usual))
-        result = flat - (flat @ mean_weights)[:, None]
-        detail = np.zeros_like(result)
-        np.subtract(result.ravel()[1:], result.ravel()[:-1], out=detail.ravel()[1:])
-        detail /= detail.max() or 1  # Or its square could leave float32's range.
-        hidden = np.square(detail, out=detail) @ seen < 0
-        edgy = result[hidden] * short
-        result *= usual
-        result[hidden] = edgy
+        means = (flat @ mean_weights)[:, None]
+        unit = 1 / (float(flat.max()) - float(flat.min()) or 1)  # So that squares stay in range.
+        hidden = _seen_detail(flat, Shifted(flat, 1, -1), unit, seen) < 0
+        result = _tapered(flat, means, usual)
+        if hidden.any():
+            result[hidden] = _tapered(flat[hidden], means[hidden], short)
         return result.reshape(values.shape)
 
     def log_bias(self, segments: Segments) -> Array:
@@ -180,8 +186,6 @@ class Periodogram:
     def _mean_powers(self, values: Array, shares: Array) -> Array:
         tapered = self.tapered(values).reshape(-1, *self.segment)
         spectra = transform(tapered, self.grid)
-        powers = np.square(abs(spectra), dtype=np.float64)
-        if shares.shape[1] == 1:
-            return np.asarray(powers)
-        pieces = powers.reshape(*shares.shape, *self.frequency.shape)
-        return np.asarray(np.einsum("rp,rp...->r...", shares, pieces))
+        each = np.broadcast_to(shares.reshape(-1, *[1] * len(self.grid)), spectra.shape)
+        powers = _power(each, spectra.real, spectra.imag).reshape(*shares.shape, *spectra.shape[1:])
+        return np.asarray(powers[:, 0] if shares.shape[1] == 1 else powers.sum(axis=1))

@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array, to_device_of
+from ...backends.arithmetic import multiply, powers, row_dots
+from ...backends.fourier import filtered, inverse_transform, transform
 from ...covariances.spectra import flat_top, outer_product, radial_frequency
 from ...priors import Prior
 from ...progress import Progress
 from .. import tuning
 from ..solvers.periodic.estimates import Effort, estimate, estimates
-from ..solvers.periodic.grid import beside, filtered, inverse_transform, transform
+from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Window
 from .scoring import Fit, best_fit
 
@@ -42,7 +44,7 @@ def is_gaussian(window: Window) -> bool:
     x = window.pilot.x
     if window.likelihood is not None or bool((window.clipped(x) != x).any()):
         return False
-    hidden = spectra.noise * spectra.precision
+    hidden = spectra.hidden
     for gains in (np.ones(()), np.sqrt(hidden)):
         power = gains**2 * spectra.signal * (1 - hidden)
         variance = spectra.mean(power) + 1e-300
@@ -79,9 +81,14 @@ class _Judge:
         spectra = window.spectra
         self._original = window
         precision = window.blur.precision(spectra.signal, tuning.JUDGED_NOISE * spectra.noise)
-        self._inverse = beside(window.blur.adjoint_transfer * spectra.signal * precision, window.y)
+        self._inverse = window.blur.adjoint_gains(spectra.signal * precision, window.y)
         self._unseen = (tuning.JUDGED_NOISE * spectra.noise * precision) ** 2
         self.unseen_share = spectra.mean(self._unseen)
+        frequency = radial_frequency(window.blur.grid)
+        self._bands = (frequency / frequency.max() * tuning.JUDGED_BANDS).astype(int).ravel()
+        usual = tuning.SPECTRUM_MARGIN * len(window.y) * spectra.signal
+        self._usual_sizes = self._unseen_sizes(usual)
+        self._fading = _fading(window)
         self._taper = _edge_taper(window)
         iterations = tuning.CONTEST_ITERATIONS[len(window.blur.shape) - 1]
         self.effort = Effort(iterations=iterations, tol=tuning.CONTEST_TOLERANCE)
@@ -92,25 +99,25 @@ class _Judge:
         self._unit = float(np.mean([_dot(probe, probe) for probe in self._probes])) + 1e-300
 
     def _as_signal(self, values: Array) -> Array:
-        return filtered(self._original.blur.padded(values * self._taper), self._inverse)
+        return filtered(multiply(values, self._taper), self._inverse, self._original.blur.grid)
+
+    def _unseen_sizes(self, power: Array) -> Array:
+        """In each band, the root of the `power` that the filter does not see."""
+        return np.sqrt(np.bincount(self._bands, (self._unseen * power).ravel()))
 
     def _invented(self, x: Array) -> float:
         """The least error beyond the filter's band: that of having more power there than the
         signal's spectrum does."""
         window = self._original
-        frequency = radial_frequency(window.blur.grid)
-        bands = (frequency / frequency.max() * tuning.JUDGED_BANDS).astype(int).ravel()
-        inside = window.blur.padded((x - window.level)[window.blur.seen] * _fading(window))
-        power = (abs(transform(inside)) ** 2).sum(axis=0) / window.y[0].size
-        expected = len(x) * window.spectra.signal
-        found, usual = (np.bincount(bands, (self._unseen * p).ravel()) for p in (power, expected))
-        surplus = np.maximum(np.sqrt(found) - np.sqrt(tuning.SPECTRUM_MARGIN * usual), 0)
+        inside = (x[window.blur.seen] - window.level) * self._fading
+        power = powers(transform(inside, window.blur.grid)).sum(axis=0) / window.y[0].size
+        surplus = np.maximum(self._unseen_sizes(power) - self._usual_sizes, 0)
         return float(surplus @ surplus * window.y[0].size / power.size)
 
     def risk(self, x: Array) -> float:
         """In units of the noise that the filter lets through."""
         y = self._original.y
-        plain, *perturbed = self.window.blurred(x)[self.window.blur.seen].reshape(-1, *y.shape)
+        plain, *perturbed = self.window.predicted(x).reshape(-1, *y.shape)
         residual = self._as_signal(plain - y)
         followed = np.mean(
             [
@@ -137,7 +144,7 @@ def _edge_taper(window: Window) -> Array:
 
 
 def _dot(a: Array, b: Array) -> float:
-    return float((a * b).sum(dtype=np.float64))
+    return float(row_dots(a, b).sum())
 
 
 def _noise_like(window: Window, seed: int) -> Array:
@@ -149,7 +156,7 @@ def _noise_like(window: Window, seed: int) -> Array:
     if window.likelihood is None:
         noise = filtered(white, beside(np.sqrt(window.spectra.noise), y))[blur.seen]
     else:
-        prediction = window.blurred(window.pilot.x)[blur.seen]
+        prediction = window.predicted(window.pilot.x)
         noise = white[blur.seen] / np.sqrt(window.likelihood.information(y, prediction))
     if window.weights is None:
         return noise

@@ -1,11 +1,13 @@
 """The ADMM iteration: a data term, and terms that are each given by a proximal map."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from ...arrays import Array, to_device_of
+from ...backends.arithmetic import row_dots, row_means, squared_distances
 from ...priors.terms import Term
 from ...progress import Progress
 
@@ -19,7 +21,8 @@ class DataStep(Protocol):
     def solve(self, right_side: Array, x: Array) -> Array:
         """The solution of ``(Aᵀ Se⁻¹ A + Σ penalty KᵀK) x = Aᵀ Se⁻¹ y + right_side``.
 
-        It may be rough, and may start from the last `x`. It may overwrite `right_side`.
+        It may be rough, and may start from the last `x`. It may overwrite `right_side`, but the
+        solution is a new array.
         """
         ...
 
@@ -35,27 +38,26 @@ def alternate(
     step: DataStep, terms: list[Term], x: Array, *, tol: float, iterations: int, report: Progress
 ) -> SplitSolution:
     """Minimises the data term plus `terms`, from the (rows, *shape) signals `x`."""
-    axes = tuple(range(1, x.ndim))
     penalties = [to_device_of(term.penalty, x, x.dtype) for term in terms]
     copies = [term.proximal(term.forward(x), term.penalty) for term in terms]
-    duals = [np.zeros_like(copy) for copy in copies]
+    # Each is the sum of a copy and its dual, and the copy is its proximal map.
+    points = [copy.copy() for copy in copies]
     # The floor lets constant signals converge.
-    spread = x.var(axes, np.float64) + 1e-8 * (x.astype(np.float64) ** 2).mean(axes) + 1e-300
+    spread = squared_distances(x, row_means(x), 1) + 1e-8 * row_dots(x, x) + 1e-300
+    right_side = np.empty_like(x)
     for iteration in range(1, iterations + 1):
-        right_side = np.zeros_like(x)
-        for term, penalty, copy, dual in zip(terms, penalties, copies, duals, strict=True):
-            right_side += penalty * term.adjoint(copy - dual)
+        total: Array | float = 0.0
+        for term, penalty, copy, point in zip(terms, penalties, copies, points, strict=True):
+            total = term.transform.add_adjoint(total, penalty, copy, point, out=right_side)
         previous = x
         x = step.solve(right_side, x)
-        moved = (step.coverage * (x - previous) ** 2).mean(axes, np.float64)
+        moved = squared_distances(x, previous, step.coverage)
         for k, term in enumerate(terms):
-            image = term.forward(x)
-            duals[k] += term.overrelaxation * image + (1 - term.overrelaxation) * copies[k]
-            copies[k] = term.proximal(duals[k], term.penalty)
-            duals[k] -= copies[k]
+            term.transform.add_forward(points[k], term.overrelaxation, x, copies[k])
+            copies[k] = term.proximal(points[k], term.penalty)
             if term.acts_on_signal:
-                moved += ((image - copies[k]) ** 2).mean(axes, np.float64)
-        change = float(np.sqrt(np.mean(moved / spread)))
+                moved += squared_distances(x, copies[k], 1)
+        change = math.sqrt(float((moved / spread).sum()) / len(x))
         report.step(change=change)
         if not change > tol and iteration > 1:
             break

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ....arrays import Array, Constant, to_device_of
+from ....backends.arithmetic import row_means, subtract
 from ....covariances import Covariance
 from ....operators import Operator
 from ....operators.structure import blur_of
@@ -56,7 +57,7 @@ class Level:
     def _fitted(self, flat: Array) -> Array:
         """The level that best explains each row, as (rows, 1) in float64."""
         if len(self._response.host) == 1:
-            return flat.mean(axis=1, dtype=np.float64, keepdims=True) / self._response.host[0]
+            return row_means(flat) / self._response.host[0]
         exact = flat.astype(np.float64, copy=False)
         return (exact @ self._response.like(exact))[:, None] / (self._power * flat.shape[1])
 
@@ -65,7 +66,7 @@ class Level:
         flat = y.reshape(len(y), -1)
         if is_level_visible(self._passed, cov):
             level = self._fitted(flat).astype(y.dtype)
-            return (flat - level * self._response.like(y)).reshape(y.shape), level
+            return subtract(flat, level * self._response.like(y)).reshape(y.shape), level
         level = np.zeros((len(y), 1), y.dtype, like=y)
         if self._is_blur and cov is not None and cov.has_spectrum:
             return without_offset(y), level

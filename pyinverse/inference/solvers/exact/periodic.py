@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from ....arrays import Array, row_slices, to_device_of
+from ....backends.fourier import filtered
 from ....backends.random import philox_normals
 from ....linalg.errors import warn_unconverged
 from ... import tuning
 from ...frame import Frame
-from ..periodic.grid import PeriodicBlur, beside, border_widths, filtered
+from ..periodic.grid import PeriodicBlur, beside, border_widths
 from ..periodic.wiener import LocalWiener, WholeWiener, short_filter
 from .structured import StructuredSolver
 

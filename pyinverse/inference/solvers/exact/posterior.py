@@ -16,6 +16,7 @@ from ....arrays import (
     require_integer,
     require_positive,
 )
+from ....backends.arithmetic import add
 from ....backends.threads import map_blocks
 from ....covariances import Covariance, GroupedCov, group_rows
 from ....likelihoods import known_noise
@@ -167,7 +168,8 @@ class Posterior:
             centred, level = self._without_level(group, y[rows])
             part = solver.mean(centred, **extra).reshape(-1, *self.A.in_shape)
             if self.free_mean:
-                part += np.reshape(level, (-1, *[1] * len(self.A.in_shape)))
+                flat = part.reshape(len(part), -1)
+                part = add(flat, level, out=flat).reshape(part.shape)
             if len(part) == len(y):
                 x = part
             else:

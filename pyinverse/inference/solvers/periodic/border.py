@@ -7,16 +7,22 @@ stationary noise: zero for most, and infinite for a missing one.
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ....arrays import Array, to_device_of
+from ....backends.arithmetic import multiply
+from ....backends.fourier import filtered, inverse_transform
+from ....backends.fusion import Formula
 from ....covariances.spectra import RowMap
 from ....linalg.cg import conjugate_gradients, signal_dots
 from ... import tuning
 from .bands import Band, toeplitz_inverse, toeplitz_product
-from .grid import PeriodicBlur, beside, filtered, inverse_transform, spectral_mean
+from .grid import PeriodicBlur, beside, spectral_mean
+
+_tied_product = Formula(lambda image, free, tie, change: free * image + tie * change)
 
 
 class Border:
@@ -36,9 +42,10 @@ class Border:
         self.blur = blur
         self.converged = True
         self._unit = spectral_mean(precision, blur.grid)
-        self._relative = precision / self._unit
-        rounding = np.finfo(like.dtype).eps * self._relative.max() / self._relative.min()
-        dtype = like.dtype if rounding < tuning.BORDER_ROUNDING else np.float64
+        self._precision = precision
+        rounding = float(np.finfo(like.dtype).eps) * precision.max() / precision.min()
+        dtype = like.dtype if rounding < tuning.BORDER_ROUNDING else np.dtype(np.float64)
+        self._lags_dtype = dtype if rounding < tuning.LAG_ROUNDING else np.dtype(np.float64)
         self._like = np.empty(0, dtype, like=like)
         self._extra = extra
         widths = [size - n for size, n in zip(blur.grid, blur.shape, strict=True)]
@@ -46,13 +53,23 @@ class Border:
         self._axes = [a for a in (range(len(widths)) if axes is None else axes) if widths[a]]
         self._widths = widths
 
+    def _relative(self, dtype: np.dtype[Any]) -> Array:
+        """The precision over its mean, on the host."""
+        return multiply(self._precision, 1 / self._unit, out=np.empty(self._precision.shape, dtype))
+
+    @cached_property
+    def _host_gains(self) -> Array:
+        return self._relative(self._like.dtype)
+
     @cached_property
     def _gains(self) -> Array:
-        return beside(self._relative, self._like)
+        return to_device_of(self._host_gains, self._like)
 
     @cached_property
     def _lags(self) -> Array:
-        return inverse_transform(self._relative[None].astype(complex), self.blur.grid)[0]
+        is_shared = self._lags_dtype == self._like.dtype
+        relative = self._host_gains if is_shared else self._relative(self._lags_dtype)
+        return inverse_transform(relative[None], self.blur.grid)[0]
 
     @cached_property
     def _bands(self) -> list[Band]:
@@ -80,7 +97,7 @@ class Border:
         if self._has_exact_bands:
             return self._bands[0].solve(pull)
         # The products touch only the band. There the inverse is close to Cy itself.
-        covariance = inverse_transform(1 / self._relative[None], self.blur.grid)[0]
+        covariance = inverse_transform(self._unit / self._precision[None], self.blur.grid)[0]
         apply = toeplitz_product(self._lags[:width])
         return self._solved(apply, toeplitz_product(covariance[:width]), pull, width, iterations)
 
@@ -95,13 +112,21 @@ class Border:
         if self._extra is None and r.ndim == 2 and self._axes:
             r[:, -self._widths[0] :] += self._line_step(r, iterations)
         elif self._extra is None and self._has_exact_bands:
-            # Bands overlap only in the corners, so a few turns settle them.
-            turns = 1 if len(self._bands) == 1 or iterations else tuning.BORDER_SWEEPS
-            for band in self._bands * turns:
-                band.of(r)[...] -= band.solve(band.of(filtered(r, self._gains)))
+            self._sweep(r, iterations)
         else:
             r += self._correction(r, observed, iterations)
         return r.astype(dtype, copy=False)
+
+    def _sweep(self, r: Array, iterations: int | None) -> None:
+        """Bands overlap only in the corners, so a few turns settle them."""
+        turns = 1 if len(self._bands) == 1 or iterations else tuning.BORDER_SWEEPS
+        is_rough = iterations is not None and iterations <= tuning.REFILL_ITERATIONS
+        pull = filtered(r, self._gains)
+        for turn, band in enumerate(self._bands * turns):
+            if turn and not is_rough:
+                filtered(r, self._gains, out=pull)
+            band.of(r)[...] -= band.solve(band.of(pull))
+            band.of(pull)[...] = 0  # As it now is there. Elsewhere it has changed little.
 
     @cached_property
     def _structure(self) -> tuple[Array, Array, Array]:
@@ -118,14 +143,15 @@ class Border:
 
     def _apply(self, change: Array) -> Array:
         free, tie, _ = self._structure
-        return free * filtered(change, self._gains) + tie * change
+        image = filtered(change, self._gains)
+        return _tied_product(image, free, tie, change, out=image)
 
     @cached_property
     def _covariance(self) -> Array:
-        return beside(1 / self._relative, self._like)
+        return beside(self._unit / self._precision, self._like)
 
     def _precondition(self, residual: Array) -> Array:
-        step = residual * self._structure[2]
+        step = multiply(residual, self._structure[2])
         for band in self._bands:
             band.of(step)[...] += band.solve(band.of(residual))
         if not self._has_exact_bands:  # In a wide border, the inverse is close to Cy itself.

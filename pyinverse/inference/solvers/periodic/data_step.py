@@ -7,11 +7,38 @@ act on each of its samples alone.
 import numpy as np
 
 from ....arrays import Array
+from ....backends.arithmetic import add, copy, multiply
+from ....backends.fourier import mix
+from ....backends.fusion import Formula
 from ....covariances.spectra import frequency_axes
 from ....priors.terms import CONVEX_OVERRELAXATION, Term
 from ... import tuning
-from .grid import beside, inverse_transform, transform
+from .grid import beside
 from .window import Window
+
+
+@Formula
+def _split_step(
+    image: Array, split: Array, target: Array, data: Array, pull: Array
+) -> tuple[Array, Array]:
+    """The new split, and the target of the next image, which is the split less its dual."""
+    point = 2 * split - target + CONVEX_OVERRELAXATION * (image - split)
+    split = point + pull * (data - point)
+    return split, 2 * split - point
+
+
+@Formula
+def _gains(
+    total: Array, gain: Array, noise: Array, variance: float, least: float
+) -> tuple[Array, Array, Array]:
+    """From the terms to x, from the target to x but for the blur, and from it to the image."""
+    from_terms = 1 / np.maximum(total, least)
+    from_data = from_terms / noise
+    return from_terms, from_data, 1 + variance / noise * (gain * from_data - 1)
+
+
+_data_precision = Formula(lambda gain, noise, prior: gain / noise + prior)
+_pull = Formula(lambda precision, variance: 1 - 1 / (1 + variance * precision))
 
 
 class PeriodicDataStep:
@@ -23,30 +50,33 @@ class PeriodicDataStep:
         y = window.y
         self._window = window
         self._steps = 0
-        self.coverage = blur.padded(np.ones_like(y[:1]))
+        self.coverage = blur.padded(np.ones_like(y[:1], bool))
 
         # Coloured noise stays in the filter. White noise goes with the samples, where it may vary.
         self._is_coloured = not spectra.is_white and window.likelihood is None
-        self._split = (
-            window.pilot.filled.copy() if self._is_coloured else window.blurred(window.pilot.x)
-        )
-        self._dual = np.zeros_like(self._split)
+        pilot = window.pilot
+        self._split = copy(pilot.filled) if self._is_coloured else window.blurred(pilot.x)
+        self._target = copy(self._split)
         self._variance = self._typical_variance()
-        noise = self._variance + (spectra.noise if self._is_coloured else 0)
+        noise = self._variance + (spectra.noise if self._is_coloured else 0.0)
 
+        total = _data_precision(blur.gain, noise, 1 / spectra.signal if has_gaussian_prior else 0)
+        level_precision = 1 / float(spectra.signal.flat[0])
         # The stationary prior always holds the level, which a penalty on differences leaves free.
-        prior = 1 / spectra.signal if has_gaussian_prior else np.zeros_like(blur.gain)
-        prior.flat[0] = 1 / spectra.signal.flat[0] * (has_gaussian_prior or not spectra.sees_level)
-        total = blur.gain / noise + prior
+        if not has_gaussian_prior and not spectra.sees_level:
+            total.flat[0] += level_precision
+        self._level_pull = window.level * level_precision if has_gaussian_prior else None
         for term in terms:
-            total = total + term.penalty[0] * term.power_gain(frequency_axes(blur.grid))
-        total = np.maximum(total, tuning.QUIETEST * total.max())
-        self._from_data = beside(blur.adjoint_transfer / (noise * total), y)
-        self._from_terms = beside(1 / total, y)
-        self._from_level = window.level * float(prior.flat[0] / total.flat[0])
-        self._level_gain = float(blur.kernel.sum() * self._variance / np.ravel(noise)[0])
-        self._blurring = beside(blur.transfer * (self._variance / noise), y)
-        self._kept = beside(np.asarray(1 - self._variance / noise), y)
+            total += term.penalty[0] * term.power_gain(frequency_axes(blur.grid))
+        least = tuning.QUIETEST * float(total.max())
+        from_terms, from_data, kept = _gains(total, blur.gain, noise, self._variance, least)
+        to_signal = blur.adjoint_gains(from_data, y)
+        self._gains = [
+            to_signal,
+            beside(from_terms, y),
+            beside(kept, y),
+            to_signal.conj() * self._variance,
+        ]
 
     def _typical_variance(self) -> float:
         """Of the split's own penalty, which sets only the pace."""
@@ -58,37 +88,33 @@ class PeriodicDataStep:
         information = window.likelihood.information(window.y, self._split[window.blur.seen])
         return float(np.exp(-np.log(information).mean()))
 
-    def _weigh_samples(self, prediction: Array) -> None:
+    def _weigh_samples(self, x: Array) -> None:
         window = self._window
-        self._data, precision = window.local_model(prediction)
+        blur = window.blur
+        data, precision = window.local_model(
+            window.y if window.likelihood is None else window.predicted(x)
+        )
+        weights = np.ones_like(data[:1]) if window.weights is None else window.weights
         if self._is_coloured:
-            self._pull = 1.0 if window.weights is None else window.weights
+            pull = weights
+        elif precision is None:
+            pull = multiply(weights, 1 / (1 + window.spectra.noise_variance / self._variance))
         else:
-            relative = self._variance * (
-                1 / window.spectra.noise_variance if precision is None else precision
-            )
-            self._pull = relative / (1 + relative)
+            pull = _pull(precision, self._variance)
+        self._data = blur.padded(data)
+        self._pull = blur.padded(pull)
 
     def solve(self, right_side: Array, x: Array) -> Array:
         window = self._window
-        blur = window.blur
         due = window.likelihood is not None and self._steps % tuning.REWEIGHTING_INTERVAL == 0
         if due or not self._steps:
-            self._weigh_samples(window.blurred(x)[blur.seen])
+            self._weigh_samples(x)
         self._steps += 1
-
-        target = transform(self._split - self._dual)
-        spectrum = transform(right_side)
-        spectrum *= self._from_terms
-        spectrum += target * self._from_data
-        target *= self._kept
-        target += spectrum * self._blurring
-        x = inverse_transform(spectrum, blur.grid) + self._from_level
-        image = inverse_transform(target, blur.grid) + self._from_level * self._level_gain
-
-        self._dual += CONVEX_OVERRELAXATION * image + (1 - CONVEX_OVERRELAXATION) * self._split
-        self._split = self._dual.copy()
-        seen = self._split[blur.seen]
-        seen += (self._data - seen) * self._pull
-        self._dual -= self._split
+        if self._level_pull is not None:
+            add(right_side, self._level_pull, out=right_side)
+        x = np.empty_like(x)
+        image = right_side
+        mix(window.blur.grid, [self._target, right_side], self._gains, [x, image])
+        state = self._split, self._target
+        _split_step(image, *state, self._data, self._pull, out=state)
         return x

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....arrays import Array
+from ....backends.arithmetic import squared_distances
 from ....priors import Prior
 from ....priors.terms import per_row
 from ....progress import Progress
@@ -59,8 +60,7 @@ def _reweighted(window: Window) -> Estimate:
     step = GaussianStep(window, window.pilot.filled)
     rounds = 0 if window.likelihood is None else tuning.WINDOW_REWEIGHTINGS
     for _ in range(rounds):
-        prediction = window.blurred(x)[window.blur.seen]
-        x = step.solve(window.level, window.spectra.signal, prediction, tuning.REFILL_ITERATIONS)
+        x = step.solve_stationary(window.predicted(x), tuning.REFILL_ITERATIONS)
     return Estimate(x, "periodic", rounds)
 
 
@@ -95,7 +95,8 @@ def _by_continuation(window: Window, prior: Prior, calls: int, report: Progress)
         levels[:] = prior.sigma**2 / spectra.error_variance
     for call, level in enumerate([*levels, levels[-1]], 1):
         denoised = window.clipped(prior.denoise_grid(x, level * shape, blur.reaching))
-        prediction = window.blurred(denoised)[blur.seen]
+        expected = window.blurred(denoised)
+        prediction = expected[blur.seen]
         misfit = _misfit(window, prediction)
         # A denoiser that ignores its level smooths on and on, away from the data.
         if misfit > tuning.WORST_MISFIT * least_misfit:
@@ -105,13 +106,12 @@ def _by_continuation(window: Window, prior: Prior, calls: int, report: Progress)
         report.step(misfit=misfit)
         if call <= calls:
             spectrum = level * shape / trust
-            x = step.solve(denoised, spectrum, prediction, tuning.REFILL_ITERATIONS)
+            x = step.solve(denoised, expected, spectrum, prediction, tuning.REFILL_ITERATIONS)
     return Estimate(best, "continuation", call)
 
 
 def _misfit(window: Window, prediction: Array) -> float:
     """The mean squared residual, in units of the noise."""
     data, precision = window.local_model(prediction)
-    squares = (data - prediction) ** 2
-    unit = 1 / window.spectra.noise_variance
-    return float((squares * (unit if precision is None else precision)).mean(dtype=np.float64))
+    weights = 1 / window.spectra.noise_variance if precision is None else precision
+    return float(squared_distances(prediction, data, weights).sum()) / data.size

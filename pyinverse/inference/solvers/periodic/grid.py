@@ -9,50 +9,34 @@ from functools import cached_property
 
 import numpy as np
 
-from ....arrays import Array, Shape, scipy_for, to_device_of
+from ....arrays import Array, Shape, to_device_of
+from ....backends.arithmetic import copy, powers, row_sums, scaled
+from ....backends.fourier import spectrum_shape, transform
+from ....backends.fusion import Formula
 from ....covariances import Covariance
-from ....covariances.spectra import fast_shape, fft_threads
+from ....covariances.spectra import fast_shape
 from ... import tuning
 
-
-def transform(signals: Array, grid: Shape | None = None) -> Array:
-    """Of signals that are padded to `grid`, if they do not fill it."""
-    fft = scipy_for(signals, "fft")
-    if signals.ndim == 2:
-        return fft.rfft(signals, grid and grid[0], **fft_threads(signals))
-    return fft.rfftn(signals, grid, tuple(range(1, signals.ndim)), **fft_threads(signals))
-
-
-def inverse_transform(spectra: Array, grid: Shape) -> Array:
-    """It may overwrite `spectra`."""
-    fft = scipy_for(spectra, "fft")
-    if spectra.ndim == 2:
-        return fft.irfft(spectra, grid[0], overwrite_x=True, **fft_threads(spectra))
-    axes = tuple(range(1, spectra.ndim))
-    return fft.irfftn(spectra, grid, axes, overwrite_x=True, **fft_threads(spectra))
+_total_power = Formula(lambda gain, signal, noise: signal * gain + noise)
+_inverse = Formula(lambda values, least: 1 / np.maximum(values, least))
 
 
 def beside(gains: Array, signals: Array) -> Array:
     """Host `gains`, real or complex, on the device and at the precision of `signals`."""
-    dtype = (
-        np.result_type(signals.dtype, np.complex64) if gains.dtype.kind == "c" else signals.dtype
-    )
+    is_complex = gains.dtype.kind == "c"
+    dtype = np.result_type(signals.dtype, np.complex64) if is_complex else signals.dtype
     return to_device_of(gains, signals, dtype)
-
-
-def filtered(signals: Array, gains: Array) -> Array:
-    """`gains` are beside the signals."""
-    spectra = transform(signals)
-    spectra *= gains
-    return inverse_transform(spectra, signals.shape[1:])
 
 
 def spectral_mean(values: Array, grid: Shape) -> float:
     """The mean over all frequencies, of which a real transform holds half."""
-    half = (*grid[:-1], grid[-1] // 2 + 1)
-    values = values if np.shape(values) == half else np.broadcast_to(values, half)
-    doubled = values[..., 1 : (grid[-1] + 1) // 2]
-    return float(values.sum() + doubled.sum()) / math.prod(grid)
+    if np.size(values) == 1:
+        return float(values.item())
+    half = spectrum_shape(grid)
+    values = values if values.shape == half else np.broadcast_to(values, half)
+    # The first frequency of the last axis has no mirror image, nor has the last of an even length.
+    lone = values[..., :: half[-1] - 1 if grid[-1] % 2 == 0 else half[-1]]
+    return (2 * float(row_sums(values[None])[0]) - float(lone.sum())) / math.prod(grid)
 
 
 def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shape:
@@ -85,13 +69,7 @@ class PeriodicBlur:
 
     @cached_property
     def adjoint_transfer(self) -> Array:
-        """Axis by axis, since most lines of the padded kernel are zero."""
-        from scipy.fft import fft, rfft
-
-        spectrum: Array = rfft(np.flip(self.kernel), self.grid[-1])
-        for axis, size in enumerate(self.grid[:-1]):
-            spectrum = fft(spectrum, size, axis)
-        return spectrum
+        return transform(np.flip(self.kernel)[None], self.grid)[0]
 
     @cached_property
     def transfer(self) -> Array:
@@ -100,18 +78,21 @@ class PeriodicBlur:
     @cached_property
     def gain(self) -> Array:
         """Of power."""
-        return self.adjoint_transfer.real**2 + self.adjoint_transfer.imag**2
+        return powers(self.adjoint_transfer)
+
+    def adjoint_gains(self, factors: Array, like: Array) -> Array:
+        """Of the adjoint, followed by the real `factors`, beside the signals `like`."""
+        return to_device_of(scaled(self.adjoint_transfer, factors, like.dtype), like)
 
     def precision(self, signal: Array, noise: Array) -> Array:
         """The spectrum of ``Cy⁻¹``, from the signal's and the noise's."""
-        total = signal * self.gain
-        total += noise
-        return 1 / np.maximum(total, tuning.QUIETEST * total.max() or 1.0, out=total)
+        total = _total_power(self.gain, signal, noise)
+        return _inverse(total, tuning.QUIETEST * float(total.max()) or 1.0, out=total)
 
     def embedded(self, y: Array) -> Array:
         """With a border that runs straight from each edge to the opposite one."""
         whole = np.empty((len(y), *self.grid), y.dtype, like=y)
-        whole[self.seen] = y
+        copy(y, out=whole[self.seen])
         for axis, (n, size) in enumerate(zip(self.shape, self.grid, strict=True), 1):
             lines = whole[(slice(None),) * (axis + 1) + self.seen[axis + 1 :]].swapaxes(axis, -1)
             way = to_device_of(np.arange(1, size - n + 1) / (size - n + 1), y, y.dtype)
@@ -122,6 +103,7 @@ class PeriodicBlur:
     def padded(self, values: Array, fill: float = 0.0) -> Array:
         """(rows, *shape) values on the grid, with `fill` in the border."""
         whole = np.empty((len(values), *self.grid), values.dtype, like=values)
-        whole[...] = fill
+        for axis, n in enumerate(values.shape[1:], 1):
+            whole[(slice(None),) * axis + (slice(n, None),)] = fill
         whole[(slice(None), *map(slice, values.shape[1:]))] = values
         return whole

@@ -3,15 +3,20 @@
 Under Poisson noise they are Richardson and Lucy's. Momentum makes n of them worth about n² / 4.
 """
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ....arrays import Array, to_device_of
+from ....backends.arithmetic import add, multiply, row_means, subtract
+from ....backends.fourier import filtered
+from ....backends.fusion import Formula, Total
 from ....covariances.spectra import frequency_axes, outer_product
 from ....progress import Progress
 from ... import tuning
-from .grid import beside, filtered
+from .grid import beside
 from .window import Window
 
 
@@ -36,42 +41,71 @@ def _floor(window: Window) -> Array:
     return np.where(np.isfinite(floor), floor, 0)
 
 
+@Formula
+def _weighed(prediction: Array, y: Array, light: Array, precision: Array) -> tuple[Any, ...]:
+    weighed_light = precision * light
+    return precision * (y - prediction), weighed_light, Total(abs(weighed_light))
+
+
+@Formula
+def _stepped(
+    pushed: Array,
+    log_gain: Array,
+    pull: Array,
+    weight: Array,
+    least: Array,
+    momentum: float,
+    mean: Array,
+) -> tuple[Array, Array, Array]:
+    """The new log gain, that pushed on by the momentum, and the signal there."""
+    # Samples that the window barely sees move slowly. In the dark, rounding can be negative.
+    factor = np.maximum(1 + pull / np.maximum(weight, least), tuning.LEAST_FACTOR)
+    new = np.maximum(pushed + np.log(factor), tuning.DARKEST)
+    pushed = new + np.clip(momentum * (new - log_gain), -tuning.LARGEST_PUSH, tuning.LARGEST_PUSH)
+    return new, pushed, mean * np.exp(pushed)
+
+
+_brightened = Formula(lambda log_gain, mean: mean * np.exp(log_gain))
+
+
 def multiplicative_path(
     window: Window, grain: float, stops: list[int], report: Progress
 ) -> Iterator[Array]:
     """The estimate after each of the rising `stops`. It is a sum of blobs of width `grain`."""
     blur = window.blur
     y = window.y
-    floor = np.zeros((len(y), *blur.grid), y.dtype, like=y)
-    floor += to_device_of(_floor(window), y, y.dtype)
-    dark = window.blurred(floor)[blur.seen]
+    floor = to_device_of(_floor(window), y, y.dtype)
+    passed = float(blur.kernel.sum())
+    dark = floor * passed
+    if floor.size > 1:
+        dark = window.predicted(np.broadcast_to(floor, (1, *blur.grid)))
     blob = _grain_gains(blur.grid, grain)
     smoothing = beside(blob, y)
-    forward = beside(blur.transfer * blob, y)
-    backward = forward.conj()
+    backward = blur.adjoint_gains(blob, y)
+    forward = backward.conj()
 
-    axes = tuple(range(1, y.ndim))
     faintest = window.spectra.noise_variance**0.5 * tuning.FAINTEST_START
-    mean = np.maximum((y - dark).mean(axes, keepdims=True), faintest) / float(blur.kernel.sum())
-    log_gain = np.zeros_like(floor)  # Over that flat start.
-    previous = log_gain
-    for step in range(stops[-1]):
-        push = np.clip(
-            step / (step + 3) * (log_gain - previous), -tuning.LARGEST_PUSH, tuning.LARGEST_PUSH
+    mean = (np.maximum(row_means(subtract(y, dark)), faintest) / passed).astype(y.dtype)
+    # Gains are over that flat start.
+    log_gain, pushed, source, pull, weight = np.zeros((5, len(y), *blur.grid), y.dtype, like=y)
+    source += mean
+    light, prediction = np.empty((2, *y.shape), y.dtype, like=y)
+    for step in range(1, stops[-1] + 1):
+        filtered(source, forward, out=light)
+        add(light, dark, out=prediction)
+        precision = _precision(window, prediction)
+        *_, total = _weighed(prediction, y, light, precision, out=(prediction, light))
+        filtered(prediction, backward, blur.grid, pull)
+        filtered(light, backward, blur.grid, weight)
+        least = total.reshape(mean.shape) * (tuning.LEAST_PULL * passed / math.prod(blur.grid))
+        momentum = step / (step + 3)
+        _stepped(
+            pushed, log_gain, pull, weight, least, momentum, mean, out=(log_gain, pushed, source)
         )
-        previous = log_gain
-        log_gain = log_gain + push
-        light = filtered(mean * np.exp(log_gain), forward)[blur.seen]
-        precision = _precision(window, dark + light)
-        pull = filtered(blur.padded(precision * (y - dark - light)), backward)
-        weight = filtered(blur.padded(precision * light), backward)
-        # Samples that the window barely sees move slowly. In the dark, rounding can be negative.
-        weight = np.maximum(weight, tuning.LEAST_PULL * abs(weight).mean(axes, keepdims=True))
-        log_gain += np.log(np.maximum(1 + pull / weight, tuning.LEAST_FACTOR))
-        np.maximum(log_gain, tuning.DARKEST, out=log_gain)
         report.step()
-        if step + 1 in stops:
-            yield window.clipped(floor + filtered(mean * np.exp(log_gain), smoothing))
+        if step in stops:
+            x = _brightened(log_gain, mean)
+            yield window.clipped(add(filtered(x, smoothing, out=x), floor, out=x))
 
 
 def _precision(window: Window, prediction: Array) -> Array | float:
@@ -79,4 +113,4 @@ def _precision(window: Window, prediction: Array) -> Array | float:
     if window.likelihood is None:
         return 1.0 if window.weights is None else window.weights
     information = window.likelihood.information(window.y, prediction)
-    return information if window.weights is None else information * window.weights
+    return information if window.weights is None else multiply(information, window.weights)

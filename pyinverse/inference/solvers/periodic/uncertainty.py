@@ -7,9 +7,10 @@ local strengths. The error is that of the Wiener filter for those.
 import numpy as np
 
 from ....arrays import Array, to_device_of
+from ....backends.fourier import filtered
 from ....covariances.spectra import radial_frequency
 from ... import tuning
-from .grid import beside, filtered
+from .grid import beside
 from .window import Window
 
 _RATIOS = np.geomspace(1e-6, 1e6, 25)  # Of the noise's local strength to the signal's.
@@ -18,7 +19,7 @@ _SAMPLED_FREQUENCIES = 20_000
 
 def variance_factor(window: Window, x: Array, known_weights: Array | None) -> Array:
     """For each sample of (rows, *grid) `x`: its error variance over the stationary model's, which
-    allows for the `known_weights`."""
+    allows for the `known_weights`. The window's observations are the blur of `x`."""
     spectra = window.spectra
     signal = _signal_strength(window, x)
     noise = _noise_strength(window, x, known_weights)
@@ -47,7 +48,7 @@ def _local_mean(window: Window, values: Array) -> Array:
 def _signal_strength(window: Window, x: Array) -> Array:
     """From the energy of the finest detail that the data show."""
     spectra = window.spectra
-    hidden = spectra.noise * spectra.precision
+    hidden = spectra.hidden
     shown = (1 - hidden).clip(0)
     expected = spectra.mean(hidden * shown**3 * spectra.signal) + 1e-300
     detail = filtered(x - window.level, beside(shown * np.sqrt(hidden / expected), x))
@@ -63,7 +64,7 @@ def _noise_strength(window: Window, x: Array, known: Array | None) -> Array | fl
         known = to_device_of(known, x, x.dtype)
         weights = np.where(known > 0, weights / np.maximum(known, tuning.NEGLIGIBLE_EXTRA), 1)
     if window.likelihood is not None:
-        information = window.likelihood.information(window.y, window.blurred(x)[blur.seen])
+        information = window.likelihood.information(window.y, window.y)
         weights = weights * information * window.spectra.noise_variance
     # Each sample of the signal is seen through the kernel's energy.
     energy = type(blur)(blur.kernel**2 / np.sum(blur.kernel**2), blur.shape, blur.grid)

@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from ....arrays import Array, Shape, to_device_of
+from ....backends.arithmetic import multiply
 from ....backends.contract import WRAP
+from ....backends.fourier import filtered, inverse_transform, transform
 from ....covariances import Covariance
 from ....covariances.spectra import fast_shape, flat_top, outer_product
 from ....operators.window import SlidingSum
 from ... import tuning
 from .border import Border
-from .grid import PeriodicBlur, beside, border_widths, filtered, spectral_mean
+from .grid import PeriodicBlur, border_widths, spectral_mean
 
 
 class WholeWiener:
@@ -23,7 +25,7 @@ class WholeWiener:
         self.blur = blur
         precision = blur.precision(signal, noise)
         self._border = Border(blur, precision, like, extra)
-        self._gains = beside(blur.adjoint_transfer * (signal * precision), like)
+        self._gains = blur.adjoint_gains(multiply(precision, signal), like)
 
     @property
     def converged(self) -> bool:
@@ -31,7 +33,7 @@ class WholeWiener:
 
     def __call__(self, y: Array) -> Array:
         filled = self._border.fill(self.blur.embedded(y))
-        return filtered(filled, self._gains)[self.blur.reaching]
+        return filtered(filled, self._gains, out=self.blur.in_shape)
 
 
 class LocalWiener:
@@ -49,14 +51,10 @@ class LocalWiener:
         taps: Array,
         like: Array,
     ) -> None:
-        from scipy.fft import next_fast_len
-
         widths = border_widths(kernel, shape, signal, noise)
         grid = tuple(np.add(shape, widths).tolist())
         if len(shape) > 1:
-            # A band is solved by transforms along the other axes. Its cost grows as its width
-            # squared, so lengths with factors of 7 and 11 are worth taking.
-            grid = tuple(map(next_fast_len, grid))
+            grid = fast_shape(grid)  # A band is solved by transforms along the other axes.
         self.blur = PeriodicBlur(kernel, shape, grid)
         reach = [(length - k) // 2 for length, k in zip(taps.shape, kernel.shape, strict=True)]
         offset = tuple(1 - k - r for k, r in zip(kernel.shape, reach, strict=True))
@@ -113,8 +111,6 @@ def short_filter(
     kernel: Array, shape: Shape, signal: Covariance, noise: Covariance
 ) -> Array | None:
     """The Wiener filter's taps, if cutting them well within the window adds next to no error."""
-    from scipy.fft import irfftn, rfftn
-
     if math.prod(shape) < tuning.LEAST_CONVOLVED_WINDOW:
         return None
     least = np.maximum(signal.reach(shape), noise.reach(shape))
@@ -130,8 +126,8 @@ def short_filter(
         places = np.ix_(*offsets)
         taper = outer_product([flat_top(n, r // 2) for n, r in zip(lengths, reach, strict=True)])
         cut = np.zeros(blur.grid)
-        cut[places] = irfftn(gains, blur.grid)[places] * taper
-        added = spectral_mean(abs(rfftn(cut) - gains) ** 2 / precision, blur.grid)
+        cut[places] = inverse_transform(gains[None], blur.grid)[0][places] * taper
+        added = spectral_mean(abs(transform(cut[None])[0] - gains) ** 2 / precision, blur.grid)
         error = spectral_mean(power * floor * precision, blur.grid)
         if added <= tuning.FILTER_ERROR * error:
             return np.asarray(cut[places])

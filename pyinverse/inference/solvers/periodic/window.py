@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ....arrays import Array, to_device_of
+from ....backends.arithmetic import add, multiply, row_means, subtract
+from ....backends.fourier import filtered
 from ....covariances import Covariance
 from ....covariances.spectra import frequency_axes
 from ....likelihoods import Likelihood
@@ -14,7 +16,7 @@ from ....priors.terms import Bounds, Differences, Scale, per_row
 from ... import tuning
 from ..exact.level import is_level_visible, without_offset
 from .border import Border
-from .grid import PeriodicBlur, beside, border_widths, filtered, spectral_mean
+from .grid import PeriodicBlur, beside, border_widths, spectral_mean
 
 
 class Spectra:
@@ -31,7 +33,7 @@ class Spectra:
         widths = tuple(w + further_room for w in border_widths(kernel, shape, signal, noise))
         self.blur = PeriodicBlur.around(kernel, shape, widths)
         self.signal = signal.spectrum(self.blur.grid)
-        floor = tuning.QUIETEST_FITTED * self.mean(self.signal * self.blur.gain)
+        floor = tuning.QUIETEST_FITTED * self.mean(multiply(self.blur.gain, self.signal))
         self.noise = np.maximum(noise.spectrum(self.blur.grid), floor)
         self.is_white = self.noise.size == 1
         self.precision = self.blur.precision(self.signal, self.noise)
@@ -40,10 +42,15 @@ class Spectra:
     def mean(self, values: Array) -> float:
         return spectral_mean(values, self.blur.grid)
 
-    @cached_property
+    @property
+    def hidden(self) -> Array:
+        """The noise's share of the observation's power."""
+        return multiply(self.precision, self.noise)
+
+    @property
     def error(self) -> Array:
         """The spectrum of the Wiener filter's error."""
-        return self.signal * (self.noise * self.precision)
+        return multiply(self.hidden, self.signal)
 
     @cached_property
     def error_variance(self) -> float:
@@ -59,8 +66,8 @@ class Spectra:
         roughness = Differences().power_gain(frequency_axes(self.blur.grid))
         return Scale(
             precision=per_row(self.mean(self.blur.gain / self.noise), ndim),
-            rms_difference=per_row(math.sqrt(self.mean(self.signal * roughness)), ndim),
-            seen_share=self.mean(self.signal * self.blur.gain * self.precision),
+            rms_difference=per_row(math.sqrt(self.mean(multiply(roughness, self.signal))), ndim),
+            seen_share=max(1 - self.mean(self.hidden), 0),
             wraps=True,
         )
 
@@ -90,6 +97,12 @@ class Window:
             y = without_offset(y)
         return cls(spectra, y, None if weights is None else to_device_of(weights, y, y.dtype))
 
+    @classmethod
+    def predicted_by(cls, spectra: Spectra, x: Array, weights: Array | None) -> "Window":
+        """With the blur of these signals in place of observations."""
+        blur = spectra.blur
+        return cls.of(spectra, filtered(x, beside(blur.transfer, x), out=blur.shape), weights)
+
     @property
     def blur(self) -> PeriodicBlur:
         return self.spectra.blur
@@ -116,7 +129,7 @@ class Window:
     @cached_property
     def level(self) -> Array:
         """Of each signal, to broadcast against it."""
-        mean = self.y.mean(tuple(range(1, self.y.ndim)), keepdims=True)
+        mean = row_means(self.y).astype(self.y.dtype)
         return mean / float(self.blur.kernel.sum()) if self.spectra.sees_level else 0 * mean
 
     @cached_property
@@ -125,6 +138,16 @@ class Window:
 
     def blurred(self, x: Array) -> Array:
         return filtered(x, self._transfer)
+
+    def predicted(self, x: Array) -> Array:
+        """The seen part of its blur."""
+        return filtered(x, self._transfer, out=self.blur.shape)
+
+    def with_model(self, likelihood: Likelihood | None, bounds: Bounds | None) -> "Window":
+        """Neither bears on the pilot, so that is not solved again."""
+        window = replace(self, likelihood=likelihood, bounds=bounds)
+        vars(window).update(vars(self) | vars(window))
+        return window
 
     def clipped(self, x: Array) -> Array:
         return x if self.bounds is None else self.bounds.clipped(x)
@@ -145,9 +168,8 @@ class Window:
     def pilot(self) -> "GaussianStep":
         """The posterior mean under the stationary signal and the stationary noise."""
         gaussian = replace(self, likelihood=None)
-        level = self.level * float(self.blur.kernel.sum())
-        step = GaussianStep(gaussian, self.blur.embedded(self.y - level) + level)
-        step.solve(self.level, self.spectra.signal, self.y, tuning.PILOT_ITERATIONS)
+        step = GaussianStep(gaussian, self.blur.embedded(self.y))
+        step.solve_stationary(self.y, tuning.PILOT_ITERATIONS)
         return step
 
 
@@ -174,23 +196,34 @@ class GaussianStep:
         faintest = 1 / (tuning.LARGEST_EXTRA * least)
         return noise, np.maximum(1 / np.maximum(precision, faintest) - least, 0)
 
-    def solve(self, mean: Array, spectrum: Array, prediction: Array, iterations: int) -> Array:
-        """For a prior about `mean`, a signal or a level. The noise is weighed at `prediction`."""
+    def solve_stationary(self, prediction: Array, iterations: int) -> Array:
+        """Under the window's own prior. The noise is weighed at the `prediction` of y."""
+        window = self.window
+        expected = window.level * float(window.blur.kernel.sum())
+        return self.solve(window.level, expected, window.spectra.signal, prediction, iterations)
+
+    def solve(
+        self, mean: Array, expected: Array, spectrum: Array, prediction: Array, iterations: int
+    ) -> Array:
+        """For a prior about `mean`, whose blur is `expected`. Both broadcast against the grid."""
         window = self.window
         blur = window.blur
         data, precision = window.local_model(prediction)
         noise, extra = self._noise_and_extra(precision)
-        is_level = mean.size == len(mean)
-        expected = mean * float(blur.kernel.sum()) if is_level else window.blurred(mean)
-        observed = data - (expected if is_level else expected[blur.seen])
-        residual = self.filled - expected
+        residual = subtract(self.filled, expected)
+        observed = None
         if extra is not None:
+            observed = subtract(data, np.broadcast_to(expected, residual.shape)[blur.seen])
             is_exact = extra <= tuning.NEGLIGIBLE_EXTRA * float(noise.mean())
             np.copyto(residual[blur.seen], observed, where=is_exact)
-        whitening = blur.precision(spectrum, noise)
-        border = Border(blur, whitening, residual, extra)
-        self.innovation = border.fill(residual, observed, iterations)
-        self.filled = self.innovation + expected
-        gains = beside(blur.adjoint_transfer * (spectrum * whitening), residual)
-        self.x = mean + filtered(self.innovation, gains)
+        spectra = window.spectra
+        is_own = spectrum is spectra.signal and noise is spectra.noise
+        whitening = spectra.precision if is_own else blur.precision(spectrum, noise)
+        self.innovation = Border(blur, whitening, residual, extra).fill(
+            residual, observed, iterations
+        )
+        self.filled = add(self.innovation, expected)
+        gains = blur.adjoint_gains(multiply(whitening, spectrum), residual)
+        change = filtered(self.innovation, gains)
+        self.x = add(change, mean, out=change)
         return self.x

@@ -1,0 +1,42 @@
+"""Plain operations on (rows, ...) arrays, which NumPy would run on one thread."""
+
+import math
+import operator
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..arrays import Array
+from .fusion import Formula, Total
+
+add = Formula(operator.add)
+subtract = Formula(operator.sub)
+multiply = Formula(operator.mul)
+copy = Formula(lambda a: a)
+absolute = Formula(abs)
+clip = Formula(np.clip)
+
+row_sums = Formula(Total)
+row_dots = Formula(lambda a, b: Total(a * b))
+squared_distances = Formula(lambda a, b, weights: Total(weights * (a - b) ** 2))
+
+_squared_length = Formula(lambda real, imaginary: real**2 + imaginary**2)
+_scaled_pair = Formula(lambda factor, real, imaginary: (factor * real, factor * imaginary))
+
+
+def row_means(values: Array) -> Array:
+    """In float64, to broadcast against the `values`."""
+    means = row_sums(values) / math.prod(values.shape[1:])
+    return means.reshape(-1, *[1] * (values.ndim - 1))
+
+
+def powers(spectra: Array) -> Array:
+    """The squared magnitudes of complex numbers."""
+    return _squared_length(spectra.real, spectra.imag)
+
+
+def scaled(spectra: Array, factors: Array, dtype: DTypeLike) -> Array:
+    """Complex `spectra` times as many real `factors`, at the precision of the real `dtype`."""
+    product = np.empty(spectra.shape, np.result_type(dtype, np.complex64), like=spectra)
+    _scaled_pair(factors, spectra.real, spectra.imag, out=(product.real, product.imag))
+    return product
