@@ -314,6 +314,7 @@ DENSE_SLOPES = (0, 1, 2)  # Of the power laws that a fit by matrices compares.
 # data's, that holds it from there.
 RECURSION_SLACK = 1.0
 RECURSION_HOLD = 0.2
+FITTING_PRIOR = 1.0  # The range of the levels over a given prior's, within which it needs no hold.
 AUTOREGRESSIVE_ORDERS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24)
 
 # ---- Telling signal from noise. Gains are of power, relative to the kernel's peak.
@@ -328,6 +329,12 @@ COLOUR_PRICE = 20.0
 ASKED_COLOUR_PRICE = 5.0
 # And where the caller ruled it out. It then only keeps the noise out of the signal's spectrum.
 DENIED_COLOUR_PRICE = 100.0
+# Decades of signal over white noise, across which those prices fall to this share.
+IMPLAUSIBLY_CLEAN = (4.0, 7.0)
+CLEAN_PRICE_SHARE = 0.5
+# How far a split's log posterior may lie below another's, and the cost of each unit more.
+FREE_SHORTFALL = 40.0
+SHORTFALL_COST = 0.3
 LEAST_COINCIDENCE = 8.0  # The cost that a free noise must save, for a given one to be doubted.
 # For each unit by which the signal's level rises as the gain's falls. At the peak a unit counts
 # this much, and then once more for each 15 dB of depth, up to so many times.
@@ -346,6 +353,10 @@ EVEN_GAIN = 5e-3
 STIFFNESS_RANGE = (0.05, 5.0)
 DOUBT_SCALE = 15.0  # The lead at which a rejected split keeps odds of 1 to e.
 LARGEST_DOUBT = 10.0  # Times the signal's variance. Larger rivals fade from belief.
+# The standard error of the signal's slope where noise hides it, in powers of frequency, and the
+# e-folds of frequency over which that adds up.
+SLOPE_DOUBT = 1.8
+FARTHEST_DOUBTED = 0.7
 # The magnification of power from which a fit is checked on so many samples at each end, and the
 # gain for each sample that a tenfold noise must then bring.
 CHECKED_DEPTH = 1e4
@@ -365,6 +376,7 @@ LINE_ODDS = 7.0  # Chance makes a line in one of e to this many periodograms.
 LOWEST_LINE = 6  # In frequencies. Below it, the knots are as close as they are.
 LEAST_HUM_PROMINENCE = 100.0  # Over the background. A heartbeat's harmonics stay under it.
 LEAST_REST = 0.02  # The share of the frequencies, or of the variance, that makes a signal.
+SWOLLEN_TONE = 3.0  # Times the tones in the pass band, that one in the stop band may restore to.
 ENVELOPE_SAMPLES = 32
 # So many lines may be the harmonics of pulses. The few strongest are tried as hum,
 # and one is if the pauses fall to this share of their power without it.

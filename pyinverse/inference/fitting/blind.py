@@ -92,10 +92,12 @@ class Analysis:
         logarithms = self.cells.means(np.log(powers + 1e-300))
         return np.asarray(np.exp(logarithms + self.periodogram.log_bias(segments)[:, None]))
 
-    def whittles(self, powers: Array, labels: Array) -> list[Whittle]:
-        """For each group of the rows of `powers`."""
-        groups = zip(pooled(powers, labels), np.bincount(labels).tolist(), strict=True)
-        return [Whittle(self.cells, power, count) for power, count in groups]
+    def whittles(self, powers: Array, labels: Array, tones: Array | None = None) -> list[Whittle]:
+        """For each group of the rows of `powers`, with the variance of that group's `tones`."""
+        counts = np.bincount(labels).tolist()
+        tones = np.zeros(len(counts)) if tones is None else tones
+        groups = zip(pooled(powers, labels), counts, tones.tolist(), strict=True)
+        return [Whittle(self.cells, power, count, tones=own) for power, count, own in groups]
 
 
 @functools.lru_cache(maxsize=tuning.KEPT_ANALYSES)
@@ -186,19 +188,25 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
         kinds = 2 * kinds + np.concatenate(Y.total(partial(_spiky, analysis.periodogram)))
     labels = group_labels(problem, powers, analysis.cells.weights, kinds)
 
+    tones = np.zeros(labels.max() + 1)
+    for row, found in lines.items():
+        tones[labels[row]] += np.mean(found.tones * analysis.gain) / np.sum(labels == labels[row])
+
     @functools.cache
     def typical() -> list[Whittle]:
         robust = [summary.powers for summary in Y.total(partial(summarise, True))]
-        return analysis.whittles(np.concatenate(robust), labels)
+        return analysis.whittles(np.concatenate(robust), labels, tones)
 
     numbers = np.arange(Y.count)
     groups = []
     for (label, rows), power in zip(group_rows(labels), pooled(powers, labels), strict=True):
         members = numbers[rows].tolist()
         given = known_member(problem, rows)
-        group = _fit_group(
-            problem, analysis, power, len(members), given, partial(of_group, typical, label)
-        )
+        colour = None
+        if given is not None:
+            colour = analysis.cells.means(_noise_spectrum(analysis.periodogram, given)[None])[0]
+        whittle = Whittle(analysis.cells, power, len(members), colour, float(tones[label]))
+        group = _fit_group(problem, analysis, whittle, given, partial(of_group, typical, label))
         if own := [lines[row] for row in members if row in lines]:
             group = _with_lines(group, own, len(members), analysis.periodogram, is_noise_free)
         if is_noise_free and stripes[rows].any():
@@ -216,16 +224,11 @@ def of_group(whittles: Callable[[], list[Whittle]], label: int) -> Whittle:
 def _fit_group(
     problem: Problem,
     analysis: Analysis,
-    power: Array,
-    count: int,
+    whittle: Whittle,
     given: Covariance | None,
     typical: Callable[[], Whittle],
 ) -> GroupFit:
     cells = analysis.cells
-    colour = None
-    if given is not None:
-        colour = cells.means(_noise_spectrum(analysis.periodogram, given)[None])[0]
-    whittle = Whittle(cells, power, count, colour)
     if given is not None:
         fit = analysis.separator.despite_given_noise(whittle, typical)
     elif problem.family.may_be_coloured and problem.criterion == "likelihood":
@@ -235,13 +238,23 @@ def _fit_group(
     levels = retuned(whittle, fit.value.levels, problem.criterion, given is not None)
     unit = whittle.unit / cells.peak_gain
     signal, noise = whittle.parts(levels)
+    share = signal / (signal + noise)
     return GroupFit(
         signal=SpectralCov(cells.knots, unit * np.exp(levels.signal), cells.ndim),
         noise=given or fitted_noise(whittle, replace(fit.value, levels=levels)),
-        doubt=unit * fit.value.doubt,
-        depth=float(np.max((signal / (signal + noise)) ** 2 / cells.gain)),
+        doubt=unit * (fit.value.doubt + _extrapolation_doubt(cells, signal, share)),
+        depth=float((share**2 / cells.gain).max()),
         converged=fit.converged,
     )
+
+
+def _extrapolation_doubt(cells: Cells, blurred: Array, share: Array) -> float:
+    """Past the last frequency at which it is seen, the signal's spectrum goes on at a slope that is
+    only guessed. Its mean there is above its most likely value."""
+    last_seen = cells.log_frequency.max(where=share >= tuning.SEEN_SHARE, initial=-np.inf)
+    distance = np.clip(cells.log_frequency - last_seen, 0, tuning.FARTHEST_DOUBTED)
+    surplus = np.expm1((tuning.SLOPE_DOUBT * distance) ** 2 / 2)
+    return float((surplus * (1 - share) * blurred / cells.gain) @ cells.shares)
 
 
 def fitted_noise(whittle: Whittle, separation: Separation) -> Covariance:

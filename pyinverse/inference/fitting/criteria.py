@@ -15,7 +15,7 @@ def retuned(whittle: Whittle, levels: Levels, criterion: str, is_noise_known: bo
         return levels
     signal, noise = whittle.parts(levels)
     left = noise / (np.exp(_SHIFTS)[:, None] * signal + noise)  # Of each cell, as residual.
-    shares = whittle.cells.weights / whittle.cells.weights.sum()
+    shares = whittle.cells.shares
     residual = (left**2 * whittle.power / noise) @ shares + 1e-300
     if criterion == "discrepancy":
         return replace(levels, signal=levels.signal + _SHIFTS[np.argmin(abs(np.log(residual)))])

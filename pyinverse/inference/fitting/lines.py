@@ -82,29 +82,35 @@ def find_lines(
 
     # The rest of the signal stands above the quietest band, and above all that the lines may leak.
     strongest = np.argsort(excess)[-tuning.LINE_NEIGHBOURS :]
-    leakage = (1 / (1 + (np.pi * (bins[:, None] - strongest)) ** 2)) @ excess[strongest]
+    spread = excess[strongest] / (1 + (np.pi * (bins[:, None] - strongest)) ** 2)
+    leakage = spread.sum(axis=1)
+    # What a line leaks into a notch beside it has passed at the line's gain, and not the notch's.
+    line_gain = np.maximum(gain, spread @ gain[strongest] / (leakage + 1e-300))
     is_signal = ~covered & (level > 3 * np.maximum(level.min(), leakage))
     is_signal &= gain > tuning.STOP_BAND**2 * gain.max()
     rest = float(np.sum(level[is_signal] / gain[is_signal])) / len(power)
     has_rest = is_signal.mean() > tuning.LEAST_REST
     is_pulsed = has_rest and envelope.is_pulsed(is_signal)
+    in_pass_band = line_gain > tuning.PASS_BAND * gain.max()
+    passing = float(np.sum(excess / line_gain, where=in_pass_band)) / len(power)
     is_hum = np.zeros(len(power), bool)
     doubt = 0.0
     numbers, count = label(covered)
     for number in range(1, count + 1):
         line = numbers == number
-        variance = float(np.sum(excess[line] / gain[line])) / len(power)
+        variance = float(np.sum(excess[line] / line_gain[line])) / len(power)
         passed = np.average(gain[line], weights=excess[line]) / gain.max()
         stands_out = prominence[line].max() > tuning.LEAST_HUM_PROMINENCE
-        is_swollen = (
-            passed < tuning.STOP_BAND / 3 and has_rest and variance > tuning.LEAST_REST * rest
-        )
+        outweighs_rest = has_rest and variance > tuning.LEAST_REST * rest
+        outweighs_tones = 0 < tuning.SWOLLEN_TONE * passing < variance
+        is_swollen = passed < tuning.STOP_BAND / 3 and (outweighs_rest or outweighs_tones)
         is_hum[line] = (is_pulsed and stands_out) or is_swollen or passed < tuning.NO_GAIN
-        if has_rest and stands_out and not is_pulsed:
-            doubt += variance / 2 / (1 + (is_swollen * variance / rest / tuning.LARGEST_DOUBT) ** 2)
+        if (has_rest or is_swollen) and stands_out and not is_pulsed:
+            swelling = is_swollen * variance / (rest + passing)
+            doubt += variance / 2 / (1 + (swelling / tuning.LARGEST_DOUBT) ** 2)
     return Lines(
         background=np.where(covered, level, power),
-        tones=_widened(excess * ~is_hum / gain),
+        tones=_widened(excess * ~is_hum / line_gain),
         hum=_widened(excess * is_hum),
         doubt=doubt,
     )

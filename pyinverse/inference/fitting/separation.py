@@ -96,7 +96,7 @@ class Separator:
         cost = self._coincidence_cost(given.value.levels)
         if cost < tuning.LEAST_COINCIDENCE:
             return given
-        plain = Whittle(self.cells, whittle.unit * whittle.power, whittle.count)
+        plain = Whittle(self.cells, whittle.unit * whittle.power, whittle.count, tones=whittle.unit * whittle.tones)
         free = self.with_any_noise(plain, tuning.DENIED_COLOUR_PRICE, typical)
         if self._coincidence_cost(free.value.levels) > cost - tuning.LEAST_COINCIDENCE:
             return given
@@ -135,6 +135,7 @@ class Separator:
         judged on the `typical` powers, which are worked out only if the white fit leaves room.
         """
         white = self.with_white_noise(whittle)
+        price *= _price_share(whittle, white.value.levels)
         misfit = (self._misfits(whittle, white.value.levels) - self._chance_misfits).sum()
         coincidence = self._coincidence_cost(white.value.levels)
         if coincidence + max(misfit, 0) < price / 2:
@@ -164,6 +165,7 @@ class Separator:
             self._fitted(whittle, start, self._coloured)
             for start in self._coloured_starts(whittle, white)
         ]
+        white_cost, *rival_costs = _shortfall_costs([white, *rivals])
         if len(self._rippled_cells[0]):
             # Where the powers scatter more than any split explains, they are worth less.
             whittle = whittle.discounted(self._dispersion(whittle, [white, *rivals]))
@@ -174,8 +176,11 @@ class Separator:
             cost += self._coincidence_cost(levels)
             return Fit(Separation(levels, is_white=levels is white), -cost, levels.converged)
 
-        plain = scored(white, 0.0)
-        coloured = best_fit(scored(r, price + _drowning_cost(whittle, r)) for r in rivals)
+        plain = scored(white, white_cost)
+        coloured = best_fit(
+            scored(rival, cost + price + _drowning_cost(whittle, rival))
+            for rival, cost in zip(rivals, rival_costs, strict=True)
+        )
         if best_fit([plain, coloured]) is plain:
             return self._in_doubt(whittle, plain, coloured)
         levels = coloured.value.levels
@@ -288,7 +293,7 @@ class Separator:
         self, whittle: Whittle, chosen: Fit[Separation], other: Fit[Separation]
     ) -> Fit[Separation]:
         """With the error that the estimate would have if the `other` split were the true one."""
-        weights = self.cells.weights / self.cells.weights.sum()
+        weights = self.cells.shares
         shares = []
         for fit in (chosen, other):
             signal, noise = whittle.parts(fit.value.levels)
@@ -302,11 +307,25 @@ class Separator:
         return replace(chosen, value=replace(chosen.value, doubt=doubt))
 
 
+def _shortfall_costs(fits: list[Levels]) -> list[float]:
+    """Real spectra follow no prior closely, so only a fit that is far behind the best pays."""
+    best = max(fit.log_posterior for fit in fits)
+    shortfalls = (best - fit.log_posterior - tuning.FREE_SHORTFALL for fit in fits)
+    return [tuning.SHORTFALL_COST * max(shortfall, 0) for shortfall in shortfalls]
+
+
 def _drowning_cost(whittle: Whittle, levels: Levels) -> float:
     """A recording is made for its signal, so it is seldom nearly all noise."""
-    signal, noise = (whittle.cells.weights @ part for part in whittle.parts(levels))
-    excess = max(0.0, math.log(noise / signal / tuning.DROWNING_RATIO))
-    return float(tuning.DROWNING_COST * (2 * noise / (signal + noise) + excess))
+    ratio = whittle.noise_ratio(levels)
+    excess = math.log(max(ratio / tuning.DROWNING_RATIO, 1))
+    return tuning.DROWNING_COST * (2 * ratio / (1 + ratio) + excess)
+
+
+def _price_share(whittle: Whittle, white: Levels) -> float:
+    """Of the price of coloured noise. No instrument is as clean as a white fit makes one whose
+    noise was filtered."""
+    cleanness = -math.log10(whittle.noise_ratio(white) + 1e-300)
+    return float(np.interp(cleanness, tuning.IMPLAUSIBLY_CLEAN, (1, tuning.CLEAN_PRICE_SHARE)))
 
 
 def _capped(signal: Array, seen: Array) -> Array:

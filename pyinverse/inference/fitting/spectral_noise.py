@@ -7,6 +7,7 @@ spectrum is part of the gain. Only a prior that fits as it stands is trusted fur
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial, reduce
 
 import numpy as np
@@ -80,13 +81,20 @@ def _fit_group(
 
 
 def _as_autoregression(whittle: Whittle, separation: Separation) -> Fit[Covariance]:
-    """The process that fits best beside this signal, whose level alone stays free."""
+    """The process that fits best beside this signal, whose level alone stays free.
+
+    Beside a prior that fits as it stands, the data alone settle it.
+    """
     from scipy.optimize import least_squares
 
     cells = whittle.cells
-    signal, noise = whittle.parts(separation.levels)
-    frequency = np.interp(cells.place, np.arange(len(cells.knots)), cells.knots)
-    waves = np.exp(-2j * np.pi * np.outer(np.arange(tuning.HIGHEST_ORDER + 1), frequency))
+    levels = separation.levels
+    hold = tuning.RECURSION_HOLD
+    if np.ptp(levels.signal) < tuning.FITTING_PRIOR:
+        levels = replace(levels, signal=np.full_like(levels.signal, np.median(levels.signal)))
+        hold = 0.0
+    signal, noise = whittle.parts(levels)
+    waves = np.exp(-2j * np.pi * np.outer(np.arange(tuning.HIGHEST_ORDER + 1), cells.frequency))
 
     def error_filter(parameters: Array) -> Array:
         return reduce(raised_order, np.tanh(parameters[2:]), np.ones(1))
@@ -98,7 +106,7 @@ def _as_autoregression(whittle: Whittle, separation: Separation) -> Fit[Covarian
         misfit = np.sign(ratio - 1) * np.sqrt(2 * whittle.weights * (ratio - 1 - np.log(ratio)))
         # Where the signal hides the noise, nothing else would keep it from vanishing.
         shortfall = np.maximum(np.log(noise / power) - tuning.RECURSION_SLACK, 0)
-        drift = np.sqrt(tuning.RECURSION_HOLD * whittle.weights) * shortfall
+        drift = np.sqrt(hold * whittle.weights) * shortfall
         return np.concatenate([misfit, drift])
 
     fits: list[Fit[Covariance]] = []

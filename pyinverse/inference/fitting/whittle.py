@@ -91,6 +91,19 @@ class Cells:
         return np.add.reduceat(gathered, self.starts, axis=1) / self.sizes
 
     @cached_property
+    def shares(self) -> Array:
+        """Of the frequencies."""
+        return np.asarray(self.weights / self.weights.sum())
+
+    @cached_property
+    def frequency(self) -> Array:
+        return np.interp(self.place, np.arange(len(self.knots)), self.knots)
+
+    @cached_property
+    def log_frequency(self) -> Array:
+        return np.log(self.frequency)
+
+    @cached_property
     def hats(self) -> Array:
         """(cells, knots): each knot's share of each cell."""
         return np.maximum(0, 1 - abs(self.place[:, None] - np.arange(len(self.knots))))
@@ -192,17 +205,21 @@ class Levels:
 class Whittle:
     """For the mean `power` of `count` observations, whose noise has the shape `colour`.
 
-    Powers are in units of their mean, so that no fit depends on the data's units.
+    `tones` is the variance of the signal's lines, which were taken out of it. Powers are in units
+    of their mean, so that no fit depends on the data's units.
     """
 
-    def __init__(self, cells: Cells, power: Array, count: int, colour: Array | None = None) -> None:
+    def __init__(
+        self, cells: Cells, power: Array, count: int, colour: Array | None = None, tones: float = 0
+    ) -> None:
         self.cells = cells
-        self.unit = max(float(power @ cells.weights / cells.weights.sum()), 1e-250)
+        self.unit = max(float(power @ cells.shares), 1e-250)
         self.power = power / self.unit + tuning.QUIETEST_FITTED
         self.colour = np.ones_like(power)
         if colour is not None:
             self.colour = colour / self.unit + tuning.QUIETEST_FITTED
         self.count = count
+        self.tones = tones / self.unit
         # No real spectrum is quite the model's, so no cell may count for too much.
         tempered = tuning.TEMPERING * count * cells.weights
         self.weights = tempered / (1 + tempered / tuning.HEAVIEST_CELL[cells.ndim > 1])
@@ -249,6 +266,11 @@ class Whittle:
         hats = self.cells.hats
         signal = self.cells.gain * np.exp(hats @ levels.signal)
         return signal, self.colour * np.exp(hats @ levels.noise)
+
+    def noise_ratio(self, levels: Levels) -> float:
+        """The noise's variance over the blurred signal's."""
+        signal, noise = (float(self.cells.shares @ part) for part in self.parts(levels))
+        return noise / (signal + self.tones + 1e-300)
 
     def log_likelihood(self, expected: Array) -> float:
         """Untempered, and in the data's units."""
