@@ -34,18 +34,17 @@ class Formula:
         functools.update_wrapper(self, function)
 
     def __call__(
-        self, first: Array, *others: Operand, out: Array | tuple[Array | None, ...] = None
+        self, first: Array, *others: Operand, out: Array | tuple[Array, ...] = None
     ) -> Any:
-        """`out` has an array or None for each result that is no `Total`. These may be arguments
+        """`out` has an array for each result that is no `Total`. These may be arguments
         too, unless those are shifted."""
         trace = self._traces.get(len(others))
         if trace is None:
             trace = self._traces[len(others)] = _traced(self._function, 1 + len(others))
         program = trace.program
-        given = out if isinstance(out, tuple) else (out,) * len(program.outputs)
-        outputs = tuple(
-            np.empty(first.shape, first.dtype, like=first) if own is None else own for own in given
-        )
+        outputs = out if isinstance(out, tuple) else (out,)
+        if out is None:
+            outputs = tuple([np.empty_like(first, order="C") for _ in program.outputs])
         totals = None
         if program.totals:
             rows = len(first) if first.ndim > 1 else 1

@@ -117,7 +117,7 @@ class Covariance(ABC):
 
         If S is not stationary, it is that of white noise as strong.
         """
-        lags = None if self.is_independent else self.lags(grid)
+        lags = self.lags(grid)
         if lags is None:
             return np.full((1,) * len(grid), np.mean(self.std**2))
         return spectrum_on(lags, grid).clip(0)

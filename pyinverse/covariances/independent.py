@@ -30,7 +30,7 @@ class _IndependentCov(Covariance):
             raise TypeError(f"{type(self).__name__} takes exactly one of std= and var=.")
         name = "var" if std is None else "std"
         given = as_parameter(var if std is None else std, name)
-        if (given < 0).any():
+        if given.min() < 0:
             raise ValueError(f"{name} must not be negative, but it holds {given.min()}.")
         self._variances = Constant(np.asarray(given if std is None else given**2))
         self._check_ndim(given.ndim)
@@ -51,6 +51,10 @@ class _IndependentCov(Covariance):
     @property
     def memory(self) -> float:
         return 0 if self._variances.host.all() else math.inf
+
+    def spectrum(self, grid: Shape) -> Array:
+        variances = self._variances.host
+        return np.array(variances.mean() if variances.ndim else variances, ndmin=len(grid))
 
     def signal_ndim(self, shape: Shape) -> int:
         own = self._variances.host.shape

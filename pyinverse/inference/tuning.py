@@ -278,6 +278,7 @@ LEAKAGE_ALLOWANCE = 3
 # The share of a type's precision, times the data, under which no power is known.
 ROUNDING_SHARE = 1e-2
 KEPT_ANALYSES = 8  # Kernels and shapes whose periodogram's layout is kept, about 3 MB each.
+LARGEST_KEPT_GRID = 1 << 17  # Samples up to which as many kernels' transforms are kept too.
 
 
 def gap_fills(missing: float) -> int:

@@ -181,6 +181,7 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     stripes = np.concatenate([summary.stripes for summary in summaries])
     lines = {row: found for summary in summaries for row, found in summary.lines.items()}
     kinds = stripes.any(axis=1).astype(int)
+    is_striped = kinds.any()
     for row, found in lines.items():
         strongest = np.argmax(found.hum + found.tones * analysis.gain)
         kinds[row] = 2 + strongest // tuning.LINE_NEIGHBOURS
@@ -209,7 +210,7 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
         group = _fit_group(problem, analysis, whittle, given, partial(of_group, typical, label))
         if own := [lines[row] for row in members if row in lines]:
             group = _with_lines(group, own, len(members), analysis.periodogram, is_noise_free)
-        if is_noise_free and stripes[rows].any():
+        if is_noise_free and is_striped and stripes[rows].any():
             group = replace(group, noise=_with_stripes(group.noise, stripes[rows].mean(axis=0)))
         if given is None:
             group = replace(group, noise=masked(group.noise, blur.mask))
@@ -251,8 +252,8 @@ def _fit_group(
 def _extrapolation_doubt(cells: Cells, blurred: Array, share: Array) -> float:
     """Past the last frequency at which it is seen, the signal's spectrum goes on at a slope that is
     only guessed. Its mean there is above its most likely value."""
-    last_seen = cells.log_frequency.max(where=share >= tuning.SEEN_SHARE, initial=-np.inf)
-    distance = np.clip(cells.log_frequency - last_seen, 0, tuning.FARTHEST_DOUBTED)
+    last_seen = cells.log_frequency[share >= tuning.SEEN_SHARE].max(initial=-np.inf)
+    distance = np.minimum(np.maximum(cells.log_frequency - last_seen, 0), tuning.FARTHEST_DOUBTED)
     surplus = np.expm1((tuning.SLOPE_DOUBT * distance) ** 2 / 2)
     return float((surplus * (1 - share) * blurred / cells.gain) @ cells.shares)
 

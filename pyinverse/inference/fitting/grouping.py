@@ -61,6 +61,8 @@ def _deviance(bands: Array, reference: Array, counts: Array) -> Array:
 
 def pooled(rows: Array, labels: Array) -> Array:
     """The mean of each group's rows."""
+    if len(rows) == 1:
+        return rows
     counts = np.bincount(labels)
     if len(counts) == 1:
         return rows.mean(axis=0, keepdims=True)

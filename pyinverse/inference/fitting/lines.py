@@ -31,20 +31,15 @@ def may_have_lines(powers: Array, periodogram: Periodogram) -> Array:
     if powers.ndim > 2 or powers.shape[1] < 2 * tuning.LINE_NEIGHBOURS:
         return np.zeros(0, int)
     width = tuning.LINE_NEIGHBOURS // 4
-    count = powers.shape[1] // width
-    # With the blocks along the last axis, each reduction runs over whole lines.
-    blocks = powers[:, : count * width].reshape(-1, count, width).transpose(2, 0, 1).copy()
-    peaks = blocks.max(axis=0)
-    peaks[:, -1] = powers[:, (count - 1) * width :].max(axis=1)
-    sums = blocks.sum(axis=0)
+    starts = np.arange(0, powers.shape[1] - width + 1, width)
+    sums = np.add.reduceat(powers[:, : len(starts) * width], starts, axis=1)
+    starts[0] = tuning.LOWEST_LINE
+    peaks = np.maximum.reduceat(powers, starts, axis=1)
     # A line may straddle two blocks, so each is compared with those two away.
-    around = np.empty_like(sums)
     lowest = powers[:, 1 : tuning.LOWEST_LINE].sum(axis=1, keepdims=True)
-    around[:, :2] = lowest * (width / (tuning.LOWEST_LINE - 1))
-    around[:, 2:] = sums[:, :-2]
-    around[:, :-2] += sums[:, 2:]
-    around[:, -2:] *= 2
-    peaks[:, 0] = blocks[tuning.LOWEST_LINE :, :, 0].max(axis=0)
+    lowest *= width / (tuning.LOWEST_LINE - 1)
+    around = np.concatenate([lowest, lowest, sums[:, :-2]], axis=1)
+    around += np.concatenate([sums[:, 2:], sums[:, -4:-2]], axis=1)
     limit = _threshold(periodogram) / (2 * width)
     return np.flatnonzero((peaks > limit * around).any(axis=1))
 

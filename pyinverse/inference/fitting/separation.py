@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -96,7 +97,12 @@ class Separator:
         cost = self._coincidence_cost(given.value.levels)
         if cost < tuning.LEAST_COINCIDENCE:
             return given
-        plain = Whittle(self.cells, whittle.unit * whittle.power, whittle.count, tones=whittle.unit * whittle.tones)
+        plain = Whittle(
+            self.cells,
+            whittle.unit * whittle.power,
+            whittle.count,
+            tones=whittle.unit * whittle.tones,
+        )
         free = self.with_any_noise(plain, tuning.DENIED_COLOUR_PRICE, typical)
         if self._coincidence_cost(free.value.levels) > cost - tuning.LEAST_COINCIDENCE:
             return given
@@ -120,7 +126,7 @@ class Separator:
         return replace(fit, value=Separation(levels, is_white=True))
 
     def with_white_noise(self, whittle: Whittle) -> Fit[Separation]:
-        upper = whittle.power @ self.cells.to_knots * self._uncertainty(whittle)
+        upper = whittle.knot_power * whittle.uncertainty
         noise = np.full(len(upper), upper.min())
         start = Levels(self._first_signal(whittle, noise), np.log(noise))
         levels = self._fitted(whittle, start, self._white)
@@ -136,7 +142,9 @@ class Separator:
         """
         white = self.with_white_noise(whittle)
         price *= _price_share(whittle, white.value.levels)
-        misfit = (self._misfits(whittle, white.value.levels) - self._chance_misfits).sum()
+        misfit = 0.0
+        if len(self._rippled_cells[0]):
+            misfit = (self._misfits(whittle, white.value.levels) - self._chance_misfits).sum()
         coincidence = self._coincidence_cost(white.value.levels)
         if coincidence + max(misfit, 0) < price / 2:
             return white
@@ -200,7 +208,7 @@ class Separator:
         if may_be_coloured:
             free = self.with_any_noise(whittle, price, typical)
         knots = len(self._gain)
-        share = whittle.power @ self.cells.to_knots / self.cells.knot_gain
+        share = whittle.knot_power / self.cells.knot_gain
         signal = np.full(knots, np.log(np.median(share[self._gain > tuning.STOP_BAND])))
         start = replace(free.value.levels, signal=signal)
         white = whittle.fit(start, Penalties(knots).with_flat_signal().with_flat_noise())
@@ -213,16 +221,12 @@ class Separator:
         score = free.value.levels.log_posterior - price * (1.5 - free.value.is_white)
         return best_fit([*fits, replace(free, score=score)])
 
-    def _uncertainty(self, whittle: Whittle) -> Array:
-        """Two standard errors of the power about each knot, as a factor."""
-        return np.asarray(1 + 2 / np.sqrt(whittle.weights @ self.cells.hats + 1e-9))
-
     def _first_signal(self, whittle: Whittle, noise: Array) -> Array:
-        power = whittle.power @ self.cells.to_knots
+        power = whittle.knot_power
         signal = np.log(
             np.maximum(power - noise, 0.1 * np.minimum(noise, 1)) / self.cells.knot_gain
         )
-        excess = power / (noise * self._uncertainty(whittle))
+        excess = power / (noise * whittle.uncertainty)
         return _capped(signal, seen=excess >= min(2, excess.max()))
 
     def _signal_share(self, whittle: Whittle, levels: Levels) -> Array:
@@ -244,8 +248,9 @@ class Separator:
 
     def _coincidence_cost(self, levels: Levels) -> float:
         """Of the largest climb of the signal's spectrum against the gain."""
-        height = np.append(0, np.cumsum(self._rises(levels.signal) * self._suspicion))
-        return tuning.COINCIDENCE_COST * float((height - np.minimum.accumulate(height)).max())
+        rises = (self._rises(levels.signal) * self._suspicion).tolist()
+        climbs = accumulate(rises, lambda climb, rise: max(climb + rise, 0), initial=0.0)
+        return float(tuning.COINCIDENCE_COST * max(climbs))
 
     def _misfits(self, whittle: Whittle, levels: Levels) -> Array:
         """In each interval with a fingerprint, the deviance that no level could remove."""
@@ -279,7 +284,7 @@ class Separator:
 
     def _coloured_starts(self, whittle: Whittle, white: Levels) -> list[Levels]:
         """One takes the coincidences out of the white fit, and one splits each band evenly."""
-        power = whittle.power @ self.cells.to_knots
+        power = whittle.knot_power
         gain = self.cells.knot_gain
         steps = np.where(self._rises(white.signal) > 0, 0, np.diff(white.signal))
         signal = np.append(0, np.cumsum(steps))
@@ -325,14 +330,20 @@ def _price_share(whittle: Whittle, white: Levels) -> float:
     """Of the price of coloured noise. No instrument is as clean as a white fit makes one whose
     noise was filtered."""
     cleanness = -math.log10(whittle.noise_ratio(white) + 1e-300)
-    return float(np.interp(cleanness, tuning.IMPLAUSIBLY_CLEAN, (1, tuning.CLEAN_PRICE_SHARE)))
+    low, high = tuning.IMPLAUSIBLY_CLEAN
+    way = min(max((cleanness - low) / (high - low), 0), 1)
+    return 1 + way * (tuning.CLEAN_PRICE_SHARE - 1)
 
 
 def _capped(signal: Array, seen: Array) -> Array:
     """Where noise hides it, no higher than at the nearest knots where it is `seen`."""
-    count = len(signal)
-    knots = np.arange(count)
-    below = np.maximum.accumulate(np.where(seen, knots, -1))
-    above = np.minimum.accumulate(np.where(seen, knots, count)[::-1])[::-1]
-    extended = np.append(signal, -np.inf)
-    return np.minimum(signal, np.maximum(extended[below], extended[above]))
+    knots = np.arange(len(signal))
+    places = knots[seen]
+    if not len(places):
+        return np.full_like(signal, -np.inf)
+    above = places.searchsorted(knots)
+    below = places.searchsorted(knots, "right") - 1
+    levels = signal[places]
+    return np.minimum(
+        signal, np.maximum(levels.take(below, mode="clip"), levels.take(above, mode="clip"))
+    )

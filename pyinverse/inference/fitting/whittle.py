@@ -96,6 +96,10 @@ class Cells:
         return np.asarray(self.weights / self.weights.sum())
 
     @cached_property
+    def white(self) -> Array:
+        return np.ones(len(self.place))
+
+    @cached_property
     def frequency(self) -> Array:
         return np.interp(self.place, np.arange(len(self.knots)), self.knots)
 
@@ -215,27 +219,37 @@ class Whittle:
         self.cells = cells
         self.unit = max(float(power @ cells.shares), 1e-250)
         self.power = power / self.unit + tuning.QUIETEST_FITTED
-        self.colour = np.ones_like(power)
-        if colour is not None:
-            self.colour = colour / self.unit + tuning.QUIETEST_FITTED
+        self.colour = cells.white if colour is None else colour / self.unit + tuning.QUIETEST_FITTED
         self.count = count
         self.tones = tones / self.unit
         # No real spectrum is quite the model's, so no cell may count for too much.
         tempered = tuning.TEMPERING * count * cells.weights
         self.weights = tempered / (1 + tempered / tuning.HEAVIEST_CELL[cells.ndim > 1])
 
+    @cached_property
+    def knot_power(self) -> Array:
+        return np.asarray(self.power @ self.cells.to_knots)
+
+    @cached_property
+    def uncertainty(self) -> Array:
+        """Two standard errors of that, as a factor."""
+        return np.asarray(1 + 2 / np.sqrt(self.weights @ self.cells.hats + 1e-9))
+
     def discounted(self, factors: Array) -> Self:
         """With each cell's weight divided by its factor."""
         lighter = copy.copy(self)
         lighter.weights = self.weights / factors
+        vars(lighter).pop("uncertainty", None)
         return lighter
 
     def fit(self, start: Levels, penalties: Penalties) -> Levels:
         pull = min(1.0, float(self.weights.sum()) / tuning.LEAST_DATA)  # Or few data lose to it.
         levels = self._fit(start, penalties, pull)
+        if abs(levels.signal).max() <= _RUNAWAY:
+            return levels
         if levels.signal.max() > _RUNAWAY:  # A knot had too few data to hold it against the pull.
             levels = self._fit(start, penalties, 0.0)
-        return replace(levels, signal=np.minimum(np.maximum(levels.signal, -_RUNAWAY), _RUNAWAY))
+        return replace(levels, signal=levels.signal.clip(-_RUNAWAY, _RUNAWAY))
 
     def _fit(self, start: Levels, penalties: Penalties, pull: float) -> Levels:
         levels = np.empty((1, 2 * len(start.signal)))

@@ -45,7 +45,7 @@ class Level:
         self._is_blur = blur is not None
         if blur is not None and blur.is_window and blur.gain is None:
             kernel = blur.convolution.kernel
-            response = np.array([kernel.sum()])
+            response = kernel.sum(keepdims=True).ravel()
             white = float(np.vdot(kernel, kernel))
         else:
             response = A(np.ones(A.in_shape)).ravel()

@@ -5,7 +5,7 @@ unseen border. The signal that reaches it fills the same corner, and is longer b
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -41,13 +41,12 @@ def spectral_mean(values: Array, grid: Shape) -> float:
 
 def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shape:
     """The least for each axis: the kernel, and room for the two edges to part."""
-    room = np.full(len(shape), tuning.BORDER_ROOM[len(shape) - 1])
+    room = tuning.BORDER_ROOM[len(shape) - 1]
     if len(shape) == 1:
         reach = max(cov.reach(shape)[0] for cov in covariances)
-        room = np.maximum(room, min(reach, shape[0] // 4))
+        room = max(room, min(reach, shape[0] // 4))
     return tuple(
-        int(k - 1 + r) if n > 1 or k > 1 else 0
-        for n, k, r in zip(shape, kernel.shape, room, strict=True)
+        k - 1 + room if n > 1 or k > 1 else 0 for n, k in zip(shape, kernel.shape, strict=True)
     )
 
 
@@ -65,7 +64,10 @@ class PeriodicBlur:
     @classmethod
     def around(cls, kernel: Array, shape: Shape, widths: Shape) -> "PeriodicBlur":
         """On the first fast grid with a border of at least `widths`."""
-        return cls(kernel, shape, fast_shape(tuple(np.add(shape, widths))))
+        grid = fast_shape(tuple(n + width for n, width in zip(shape, widths, strict=True)))
+        if math.prod(grid) > tuning.LARGEST_KEPT_GRID:
+            return cls(kernel, shape, grid)
+        return _kept_blur(kernel.tobytes(), kernel.shape, shape, grid)
 
     @cached_property
     def adjoint_transfer(self) -> Array:
@@ -107,3 +109,8 @@ class PeriodicBlur:
             whole[(slice(None),) * axis + (slice(n, None),)] = fill
         whole[(slice(None), *map(slice, values.shape[1:]))] = values
         return whole
+
+
+@lru_cache(maxsize=tuning.KEPT_ANALYSES)
+def _kept_blur(taps: bytes, kernel_shape: Shape, shape: Shape, grid: Shape) -> PeriodicBlur:
+    return PeriodicBlur(np.frombuffer(taps).reshape(kernel_shape), shape, grid)
