@@ -1,42 +1,81 @@
-"""Every part of the library on device arrays, against the same call on the host.
+"""The CUDA kernels, against the defining sums, dense solves and the host's kernels.
 
-Without a GPU, the kernels run as host loops, in both directions, under a stand-in for CuPy.
+Without a GPU, they run as host loops, in both directions, under a stand-in for CuPy.
 """
 
-import functools
-import importlib.util
-import sys
+import importlib
+import itertools
 import warnings
 
 import numpy as np
 import pytest
-from test_linalg import definite
+from test_linalg import definite, solve
 from test_operators import REGISTRY
 from test_sampler import random_network
 
 import pyinverse as pi
 from pyinverse import linalg
+from pyinverse.backends import BOUNDARIES
+from pyinverse.backends.deferred import deferred_checks
 from pyinverse.backends.random import philox_normals
 from pyinverse.priors.blocks import denoise_blocks
 
 import fake_cupy
-from oracles import assert_close, assert_close_normwise
-from structures import structures
+from oracles import assert_close, assert_close_normwise, convolution_matrix, convolve
 
 kernels = pytest.importorskip("_pyinverse_cuda", reason="built without nvcc")
 REAL = pi.backend_info().cuda
 WHITE, AR = pi.IsotropicCov(std=0.3), pi.AutoregressiveCov([0.8])
+TILES = [
+    pytest.param(dtype, kind, id=f"{name}-{tile.rows}x{tile.columns}")
+    for name, dtype in (("f32", np.float32), ("f64", np.float64))
+    for kind, tile in enumerate(getattr(kernels, dtype.__name__).tile_shapes())
+]
 
 
 @pytest.fixture(params=["gpu"] if REAL else [1, -1])
 def cupy(request, monkeypatch):
-    if not REAL:
-        for name, module in fake_cupy.modules().items():
-            monkeypatch.setitem(sys.modules, name, module)
-        monkeypatch.setattr(
-            kernels, "Launch", lambda stream, _, real=kernels.Launch: real(0, request.param)
-        )
-    return importlib.import_module("cupy")
+    if REAL:
+        return importlib.import_module("cupy")
+    return fake_cupy.install(monkeypatch, kernels, request.param)
+
+
+@pytest.fixture
+def small_card(cupy, monkeypatch):
+    """One that gives a block only as much shared memory as the oldest that is supported."""
+    runtime = cupy.cuda.runtime
+    ask = runtime.deviceGetAttribute
+
+    def answer(attribute, device):
+        is_shared = attribute == runtime.cudaDevAttrMaxSharedMemoryPerBlockOptin
+        return fake_cupy.TURING_BYTES if is_shared else ask(attribute, device)
+
+    monkeypatch.setattr(runtime, "deviceGetAttribute", answer)
+
+
+def backend_module(name):
+    """These import CuPy, so the stand-in must be in place first."""
+    return importlib.import_module(f"pyinverse.backends.cuda.{name}")
+
+
+@pytest.fixture
+def only_method(cupy, monkeypatch):
+    """Makes "fft" mean the compiled tile of that kind, or cuFFT for None."""
+    correlate, tiles = backend_module("correlate"), backend_module("tiles")
+
+    def choose(kind):
+        def planned(problem, taps):
+            if kind is None:
+                return None
+            tile = tiles.kernels_for(taps).tile_shapes()[kind]
+            if tile.shared_bytes > tiles.shared_bytes():
+                pytest.skip("this card has too little shared memory")
+            return tiles.plan_tile(problem, kind, tile)
+
+        monkeypatch.setattr(correlate, "best_tile", planned)
+        monkeypatch.setattr(correlate, "whole_nanoseconds", lambda grid: np.inf)
+
+    return choose
 
 
 @pytest.fixture
@@ -46,9 +85,6 @@ def both(cupy):
     def check(function, *arrays, tolerance=None):
         with warnings.catch_warnings(action="ignore", category=pi.ConvergenceWarning):
             expected, found = function(*arrays), function(*map(cupy.asarray, arrays))
-        if isinstance(found, pi.Result):
-            assert_close(np.asarray(found.noise.std), expected.noise.std, tolerance)
-            expected, found = ((r.x,) if r.std is None else (r.x, r.std) for r in (expected, found))
         for ours, theirs in zip(
             *(v if isinstance(v, tuple) else (v,) for v in (found, expected)), strict=True
         ):
@@ -84,25 +120,174 @@ def test_many_tiles_and_kernels(both, dtype, rng, shape, taps, method):
         both(A, rng.normal(size=(2, *shape)).astype(dtype))
 
 
-@pytest.mark.parametrize("shape", [(5,), (37, 10), (19, 45), (2, 150)])
-def test_cholesky(both, dtype, rng, shape):
-    def solve(a, b):
-        factor = linalg.cholesky(a)
-        return factor.solve(b), factor.logdet(), factor.L
+def assert_convolves(cupy, rng, dtype, shape, taps, mode, boundary, method="fft"):
+    """A bank of two kernels against the defining sum, and its adjoint against the host's."""
+    bank = rng.normal(size=(2, *taps))
+    A = pi.Convolution(bank, shape, mode, boundary, method=method)
+    x, y = (rng.normal(size=(2, *s)).astype(dtype) for s in (A.in_shape, A.out_shape))
+    expected = np.array([convolve(*pair, mode, boundary) for pair in zip(x, bank, strict=True)])
+    found = A(cupy.asarray(x)).get()
+    assert found.dtype == dtype
+    assert_close_normwise(found, expected)
+    back = A.adjoint(cupy.asarray(y)).get()
+    assert_close_normwise(back, A.adjoint(y.astype(float)))
 
-    both(solve, definite(rng, *shape).astype(dtype), rng.normal(size=(3, *shape)).astype(dtype))
+
+@pytest.mark.parametrize(("dtype", "kind"), TILES)
+def test_each_tile(cupy, only_method, rng, dtype, kind):
+    tile = getattr(kernels, dtype.__name__).tile_shapes()[kind]
+    only_method(kind)
+    lengths = (tile.rows, tile.columns)[tile.rows == 1 :]
+    taps = (5, 8)[-len(lengths) :]
+    for boundary in BOUNDARIES:  # Some tiles lie wholly inside, and the last are cut short.
+        shape = [2 * length + 9 for length in lengths]
+        assert_convolves(cupy, rng, dtype, shape, taps, "same", boundary)
+    # A lone tile that is exactly full, so that the padding wraps round.
+    shape = [length - k + 1 for length, k in zip(lengths, taps, strict=True)]
+    assert_convolves(cupy, rng, dtype, shape, taps, "full", "zero")
+    assert_convolves(cupy, rng, dtype, lengths, taps, "valid", "zero")
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps"), [((5000,), (9,)), ((20, 30), (4, 5)), ((9, 12, 10), (3, 4, 2))]
+)
+def test_whole_transforms(cupy, only_method, dtype, rng, shape, taps):
+    only_method(None)
+    for boundary in BOUNDARIES:
+        assert_convolves(cupy, rng, dtype, shape, taps, "same", boundary)
+    for mode, boundary in [("full", "zero"), ("full", "wrap"), ("valid", "wrap")]:
+        assert_convolves(cupy, rng, dtype, shape, taps, mode, boundary)
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps"),
+    [((7,), (40,)), ((1,), (9,)), ((5, 6), (7, 9)), ((4, 90), (1, 9)), ((2, 13, 14), (1, 4, 3))],
+)
+@pytest.mark.parametrize("tiled", [True, False])
+def test_short_signals_against_the_matrix(cupy, only_method, rng, shape, taps, tiled):
+    """Kernels longer than the signal, and axes that a tile only steps along."""
+    planar = any(k > 1 for k in taps[:-1])
+    kinds = [k for k, t in enumerate(kernels.float64.tile_shapes()) if (t.rows > 1) == planar]
+    only_method(kinds[0] if tiled else None)
+    bank = rng.normal(size=(3, *taps))
+    x, y = rng.normal(size=(2, 3, *shape))
+    for boundary in BOUNDARIES:
+        A = pi.Convolution(bank, shape, "same", boundary, method="fft")
+        dense = np.array([convolution_matrix(kernel, shape, "same", boundary) for kernel in bank])
+        for apply, matrices, v in [(A, dense, x), (A.adjoint, dense.swapaxes(1, 2), y)]:
+            expected = matrices @ v.reshape(3, -1, 1)
+            assert_close_normwise(apply(cupy.asarray(v)).get(), expected.reshape(v.shape))
+
+
+@pytest.mark.parametrize(("shape", "taps"), [((20_000,), (3000,)), ((200, 200), (21, 21))])
+def test_a_small_card_takes_smaller_tiles_or_cufft(both, small_card, dtype, rng, shape, taps):
+    both(pi.Convolution(rng.normal(size=taps), shape), rng.normal(size=shape).astype(dtype))
+
+
+@pytest.mark.parametrize("kind", [0, None])
+def test_a_loud_signal_leaves_a_quiet_one_alone(cupy, only_method, rng, kind):
+    only_method(kind)
+    kernel, x = rng.normal(size=30), (rng.normal(size=(2, 200)) * [[1e8], [1]]).astype("f")
+    found = pi.Convolution(kernel, 200, method="fft")(cupy.asarray(x)).get()
+    assert_close_normwise(found[1], convolve(x[1], kernel))
+
+
+@pytest.mark.parametrize("kind", [0, None])
+def test_transforms_report_what_is_not_finite(cupy, only_method, kind):
+    only_method(kind)
+    A = pi.Convolution(np.ones(9), 900, method="fft")
+    x = np.ones((2, 900), "f")
+    with pytest.raises(OverflowError, match="overflows float32"):
+        A(cupy.asarray(1e38 * x))
+    x[1, 817] = np.nan
+    with pytest.raises(ValueError, match=r"x\[1, 817\] is nan"):
+        A(cupy.asarray(x))
+    with pytest.raises(OverflowError, match="not finite"), deferred_checks():
+        A(A.adjoint(A(cupy.asarray(x))))
+
+
+def assert_factors(cupy, rng, dtype, shape):
+    a = definite(rng, *shape).astype(dtype)
+    factor = linalg.cholesky(cupy.asarray(a))
+    assert_close_normwise(factor.L.get(), np.linalg.cholesky(a.astype(float)))
+    assert_close(factor.logdet().get(), np.linalg.slogdet(a.astype(float)).logabsdet)
+    b = rng.normal(size=(3, *shape)).astype(dtype)
+    assert_close_normwise(factor.solve(cupy.asarray(b)).get(), solve(a, b))
+
+
+@pytest.mark.parametrize("shape", [(5,), (33, 1), (17, 3), (37, 10), (9, 32), (19, 45), (2, 150)])
+def test_cholesky(cupy, dtype, rng, shape):
+    assert_factors(cupy, rng, dtype, shape)
+
+
+@pytest.mark.parametrize("shape", [(19, 45), (5, 120), (4, 128)])
+def test_a_small_card_factors_fewer_matrices_at_once(cupy, small_card, dtype, rng, shape):
+    assert_factors(cupy, rng, dtype, shape)
+
+
+@pytest.mark.parametrize("n", [2, 9])
+def test_cholesky_names_the_bad_matrix(cupy, rng, n):
+    for spoil, message in [
+        (lambda a: a.fill(0.1), r"a\[17\] is not positive definite"),
+        (lambda a: a[-1, -1:].fill(-1), r"a\[17\] is not positive definite"),
+        (lambda a: a[0, 1:].fill(5), r"a\[17\] is not symmetric"),
+        (lambda a: a[1, 1:2].fill(np.inf), r"a\[17, 1, 1\] is inf"),
+    ]:
+        a = definite(rng, 20, n)
+        spoil(a[17])
+        with pytest.raises(ValueError, match=message):
+            linalg.cholesky(cupy.asarray(a))
+
+
+@pytest.mark.parametrize(
+    ("count", "bands", "n"),
+    [(1, 1, 40), (1, 2, 33), (1, 33, 128), (1, 75, 203), (3, 5, 200), (70, 4, 50), (70, 3, 9)],
+)
+def test_banded(cupy, dtype, rng, count, bands, n):
+    ab = rng.uniform(-1, 1, size=(count, bands, n)).astype(dtype)
+    ab[:, 0] = 2 * bands
+    dense = np.zeros((count, n, n))
+    for k in range(bands):
+        j = np.arange(n - k)
+        dense[:, j + k, j] = dense[:, j, j + k] = ab[:, k, j]
+    b = rng.normal(size=(2, count, n)).astype(dtype)
+    factor = linalg.cholesky_banded(cupy.asarray(ab))
+    assert_close_normwise(factor.solve(cupy.asarray(b)).get(), solve(dense, b))
+    assert_close(factor.logdet().get(), np.linalg.slogdet(dense).logabsdet)
+    b[1, 0, 7] = np.nan
+    with pytest.raises(ValueError, match=r"b\[1, 0, 7\] is nan"):
+        factor.solve(cupy.asarray(b))
+
+
+def test_conjugate_gradients_stop_where_the_hosts_do(cupy, rng):
+    a, b = definite(rng, 30), rng.normal(size=(3, 30))
+    for rtol in 10.0 ** -np.arange(1, 9):
+        expected = linalg.cg(a, b, rtol=rtol)
+        found = linalg.cg(cupy.asarray(a), cupy.asarray(b), rtol=rtol)
+        assert (found.iterations, found.converged) == (expected.iterations, True)
+        assert_close_normwise(found.x.get(), expected.x)
+    with pytest.raises(linalg.LinAlgError, match=r"broke down on b\[1\]"):
+        linalg.cg(cupy.asarray(np.diag([1.0, -1])), cupy.asarray(np.eye(2)))
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 1), (33, 150, 70), (64, 64, 5)])
+def test_the_product_within_graphs(cupy, dtype, rng, rows, depth, columns):
+    multiply = backend_module("graph").multiply
+    left, right = (rng.normal(size=s).astype(dtype) for s in ((rows, depth), (depth, columns)))
+    expected, terms = left.astype(float) @ right, abs(left) @ abs(right)
+    for orders in ("CC", "CF", "FC", "FF"):
+        factors = (cupy.asarray(m, order=o) for m, o in zip((left, right), orders, strict=True))
+        assert_close(multiply(*factors).get(), expected, terms=terms)
 
 
 def test_other_solvers(both, dtype, rng):
-    ab, b = rng.random((3, 5, 200)).astype(dtype), rng.normal(size=(3, 200)).astype(dtype)
-    ab[:, 0] = 12
-    both(lambda ab, b: linalg.cholesky_banded(ab).solve(b), ab, b)
+    b = rng.normal(size=(3, 200)).astype(dtype)
     both(pi.Toeplitz(0.5 ** np.arange(200)).solve, b)
     both(lambda b: linalg.cg(AR, b).x, b, tolerance=1e-3)
     a, q = definite(rng, 2, 9, 6).astype(dtype)
     both(linalg.solve_lyapunov, a, q)
     both(linalg.solve_sylvester, a + np.tri(6, dtype=dtype), a, q)
-    for cov in (AR, pi.FullCov(definite(rng, 200)), pi.DiagonalCov(std=ab[0, 1] + 1)):
+    for cov in (AR, pi.FullCov(definite(rng, 200)), pi.DiagonalCov(std=rng.random(200) + 1)):
         both(cov.solve, b)
 
 
@@ -132,9 +317,6 @@ def test_errors(cupy, rng):
     for method in ("direct", "fft"):
         with pytest.raises(ValueError, match=r"x\[1, 17\] is nan"):
             pi.Convolution(np.ones(9), 100, method=method)(cupy.asarray(spoiled))
-    matrices[17] = 1
-    with pytest.raises(linalg.LinAlgError, match=r"a\[17\] is not positive definite"):
-        linalg.cholesky(cupy.asarray(matrices))
     with pytest.raises(ValueError, match="different devices"):
         pi.LMMSE(np.eye(4)).fit(cupy.asarray(matrices), matrices)
     with pytest.raises(ValueError, match="different devices"):
@@ -145,103 +327,81 @@ def test_the_random_stream_is_the_hosts(both, dtype):
     both(lambda like: philox_normals(like, 2**61 + 5, 7), np.empty((70, 33), dtype), tolerance=1e-6)
 
 
-@pytest.mark.parametrize("prior", ["gaussian", "network", "paper", "wide", "laplace", "mixture"])
-def test_sampler(both, rng, prior):
-    wide = pi.DAE(
-        [rng.normal(size=(5, 1100)), rng.normal(size=(1100, 5)) / 1e3],
-        [np.zeros(1100), np.zeros(5)],
-        "tanh",
-        1,
-    )
-    mixture = pi.MixturePrior([1, 2], rng.normal(size=(2, 5)), [AR, WHITE])
-    priors = {"gaussian": AR, "wide": wide, "laplace": pi.LaplacePrior(1), "mixture": mixture}
-    model, A = priors.get(prior) or random_network(rng), rng.normal(size=(7, 5))
-    options = {"paper": {"rule": "paper", "step_size": 0.1}, "wide": {"step_size": 0.1}}.get(
-        prior, {}
-    )
+def assert_same_chains(both, rng, prior, observations=3, n=5, dtype=np.float64, **options):
+    A = rng.normal(size=(n + 2, n))
+    options = {"warmup": 0} | options
 
     def sample(Y):
-        first = pi.mala(
-            A, Y, model, WHITE, 20, warmup=100 * (prior == "gaussian"), keep_draws=True, **options
-        )
-        result = pi.mala(A, Y, model, WHITE, 20, resume=first, keep_draws=True)
+        first = pi.mala(A, Y, prior, WHITE, 12, keep_draws=True, start=Y[:, :n], **options)
+        thin = options.get("thin", 1)
+        result = pi.mala(A, Y, prior, WHITE, 12, resume=first, keep_draws=True, thin=thin)
         return result.x, result.std, result.draws
 
-    both(sample, rng.normal(size=(3, 7)), tolerance=1e-4)
+    both(sample, rng.normal(size=(observations, n + 2)).astype(dtype), tolerance=1e-4)
 
 
-A = pi.Convolution([1, 2, 0.5], 8)
-X = AR.sample(8, 80, 0)
-Y = A(X) + WHITE.sample(10, 80, 1)
+def network_of(rng, *hidden):
+    shapes = list(itertools.pairwise([5, *hidden, 5]))
+    weights = [rng.normal(size=shape) / shape[0] for shape in shapes]
+    return pi.DAE(weights, [rng.normal(size=width) for _, width in shapes], "tanh", 1)
 
 
-def test_estimators_and_training(both):
-    both(lambda Y, X: pi.Tikhonov(A, False).fit(Y, X + 1e3).predict(Y), Y, X, tolerance=1e-9)
-    both(lambda X: pi.DAE.fit(X, hidden=8, max_steps=200).denoise(X), X, tolerance=1e-2)
+RULES = [
+    {"rule": "simpson", "thin": 3},
+    {"rule": "trapezoid"},
+    {"rule": "paper", "step_size": 0.1, "precondition": False},
+]
 
 
-@pytest.mark.parametrize("noise", ["auto", "isotropic", "diagonal"])
-@pytest.mark.parametrize(
-    "method", [pi.reconstruct, pi.agem, pi.agem_admm, pi.dmsp, pi.daep, pi.admm]
-)
-def test_inference(both, method, noise):
-    mixture = pi.MixturePrior.fit(X, components=2)
-    prior = mixture if method is pi.reconstruct else pi.DenoiserPrior(mixture.denoise, 0.2)
-    prior.guide = mixture  # Exploring for one would magnify rounding differences.
-    options = {
-        pi.agem: {"iterations": 2, "steps": 20, "chains": 2},
-        pi.dmsp: {"steps": 20},
-        pi.daep: {"steps": 20},
+@pytest.mark.parametrize("prior", ["gaussian", "paper", "laplace", "mixture"])
+def test_sampler(both, rng, prior):
+    priors = {
+        "gaussian": AR,
+        "laplace": pi.LaplacePrior(1),
+        "mixture": pi.MixturePrior([1, 2], rng.normal(size=(2, 5)), [AR, WHITE]),
+        "paper": random_network(rng),
     }
-    run = functools.partial(method, A, prior=prior, noise=noise, groups=np.arange(80) % 2)
-    both(
-        lambda Y: run(Y, **options.get(pi.agem if method is pi.agem_admm else method, {})),
-        Y,
-        tolerance=0.05,
-    )
+    options = {"gaussian": {"warmup": 100}, "paper": {"rule": "paper", "step_size": 0.1}}
+    assert_same_chains(both, rng, priors[prior], **options.get(prior, {}))
 
 
-@pytest.mark.parametrize(("method", "A", "cov", "noise"), list(structures())[::2])
-def test_large_problems(both, rng, method, A, cov, noise):
-    both(
-        lambda Y: pi.reconstruct(A, Y, pi.GaussianPrior(1, cov), noise),
-        rng.normal(size=(2, *A.out_shape)),
-        tolerance=1e-2,
-    )
+@pytest.mark.parametrize("options", RULES, ids=lambda options: options["rule"])
+@pytest.mark.parametrize(("observations", "chains"), [(1, 3), (173, 3)], ids=["few", "many"])
+def test_fused_sweeps(both, rng, observations, chains, options):
+    """Neither count fills its last block."""
+    for network in (random_network(rng), network_of(rng, 133)):
+        assert_same_chains(both, rng, network, observations, chains=chains, **options)
 
 
-@pytest.mark.parametrize("case", ["blind", "gaps", "variation", "bounds", "patches", "sampled"])
-def test_images(both, rng, case):
-    kernel, image = np.ones((3, 3)) / 9, AR.sample((40, 44), rng=rng).cumsum(axis=0)
-    patches = pi.Patchwise(pi.MixturePrior.fit(image.reshape(-1, 2, 2), components=2, ndim=2))
-    options = {
-        "gaps": {"mask": rng.random(image.shape) < 0.9},
-        "variation": {"prior": pi.TotalVariation()},
-        "bounds": {"bounds": (0, None), "prior": AR},
-        "patches": {"prior": patches},
-    }
-    if case == "sampled":
-        blur = pi.Convolution(kernel, image.shape, "same")
-        both(lambda y: pi.agem(blur, y, patches, iterations=1, steps=10), image, tolerance=0.05)
-    else:
-        both(lambda y: pi.deconvolve(y, kernel, **options.get(case, {})), image, tolerance=0.02)
+@pytest.mark.parametrize(("observations", "n"), [(1, 150), (130, 21)])
+def test_fused_sweeps_of_longer_gaussian_chains(both, rng, observations, n):
+    assert_same_chains(both, rng, AR, observations, n)
 
 
-@pytest.mark.skipif(REAL, reason="only the stand-in counts copies")
-def test_steps_copy_nothing_to_the_host(cupy):
-    def downloads(steps):
-        before = cupy.ndarray.downloads
-        with warnings.catch_warnings(action="ignore"):
-            pi.mala(A, cupy.asarray(Y[:2]), pi.LaplacePrior(1), WHITE, steps, warmup=0)
-        return cupy.ndarray.downloads - before
+def test_gaussian_chains_too_long_for_a_small_card(both, small_card, rng):
+    assert kernels.float64.sweep_bytes([316]) > fake_cupy.TURING_BYTES
+    assert_same_chains(both, rng, AR, observations=1, n=316)
 
-    # Sums are fetched for each batch of steps, and both runs have the most batches.
-    assert downloads(400) == downloads(1000)
+
+@pytest.mark.parametrize("options", RULES, ids=lambda options: options["rule"])
+@pytest.mark.parametrize("graph", [True, False], ids=["graph", "cublas"])
+def test_wide_sweeps(both, small_card, monkeypatch, rng, graph, options):
+    if not graph:
+        monkeypatch.setattr(backend_module("sweep"), "MOST_GRAPH_PRODUCTS", 0)
+    assert kernels.float64.sweep_bytes([5, 90, 100, 5]) > fake_cupy.TURING_BYTES
+    assert_same_chains(both, rng, network_of(rng, 90, 100), **options)
+
+
+@pytest.mark.parametrize(("hidden", "observations"), [(20, 3), (20, 130), (140, 3)])
+def test_sweeps_in_float32(both, small_card, rng, hidden, observations):
+    network = network_of(rng, hidden, hidden)
+    assert_same_chains(both, rng, network, observations, dtype=np.float32)
 
 
 @pytest.mark.skipif(not REAL, reason="needs a GPU")
 def test_torch_tensors_stay_on_the_device():
     torch = pytest.importorskip("torch")
+    A, X = pi.Convolution([1, 2, 0.5], 8), AR.sample(8, 80, 0)
     with torch.cuda.stream(torch.cuda.Stream()):
         result = A(torch.tensor(X, device="cuda") * 2)
         assert result.is_cuda

@@ -3,7 +3,6 @@
 
 #include "bindings/arguments.hpp"
 #include "common/factor_layout.hpp"
-#include "common/fft_tables.hpp"
 #include "cuda/kernels.hpp"
 
 namespace pyinverse::bindings {
@@ -58,65 +57,112 @@ cuda::Signals<T> signals_of(const SignalFields& fields, Index in, Index out) {
           which ? Views::read<std::int64_t>(*which, batch) : nullptr, Views::write<int>(failed, 1)};
 }
 
+// The array, and whether its transpose is meant.
+using MatrixFields = std::tuple<DeviceArray, bool>;
+// The arrays of cuda::SweepScratch.
+using ScratchFields = std::array<DeviceArray, 5>;
+
 template <class T>
-class FftPlan {
- public:
-  explicit FftPlan(const CorrelationFields& fields) : shape_(correlation_of(fields)) {
-    require(volume(shape_.tile) * Index{sizeof(T)} <= cuda::kSharedBytes, "the tile is too large");
-    for (const auto& level : FftTables<T>(shape_.tile, 1).levels) {
-      const int l = levels_.count++;
-      levels_.radix[l] = level.radix, levels_.part[l] = level.part;
-      levels_.period[l] = level.period, levels_.start[l] = powers_.size();
-      const T* first = level.powers.data();
-      powers_.insert(powers_.end(), first, first + level.period * 2 * (level.radix - 1));
+cuda::StridedMatrix<T> matrix_of(const MatrixFields& fields, Index rows, Index columns) {
+  const auto& [array, transposed] = fields;
+  require(array.ndim() == 2 && array.shape(transposed) == rows, "the factors' shapes do not agree");
+  return {Views::read<T>(array, rows * columns), transposed ? 1 : columns, transposed ? rows : 1};
+}
+
+template <class T>
+cuda::SweepScratch<T> scratch_of(const ScratchFields& arrays, const Sweep<T>& sweep) {
+  const Index size = sweep.chains * sweep.n;
+  return {Views::write<T>(arrays[0], 2 * size), Views::write<T>(arrays[1], 2 * size),
+          Views::write<T>(arrays[2], size), Views::write<T>(arrays[3], size),
+          Views::write<int>(arrays[4], sweep.chains)};
+}
+
+Activation activation_of(int code) {
+  require(code >= kLinear && code <= kSilu, "no such activation");
+  return Activation(code);
+}
+
+Index band_inverse_size(Given band) {
+  return band.shape(0) * ceil_div(band.shape(1), cuda::kBandBlock) * cuda::kBandBlock *
+         cuda::kBandBlock;
+}
+
+template <class T>
+void bind_tiles(py::module_& table) {
+  using K = cuda::TileKernels<T>;
+  table.def("tile_shapes", &K::shapes);
+  table.def("correlate_tiles", [shapes = K::shapes()](
+                                   How how, int kind, const CorrelationFields& fields,
+                                   Given twiddles, Given spectra, const SignalFields& signals) {
+    const Correlation shape = correlation_of(fields);
+    const cuda::TileShape& tile = shapes.at(kind);
+    require(shape.tile == Extent{1, tile.rows, tile.columns}, "the tile is not of that kind");
+    for (int axis = 0; axis < (tile.rows > 1 ? 1 : 2); ++axis) {
+      require(shape.in[axis] == shape.out[axis] && shape.offset[axis] == 0,
+              "axes before the tile's own must be passed through");
     }
-  }
+    K::correlate(how, kind, shape, Views::read<T>(twiddles, 2 * tile.twiddles),
+                 Views::read<T>(spectra, spectra.shape(0) * volume(shape.tile)),
+                 signals_of<T>(signals, volume(shape.in), volume(shape.out)));
+  });
+}
 
-  // The caller puts these on the device, and hands them to the other methods.
-  py::array_t<T> twiddles() const { return py::array_t<T>(powers_.size(), powers_.data()); }
-
-  void to_spectra(How how, Given twiddles, Given taps, Given spectra) const {
-    const Index filters = taps.shape(0);
-    cuda::Kernels<T>::to_spectra(how, shape_, levels(twiddles),
-                                 Views::read<T>(taps, filters * volume(shape_.taps)), filters,
-                                 Views::write<T>(spectra, filters * volume(shape_.tile)));
-  }
-
-  void correlate(How how, Given twiddles, Given spectra, const SignalFields& signals) const {
-    cuda::Kernels<T>::correlate_by_fft(
-        how, shape_, levels(twiddles),
-        Views::read<T>(spectra, spectra.shape(0) * volume(shape_.tile)),
-        signals_of<T>(signals, volume(shape_.in), volume(shape_.out)));
-  }
-
- private:
-  cuda::FftLevels<T> levels(Given twiddles) const {
-    auto result = levels_;
-    result.powers = Views::read<T>(twiddles, powers_.size());
-    return result;
-  }
-
-  Correlation shape_;
-  cuda::FftLevels<T> levels_{};
-  std::vector<T> powers_;
-};
+template <class T>
+void bind_sweeps(py::module_& table) {
+  using K = cuda::SweepKernels<T>;
+  using Fields = const SweepFields<DeviceArray>&;
+  table.def("sweep_bytes", [](const std::vector<Index>& widths) {
+    require(!widths.empty(), "a network needs a width");
+    return K::sweep_bytes(widths);
+  });
+  table.def("sweep",
+            [](How how, Fields fields) { K::sweep(how, sweep_of<T, Views, DeviceArray>(fields)); });
+  table.def("start_chains", [](How how, Fields fields, const ScratchFields& scratch) {
+    const Sweep<T> sweep = sweep_of<T, Views, DeviceArray>(fields);
+    K::start_chains(how, sweep, scratch_of(scratch, sweep));
+  });
+  table.def("advance_chains", [](How how, Fields fields, const ScratchFields& scratch) {
+    const Sweep<T> sweep = sweep_of<T, Views, DeviceArray>(fields);
+    K::advance_chains(how, sweep, scratch_of(scratch, sweep));
+  });
+  table.def("multiply", [](How how, const MatrixFields& left, const MatrixFields& right,
+                           const std::optional<DeviceArray>& bias, int activation, Given out) {
+    const Index rows = out.shape(0), columns = out.shape(1);
+    const Index depth = std::get<0>(left).shape(!std::get<1>(left));
+    require(depth > 0, "a product needs a term");
+    K::multiply(
+        how, {rows, columns, depth, matrix_of<T>(left, rows, depth),
+              matrix_of<T>(right, depth, columns), bias ? Views::read<T>(*bias, columns) : nullptr,
+              activation_of(activation), Views::write<T>(out, rows * columns)});
+  });
+  table.def("activate_rows", [](How how, Given x, Given bias, int activation) {
+    const Index rows = x.shape(0), columns = x.shape(1);
+    K::activate_rows(how, Views::write<T>(x, rows * columns), rows, columns,
+                     Views::read<T>(bias, columns), activation_of(activation));
+  });
+}
 
 template <class T>
 void bind_kernels(py::module_ table) {
   using K = cuda::Kernels<T>;
   constexpr auto read = Views::read<T>;
   constexpr auto write = Views::write<T>;
-  py::class_<FftPlan<T>>(table, "FftPlan")
-      .def(py::init<const CorrelationFields&>())
-      .def("twiddles", &FftPlan<T>::twiddles)
-      .def("to_spectra", &FftPlan<T>::to_spectra)
-      .def("correlate", &FftPlan<T>::correlate);
+  bind_tiles<T>(table);
+  bind_sweeps<T>(table);
   table.def("correlate_directly",
             [](How how, const CorrelationFields& fields, Given taps, const SignalFields& signals) {
               const Correlation shape = correlation_of(fields);
               K::correlate_directly(how, shape, read(taps, taps.shape(0) * volume(shape.taps)),
                                     signals_of<T>(signals, volume(shape.in), volume(shape.out)));
             });
+  table.def("copy_window", [](How how, const Extent& in, const Extent& out, const Extent& offset,
+                              int boundary, const SignalFields& signals) {
+    require(boundary >= 0 && boundary <= int(Boundary::nearest), "no such boundary");
+    require(std::min({in[0], in[1], in[2], out[0], out[1], out[2]}) > 0,
+            "a window's lengths must be positive");
+    K::copy_window(how, {in, out, offset, Boundary(boundary)},
+                   signals_of<T>(signals, volume(in), volume(out)));
+  });
   table.def("cholesky", [](How how, Given a, Given factor, Given status) {
     const Index count = a.shape(0), n = a.shape(1), slots = ceil_div(count, kGroup<T>) * kGroup<T>;
     K::cholesky(how, read(a, count * n * n), count, n, write(factor, slots * triangle(n)),
@@ -134,6 +180,16 @@ void bind_kernels(py::module_ table) {
   table.def("band_solve", [](How how, Given band, const SignalFields& signals) {
     const Index n = band.shape(1);
     K::band_solve(how, read(band, band.size()), n, band.shape(2), signals_of<T>(signals, n, n));
+  });
+  table.def("invert_band_blocks", [](How how, Given band, Given inverses) {
+    K::invert_band_blocks(how, read(band, band.size()), band.shape(0), band.shape(1), band.shape(2),
+                          write(inverses, band_inverse_size(band)));
+  });
+  table.def("band_solve_by_blocks", [](How how, Given band, Given inverses,
+                                       const SignalFields& signals) {
+    const Index n = band.shape(1);
+    K::band_solve_by_blocks(how, read(band, band.size()), read(inverses, band_inverse_size(band)),
+                            n, band.shape(2), signals_of<T>(signals, n, n));
   });
   table.def("divide_by_sums", [](How how, Given q, Given left, Given right, Given smallest) {
     const Index count = q.shape(0), m = q.shape(1), n = q.shape(2);
@@ -156,9 +212,6 @@ void bind_kernels(py::module_ table) {
     K::accept(how, s, read(proposed, gradient.size()), read(correction, s.chains),
               write(probability, s.chains), Views::write<bool>(accepted, s.chains));
   });
-  table.def("sweep", [](How how, const SweepFields<DeviceArray>& fields) {
-    K::sweep(how, sweep_of<T, Views, DeviceArray>(fields));
-  });
 }
 
 }  // namespace
@@ -166,7 +219,13 @@ void bind_kernels(py::module_ table) {
 PYBIND11_MODULE(_pyinverse_cuda, module) {
   module.doc() = "The CUDA kernels of pyinverse. Not a public interface.";
   module.attr("SHARED_BYTES") = cuda::kSharedBytes;
-  py::class_<cuda::Launch>(module, "Launch").def(py::init<std::uintptr_t, int>());
+  module.attr("BAND_BLOCK") = cuda::kBandBlock;
+  py::class_<cuda::Launch>(module, "Launch").def(py::init<std::uintptr_t, Index, int>());
+  py::class_<cuda::TileShape>(module, "TileShape")
+      .def_readonly("rows", &cuda::TileShape::rows)
+      .def_readonly("columns", &cuda::TileShape::columns)
+      .def_readonly("radices", &cuda::TileShape::radices)
+      .def_readonly("shared_bytes", &cuda::TileShape::shared_bytes);
   py::class_<DeviceArray>(module, "DeviceArray").def(py::init(&DeviceArray::of));
   py::implicitly_convertible<py::object, DeviceArray>();
   bind_kernels<float>(module.def_submodule("float32"));

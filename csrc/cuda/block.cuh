@@ -8,9 +8,19 @@
 
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "cuda/kernels.hpp"
+
+// For loops whose length is not a constant: how far the device's compiler unrolls them.
+#ifdef __CUDA_ARCH__
+#define PYINVERSE_ROLLED _Pragma("unroll 1")
+#define PYINVERSE_UNROLL_8 _Pragma("unroll 8")
+#else
+#define PYINVERSE_ROLLED
+#define PYINVERSE_UNROLL_8
+#endif
 
 namespace pyinverse::cuda {
 
@@ -29,11 +39,50 @@ struct Block {
 #endif
   }
 
+  // The same for a count and a number of threads that are known to the compiler.
+  template <int count, int threads, class Visit>
+  PYINVERSE_INLINE void each(Visit visit) const {
+#ifdef __CUDA_ARCH__
+    PYINVERSE_ROLLED
+    for (int first = 0; first < count; first += threads) {
+      if (count % threads == 0 || first + threadIdx.x < count) visit(first + threadIdx.x);
+    }
+    __syncthreads();
+#else
+    each(count, visit);
+#endif
+  }
+
   template <class T>
   PYINVERSE_INLINE T* memory() const {
     return static_cast<T*>(shared);
   }
 };
+
+// Divides by a multiplication, which is exact for indices below 2^20.
+class Divisor {
+ public:
+  PYINVERSE_INLINE explicit Divisor(int value) : inverse_(1.0f / value) {}
+  PYINVERSE_INLINE int quotient(int i) const { return int((i + 0.5f) * inverse_); }
+
+ private:
+  float inverse_;
+};
+
+PYINVERSE_INLINE int clamped(Index value, int most) {
+  return value < 0 ? 0 : value < most ? int(value) : most;
+}
+
+// Four numbers that move to or from shared memory together.
+template <class T>
+struct alignas(16) Quad {
+  T values[4];
+
+  PYINVERSE_INLINE static Quad& at(T* first) { return *reinterpret_cast<Quad*>(first); }
+  PYINVERSE_INLINE T& operator[](int i) { return values[i]; }
+};
+
+PYINVERSE_INLINE constexpr int whole_quads(int count) { return (count + 3) / 4 * 4; }
 
 constexpr int kPartialSums = 64;
 
@@ -50,13 +99,39 @@ PYINVERSE_INLINE void sum_into(const Block& block, double* partial, Index count,
   });
 }
 
+// The most threads in a block, and how many blocks a multiprocessor must have registers for.
+// A kernel sets its own by deriving from this.
+template <int threads, int resident>
+struct Occupancy {
+  static constexpr int kThreads = threads;
+  static constexpr int kResident = resident;
+};
+
+template <class Kernel, class = void>
+struct OccupancyOf : Occupancy<256, 2> {};
 template <class Kernel>
-__global__ void __launch_bounds__(256)
-    run_blocks(const __grid_constant__ Kernel kernel, Index blocks) {
+struct OccupancyOf<Kernel, std::void_t<decltype(Kernel::kResident)>>
+    : Occupancy<Kernel::kThreads, Kernel::kResident> {};
+
+template <class Kernel>
+__global__ void __launch_bounds__(OccupancyOf<Kernel>::kThreads, OccupancyOf<Kernel>::kResident)
+    run_block(const __grid_constant__ Kernel kernel) {
   extern __shared__ __align__(16) char shared[];
-  for (Index number = blockIdx.x; number < blocks; number += gridDim.x) {
-    kernel(Block{number, shared, false});
+  kernel(Block{blockIdx.x, shared, false});
+}
+
+// Shared memory starts as NaN, and a band of NaN follows it, so that a stray access shows.
+template <class Kernel>
+void run_on_host(bool backwards, Index blocks, Index shared_bytes, const Kernel& kernel) {
+  constexpr unsigned char poison = 0xff;
+  constexpr Index band = 1024;
+  std::vector<unsigned char> shared(shared_bytes + band, poison);
+  for (Index number = 0; number < blocks; ++number) {
+    std::fill_n(shared.begin(), shared_bytes, poison);
+    kernel(Block{backwards ? blocks - 1 - number : number, shared.data(), backwards});
   }
+  if (std::count(shared.end() - band, shared.end(), poison) != band)
+    throw std::logic_error("a kernel wrote past its shared memory");
 }
 
 inline void check(cudaError_t status) {
@@ -68,21 +143,18 @@ inline void check(cudaError_t status) {
 template <class Kernel>
 void launch(const Launch& how, Index blocks, Index width, Index shared_bytes,
             const Kernel& kernel) {
-  if (shared_bytes > kSharedBytes)
+  if (shared_bytes > how.shared_bytes)
     throw std::invalid_argument("too much shared memory for a block");
+  if (blocks > kMostBlocks) throw std::invalid_argument("too many blocks for one launch");
   if (blocks == 0) return;
-  if (how.host_order) {
-    std::vector<double> shared(ceil_div(shared_bytes, sizeof(double)));
-    for (Index number = 0; number < blocks; ++number) {
-      std::fill(shared.begin(), shared.end(), std::nan(""));
-      kernel(Block{how.host_order < 0 ? blocks - 1 - number : number, shared.data(),
-                   how.host_order < 0});
-    }
-    return;
+  if (how.host_order) return run_on_host(how.host_order < 0, blocks, shared_bytes, kernel);
+  if (shared_bytes > kSharedBytes) {
+    // All that the card has, so that threads with different needs cannot undo each other's request.
+    check(cudaFuncSetAttribute(run_block<Kernel>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               how.shared_bytes));
   }
-  const int threads = std::min<Index>(256, 32 * ceil_div(width, 32));
-  run_blocks<<<std::min<Index>(blocks, 1 << 30), threads, shared_bytes,
-               reinterpret_cast<cudaStream_t>(how.stream)>>>(kernel, blocks);
+  const int threads = std::min<Index>(OccupancyOf<Kernel>::kThreads, 32 * ceil_div(width, 32));
+  run_block<<<blocks, threads, shared_bytes, reinterpret_cast<cudaStream_t>(how.stream)>>>(kernel);
   check(cudaGetLastError());
 }
 

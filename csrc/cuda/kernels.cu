@@ -1,8 +1,11 @@
-// Sizes each kernel's launch.
-#include "cuda/correlate.cuh"
+// Sizes each launch of Kernels.
+#include "cuda/banded.cuh"
+#include "cuda/cholesky.cuh"
+#include "cuda/direct.cuh"
 #include "cuda/langevin.cuh"
 #include "cuda/shrink.cuh"
-#include "cuda/solvers.cuh"
+#include "cuda/sylvester.cuh"
+#include "cuda/window.cuh"
 
 namespace pyinverse::cuda {
 
@@ -15,34 +18,35 @@ void Kernels<T>::correlate_directly(const Launch& how, const Correlation& shape,
 }
 
 template <class T>
-void Kernels<T>::to_spectra(const Launch& how, const Correlation& shape, const FftLevels<T>& levels,
-                            const T* taps, Index filters, T* spectra) {
-  const SharedFft<T> fft{levels, int(volume(shape.tile) / 2)};
-  launch(how, filters, fft.half, fft.shared_bytes(), Spectra<T>{shape, fft, taps, spectra});
+void Kernels<T>::copy_window(const Launch& how, const Window& window, const Signals<T>& signals) {
+  const CopyWindow<T> kernel(window, signals);
+  launch(how, kernel.blocks(), kernel.rows * kernel.columns, kernel.shared_bytes(), kernel);
 }
 
-template <class T>
-void Kernels<T>::correlate_by_fft(const Launch& how, const Correlation& shape,
-                                  const FftLevels<T>& levels, const T* spectra,
-                                  const Signals<T>& signals) {
-  const SharedFft<T> fft{levels, int(volume(shape.tile) / 2)};
-  launch(how, signals.batch * volume(tile_counts(shape)), ceil_div(fft.half, 4), fft.shared_bytes(),
-         FftCorrelation<T>{shape, fft, spectra, signals});
+// A block takes a whole group if that fits its shared memory, or else four matrices, or one.
+template <class T, int members = kGroup<T>>
+void factor_in_groups(const Launch& how, const T* a, Index count, int n, T* factor,
+                      std::int8_t* status) {
+  const GroupCholesky<T, members> kernel{a, count, n, factor, status};
+  if constexpr (members > 1) {
+    if (kernel.shared_bytes() > how.shared_bytes)
+      return factor_in_groups<T, (members > 4 ? 4 : 1)>(how, a, count, n, factor, status);
+  }
+  const Index slots = ceil_div(count, kGroup<T>) * kGroup<T>;
+  launch(how, slots / members, ceil_div(n, 4) * kGroup<T>, kernel.shared_bytes(), kernel);
 }
 
 template <class T>
 void Kernels<T>::cholesky(const Launch& how, const T* a, Index count, Index n, T* factor,
                           std::int8_t* status) {
-  const GroupCholesky<T> kernel{a, count, int(n), factor, status};
-  launch(how, ceil_div(count, kGroup<T>), n * kGroup<T>, kernel.shared_bytes(), kernel);
+  factor_in_groups(how, a, count, int(n), factor, status);
 }
 
 template <class T>
 void Kernels<T>::cholesky_solve(const Launch& how, const T* factor, Index n,
                                 const Signals<T>& signals) {
-  using Solve = CholeskySolve<T>;
-  launch(how, ceil_div(signals.batch, Solve::kRows), Solve::kRows, n * Solve::kStride * sizeof(T),
-         Solve{factor, int(n), signals});
+  const CholeskySolve<T> kernel{factor, int(n), signals};
+  launch(how, ceil_div(signals.batch, kernel.kRows), kernel.kRows, kernel.shared_bytes(), kernel);
 }
 
 template <class T>
@@ -55,6 +59,20 @@ template <class T>
 void Kernels<T>::band_solve(const Launch& how, const T* band, Index n, Index width,
                             const Signals<T>& signals) {
   launch_each(how, signals.batch, BandSolve<T>{band, n, width, signals});
+}
+
+template <class T>
+void Kernels<T>::invert_band_blocks(const Launch& how, const T* band, Index count, Index n,
+                                    Index width, T* inverses) {
+  const InvertBandBlock<T> kernel{band, n, width, inverses};
+  launch(how, count * ceil_div(n, kBandBlock), kBandBlock, kernel.kSharedBytes, kernel);
+}
+
+template <class T>
+void Kernels<T>::band_solve_by_blocks(const Launch& how, const T* band, const T* inverses, Index n,
+                                      Index width, const Signals<T>& signals) {
+  launch(how, signals.batch, kBandBlock, kBandBlock * sizeof(T),
+         BlockBandSolve<T>{{}, band, inverses, n, int(width), signals});
 }
 
 template <class T>
@@ -79,14 +97,6 @@ void Kernels<T>::accept(const Launch& how, const Step<T>& step, const T* propose
                         const T* correction, T* probability, bool* accepted) {
   launch(how, step.chains, kPartialSums, kPartialSums * sizeof(double),
          Accept<T>{step, proposed_gradient, correction, probability, accepted});
-}
-
-template <class T>
-void Kernels<T>::sweep(const Launch& how, const Sweep<T>& sweep) {
-  Index widest = sweep.n;
-  for (int l = 0; l < sweep.depth; ++l) widest = std::max(widest, sweep.layers[l].outputs);
-  const FusedSweep<T> kernel{sweep, int(widest)};
-  launch(how, sweep.chains, widest, kernel.shared_bytes(), kernel);
 }
 
 template struct Kernels<float>;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "common/correlation.hpp"
 #include "common/langevin.hpp"
@@ -12,18 +13,14 @@ namespace pyinverse::cuda {
 
 // Every supported card gives a block this much without being asked.
 constexpr Index kSharedBytes = 48 << 10;
-constexpr int kMostLevels = 16;
+constexpr Index kMostBlocks = 0x7fffffff;
+// The order of the diagonal blocks that a banded solve steps through.
+constexpr int kBandBlock = 32;
 
 struct Launch {
   std::uintptr_t stream;
-  int host_order;  // 0 for the device; 1 or -1 runs on the host, forwards or backwards.
-};
-
-// The levels of common/fft_tables.hpp for one lane, with their twiddles laid end to end.
-template <class T>
-struct FftLevels {
-  int count, radix[kMostLevels], part[kMostLevels], period[kMostLevels], start[kMostLevels];
-  const T* powers;
+  Index shared_bytes;  // The most that the card gives a block when asked.
+  int host_order;      // 0 for the device; 1 or -1 runs on the host, forwards or backwards.
 };
 
 template <class T>
@@ -35,15 +32,74 @@ struct Signals {
   int* failed;
 };
 
+// A tile that the FFT is compiled for. It has one row in 1-D.
+struct TileShape {
+  int rows, columns;
+  std::vector<int> radices;
+  int twiddles;  // The length of their table.
+  Index shared_bytes;
+};
+
+template <class T>
+struct TileKernels {
+  static std::vector<TileShape> shapes();
+  // `kind` is an index into shapes(). cuda/tiles.cuh gives the layout of the complex tables.
+  // Axes before the tile's own must be passed through unchanged.
+  static void correlate(const Launch&, int kind, const Correlation&, const T* twiddles,
+                        const T* spectra, const Signals<T>&);
+};
+
+// out[i] = x[i + offset], with x continued by `boundary`.
+struct Window {
+  Extent in, out, offset;
+  Boundary boundary;
+};
+
+template <class T>
+struct StridedMatrix {
+  const T* data;
+  Index row_stride, column_stride;
+};
+
+// out = activation(left @ right + bias). `out` is contiguous, and `bias` may be null.
+template <class T>
+struct Product {
+  Index rows, columns, depth;
+  StridedMatrix<T> left, right;
+  const T* bias;
+  Activation activation;
+  T* out;
+};
+
+// What a sweep keeps between launches, when its network runs outside the kernel.
+template <class T>
+struct SweepScratch {
+  T *points, *scores;   // (2, chains, n): the network's input and output, proposals first
+  T *proposal, *score;  // (chains, n)
+  int* steps_done;      // (chains): here, so that each step is the same launch
+};
+
+template <class T>
+struct SweepKernels {
+  // The least shared memory with which `sweep` takes a network of these widths, from n to n.
+  static Index sweep_bytes(const std::vector<Index>& widths);
+  // In all three the readout is (inputs, outputs), so that loads coalesce.
+  static void sweep(const Launch&, const Sweep<T>&);
+  // After `start_chains`, run the network and `advance_chains` once more than there are steps.
+  static void start_chains(const Launch&, const Sweep<T>&, const SweepScratch<T>&);
+  static void advance_chains(const Launch&, const Sweep<T>&, const SweepScratch<T>&);
+
+  static void multiply(const Launch&, const Product<T>&);
+  // x = activation(x + bias), for (rows, columns).
+  static void activate_rows(const Launch&, T* x, Index rows, Index columns, const T* bias,
+                            Activation);
+};
+
 template <class T>
 struct Kernels {
   static void correlate_directly(const Launch&, const Correlation&, const T* taps,
                                  const Signals<T>&);
-  // spectra is (filters, tile).
-  static void to_spectra(const Launch&, const Correlation&, const FftLevels<T>&, const T* taps,
-                         Index filters, T* spectra);
-  static void correlate_by_fft(const Launch&, const Correlation&, const FftLevels<T>&,
-                               const T* spectra, const Signals<T>&);
+  static void copy_window(const Launch&, const Window&, const Signals<T>&);
 
   static void cholesky(const Launch&, const T* a, Index count, Index n, T* factor,
                        std::int8_t* status);
@@ -51,6 +107,11 @@ struct Kernels {
   static void band_cholesky(const Launch&, T* band, Index count, Index n, Index width,
                             std::int8_t* status);
   static void band_solve(const Launch&, const T* band, Index n, Index width, const Signals<T>&);
+  // inverses is (count, blocks, kBandBlock, kBandBlock).
+  static void invert_band_blocks(const Launch&, const T* band, Index count, Index n, Index width,
+                                 T* inverses);
+  static void band_solve_by_blocks(const Launch&, const T* band, const T* inverses, Index n,
+                                   Index width, const Signals<T>&);
   // smallest is (count, n): the least magnitude in each column.
   static void divide_by_sums(const Launch&, T* q, const T* left, const T* right, Index count,
                              Index m, Index n, T* smallest);
@@ -60,8 +121,6 @@ struct Kernels {
   static void propose(const Launch&, const Step<T>&, T* proposal);
   static void accept(const Launch&, const Step<T>&, const T* proposed_gradient, const T* correction,
                      T* probability, bool* accepted);
-  // Here the layers' and the readout's weights are (inputs, outputs), so that loads coalesce.
-  static void sweep(const Launch&, const Sweep<T>&);
 };
 
 }  // namespace pyinverse::cuda

@@ -5,9 +5,20 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, all_finite, as_array, require_finite, working_dtype
+from ..arrays import (
+    Array,
+    all_finite,
+    as_array,
+    require_finite,
+    to_device_of,
+    to_host,
+    working_dtype,
+)
 from ..backends import backend_for
 from .factor import Factor, require_factored
+
+# Each factorisation is serial, so a device is faster than the host only with many at once.
+_MOST_FACTORED_ON_HOST = 64
 
 
 class BandedCholesky(Factor):
@@ -52,6 +63,8 @@ def cholesky_banded(ab: ArrayLike) -> BandedCholesky:
         raise ValueError(f"ab must have shape (..., bands, n), not {given.shape}.")
     batch, n = given.shape[:-2], given.shape[-1]
     band = given[..., :n, :].swapaxes(-1, -2).astype(working_dtype(given), order="C")
+    if math.prod(batch) <= _MOST_FACTORED_ON_HOST:
+        band = to_host(band)
     for k in range(1, band.shape[-1]):
         band[..., n - k :, k] = 0
     if not all_finite(band):
@@ -60,4 +73,4 @@ def cholesky_banded(ab: ArrayLike) -> BandedCholesky:
     status = np.zeros(len(band), np.int8, like=band)
     backend_for(band).band_cholesky(band, status)
     require_factored(status, band[:0], "ab", batch)
-    return BandedCholesky(band, batch, n, ab)
+    return BandedCholesky(to_device_of(band, given), batch, n, ab)

@@ -1,5 +1,6 @@
 """Preconditioned conjugate gradients, for a batch of right-hand sides."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from ..arrays import (
     Shape,
     as_array,
     contiguous,
+    on_host,
     require_finite,
     require_integer,
     require_positive,
@@ -21,11 +23,15 @@ from ..arrays import (
     to_host,
 )
 from ..arrays.kinds import is_sparse
+from ..backends.deferred import deferred_checks
 from .errors import LinAlgError, member_name, warn_unconverged
 from .foreign import ForeignMatrix, foreign_product, is_foreign
 
 LinearMap = Callable[[Array], Array]
 MatrixLike: TypeAlias = LinearMap | ForeignMatrix | ArrayLike
+
+# Reading whether to stop makes the host wait for a device, so there it is done only this often.
+_STEPS_BETWEEN_READS = 4
 
 
 @dataclass(frozen=True)
@@ -141,6 +147,7 @@ def signal_dots(a: Array, b: Array, ndim: int) -> Array:
     return dots.reshape(batch + (1,) * ndim)
 
 
+@deferred_checks()
 def conjugate_gradients(
     apply: LinearMap,
     b: Array,
@@ -158,20 +165,29 @@ def conjugate_gradients(
     axes = tuple(range(-ndim, 0))
     # Squares of tiny or huge data would leave float32's range.
     scale = np.maximum(b.max(axes, keepdims=True), -b.min(axes, keepdims=True))
-    scale[scale == 0] = 1
+    scale += scale == 0
     residual = b / scale
     initial = signal_dots(residual, residual, ndim)
     x = np.zeros_like(residual)
     if start is not None:
         x += np.where(initial > 0, start / scale, 0)
         residual -= apply(x)
-    direction, previous, iterations = np.zeros_like(x), np.ones_like(initial), 0
+    direction = np.zeros_like(x)
+    previous = np.ones_like(initial)
     stalled = np.zeros_like(initial, bool)
-    while True:
+    taken = np.zeros_like(initial, np.int64)
+    next_read = 0
+    for iteration in itertools.count():
         remaining = signal_dots(residual, residual, ndim)
         active = ~((remaining <= rtol**2 * initial) | stalled)
-        if iterations == max_iterations or not active.any():
+        if iteration == max_iterations:
             break
+        if iteration == next_read:
+            if not (active.any() if may_stall else active.any() & ~stalled.any()):
+                break
+            # Early reads stay close together, since a good preconditioner needs few steps.
+            next_read += 1 if on_host(b) else min(_STEPS_BETWEEN_READS, 1 + iteration // 2)
+        taken += active
         step = residual if precondition is None else contiguous(precondition(residual), x.dtype)
         alignment = remaining if precondition is None else signal_dots(residual, step, ndim)
         direction *= np.where(active, alignment, 0) / previous
@@ -179,25 +195,25 @@ def conjugate_gradients(
         del step
         image = contiguous(apply(direction), x.dtype)
         curvature = signal_dots(direction, image, ndim)
-        failed = active & ~((curvature > 0) & (alignment > 0))
-        if may_stall:
-            stalled |= failed
-            active &= ~failed
-        else:
-            _require_definite(failed, b.shape[: b.ndim - ndim])
+        stalled |= active & ~((curvature > 0) & (alignment > 0))
+        active &= ~stalled
         length = np.where(active, alignment, 0) / np.where(active, curvature, 1)
         x += length * direction
         residual -= length * image
-        previous, iterations = np.where(active, alignment, 1), iterations + 1
+        previous = np.where(active, alignment, 1)
     x *= scale
-    relative = to_host(np.sqrt(remaining / np.where(initial > 0, initial, 1)))
-    converged = not (active | stalled).any()
-    return CGResult(x, iterations, relative.reshape(b.shape[: b.ndim - ndim]), converged)
+    relative = np.sqrt(remaining / np.where(initial > 0, initial, 1))
+    report = to_host(np.stack([relative, taken, active, stalled]))  # One download.
+    relative, taken, active, stalled = report.reshape(4, *b.shape[: b.ndim - ndim])
+    if not may_stall:
+        _require_definite(stalled)
+    converged = not (active.any() or stalled.any())
+    return CGResult(x, int(taken.max(initial=0)), np.asarray(relative, x.dtype), converged)
 
 
-def _require_definite(failed: Array, batch: tuple[int, ...]) -> None:
+def _require_definite(failed: Array) -> None:
     if failed.any():
         raise LinAlgError(
             "A or its preconditioner is not positive definite: conjugate gradients broke down on "
-            f"{member_name('b', int(np.argmax(failed)), batch)}. Use a general solver."
+            f"{member_name('b', int(np.argmax(failed)), failed.shape)}. Use a general solver."
         )

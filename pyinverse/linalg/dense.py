@@ -20,6 +20,7 @@ from ..arrays import (
     to_host,
     working_dtype,
 )
+from ..arrays.convert import is_contiguous
 from ..backends import backend_for
 from ..backends.contract import (
     NOT_DEFINITE,
@@ -31,6 +32,7 @@ from ..backends.contract import (
 from .factor import Factor, require_factored
 
 _SMALL_ORDER = 128
+_SMALL_ORDER_ON_DEVICE = 120  # One such triangle fits the shared memory of every card.
 _STRIP = 64
 
 
@@ -118,7 +120,8 @@ def cholesky(a: ArrayLike) -> Cholesky:
     matrices, batch, n = as_square(a, "a")
     count, dtype = math.prod(batch), working_dtype(matrices)
     status = np.zeros(count, np.int8, like=matrices)
-    small = n <= (_SMALL_ORDER if count >= 4 else 3 * _SMALL_ORDER // 4)
+    largest = _SMALL_ORDER if on_host(matrices) else _SMALL_ORDER_ON_DEVICE
+    small = n <= (largest if count >= 4 else 3 * _SMALL_ORDER // 4)
     factor = (_factor_small if small else _factor_large)(matrices, status, dtype)
     require_factored(status, matrices, "a", batch)
     return (_InterleavedCholesky if small else Cholesky)(factor, batch, n, a)
@@ -127,6 +130,9 @@ def cholesky(a: ArrayLike) -> Cholesky:
 def _factor_small(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array:
     n, size = matrices.shape[-1], group_size(dtype)
     factor = np.empty((-(-len(status) // size), n * (n + 1) // 2, size), dtype, like=matrices)
+    if not on_host(matrices) and is_contiguous(matrices, dtype):
+        backend_for(matrices).cholesky(matrices.reshape(len(status), n, n), factor, status)
+        return factor
     done, spare = 0, None
     for (chunk,) in row_chunks(matrices.shape[:-2], matrices, dtype=dtype):
         # Kernels fill whole groups, so what is left over joins the next chunk.

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..backends.contract import RELU, SILU, TANH, Layer
+from ..backends.replay import Matmul
 
 
 def _sigmoid(x: Array) -> Array:
@@ -16,12 +17,15 @@ def _sigmoid(x: Array) -> Array:
 
 
 def forward(
-    layers: Sequence[Layer], x: Array, tape: list[tuple[Array, Array]] | None = None
+    layers: Sequence[Layer],
+    x: Array,
+    tape: list[tuple[Array, Array]] | None = None,
+    matmul: Matmul = np.matmul,
 ) -> Array:
     """With `tape`, notes each layer's input and its activation's slope."""
     for weights, bias, activation in layers:
         given, slope = x, None
-        x = given @ weights.T
+        x = matmul(given, weights.T)
         x += bias
         if activation == RELU:
             np.maximum(x, 0, out=x)
@@ -43,15 +47,16 @@ def backward(
     tape: list[tuple[Array, Array]],
     v: Array,
     gradients: Sequence[Layer] | None = None,
+    matmul: Matmul = np.matmul,
 ) -> Array:
     """``Jᵀ v`` for the input. With `gradients`, also fills in those of the parameters."""
     for index in reversed(range(len(layers))):
         given, slope = tape[index]
         v = v if slope is None else v * slope
         if gradients is not None:
-            np.matmul(v.T, given, out=gradients[index].weights)
+            matmul(v.T, given, out=gradients[index].weights)
             v.sum(axis=0, out=gradients[index].bias)
-        v = v @ layers[index].weights
+        v = matmul(v, layers[index].weights)
     return v
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, Moments, to_device_of, to_host
 from ..backends.contract import RELU, SILU, Layer
 from ..backends.random import philox_normals
+from ..backends.replay import Matmul, replayed
 from ..progress import Progress
 from .network import backward, forward, with_shortcut
 
@@ -33,16 +34,21 @@ def _views(flat: Array, widths: Sequence[int], activations: Sequence[int]) -> li
 
 class _Adam:
     def __init__(self, parameters: Array) -> None:
-        self.parameters, self.gradient = parameters, np.zeros_like(parameters)
-        self._mean, self._square, self._steps = (
-            np.zeros_like(parameters),
-            np.zeros_like(parameters),
-            0,
-        )
+        self.parameters = parameters
+        self.gradient = np.zeros_like(parameters)
+        self._mean = np.zeros_like(parameters)
+        self._square = np.zeros_like(parameters)
+        self._rate = np.zeros_like(parameters[:1])  # An array, so that a replayed step sees it.
+        self._steps = 0
 
-    def step(self, rate: float) -> None:
-        """The running means are kept unscaled, and the gradient is used up as scratch."""
+    def prepare(self, rate: float) -> None:
+        """Sets the rate of the next step."""
         self._steps += 1
+        warm_up = min(1, self._steps / 50)
+        self._rate[...] = rate * warm_up * math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
+
+    def step(self) -> None:
+        """The running means are kept unscaled, and the gradient is used up as scratch."""
         scratch = self.gradient
         scratch += 1e-15  # Dead units would decay into subnormal numbers, which are slow.
         self._mean *= 0.9
@@ -52,8 +58,7 @@ class _Adam:
         np.sqrt(self._square, out=scratch)
         scratch += 1e-6
         np.divide(self._mean, scratch, out=scratch)
-        warm_up = min(1, self._steps / 50)
-        scratch *= rate * warm_up * math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
+        scratch *= self._rate
         self.parameters -= scratch
 
 
@@ -100,20 +105,30 @@ def train_denoiser(
     def held_out_loss() -> float:
         return float(np.mean((forward(layers, noisy) - clean) ** 2)) / sigma**2
 
+    targets, noise = np.empty((2, _BATCH // 2, n), X.dtype, like=X)
+    inputs = np.empty((_BATCH, n), X.dtype, like=X)
+
+    def descend(matmul: Matmul) -> None:
+        # Opposite noises on one example cancel most of each other's share of the gradient.
+        np.add(targets, noise, out=inputs[: len(targets)])
+        np.subtract(targets, noise, out=inputs[len(targets) :])
+        tape: list[tuple[Array, Array]] = []
+        errors = forward(layers, inputs, tape, matmul) + matmul(inputs, shortcut)
+        halves = errors.reshape(2, -1, n)
+        halves -= targets
+        backward(layers, tape, errors, gradients, matmul)
+        adam.step()
+
+    take_step = replayed(descend, X, products=3 * _BATCH * start.size)
     best, losses, stalled, decays = adam.parameters.copy(), [held_out_loss()], 0, 0
     for done in range(rounds):
         picks = to_device_of(rng.integers(len(training), size=(_STEPS_A_ROUND, _BATCH // 2)), X)
         for step, rows in enumerate(picks, done * _STEPS_A_ROUND):
-            # Opposite noises on one example cancel most of each other's share of the gradient.
-            targets = training[rows]
-            noise = sigma * philox_normals(targets, key, step + 1)
-            tape: list[tuple[Array, Array]] = []
-            inputs = np.concatenate([targets + noise, targets - noise])
-            errors = forward(layers, inputs, tape) + inputs @ shortcut
-            errors.reshape(2, -1, n)[...] -= targets
-            backward(layers, tape, errors, gradients)
+            np.take(training, rows, axis=0, out=targets)
+            np.multiply(philox_normals(targets, key, step + 1), sigma, out=noise)
             remaining = 1 - step / (rounds * _STEPS_A_ROUND)
-            adam.step(top_rate * min(remaining, _DECAY**decays))
+            adam.prepare(top_rate * min(remaining, _DECAY**decays))
+            take_step()
         losses.append(held_out_loss())
         report.step(_STEPS_A_ROUND, loss=losses[-1])
         if losses[-1] <= min(losses):

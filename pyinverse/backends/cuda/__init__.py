@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, contiguous, to_device_of
-from ..contract import Layer, SlidingBlocks, Sweep, WhittleFit, weight_count
+from ...arrays import Array, to_device_of
+from ..contract import SlidingBlocks, WhittleFit
+from .banded import band_solve
 from .correlate import correlator
 from .launch import checked, kernels_for, launch
+from .sweep import sweep
+
+_LONGEST_FUSED_CHAIN = 320
 
 
 class CudaBackend:
     correlator = staticmethod(correlator)
+    band_solve = staticmethod(band_solve)
+    sweep = staticmethod(sweep)
 
     def cholesky(self, a: Array, factor: Array, status: Array) -> None:
         kernels_for(a).cholesky(launch(), a, factor, status)
@@ -21,9 +27,6 @@ class CudaBackend:
 
     def band_cholesky(self, band: Array, status: Array) -> None:
         kernels_for(band).band_cholesky(launch(), band, status)
-
-    def band_solve(self, band: Array, b: Array, out: Array, members: Array | None) -> bool:
-        return checked(kernels_for(b).band_solve, band)(b, out, members)
 
     def eigh(self, a: Array, values: Array, vectors: Array) -> None:
         values[...], columns = np.linalg.eigh(a)
@@ -55,11 +58,6 @@ class CudaBackend:
     def accept(self, gradient: Array, *arguments: Any) -> None:
         kernels_for(gradient).accept(launch(), gradient, *arguments)
 
-    def sweep(self, sweep: Sweep) -> None:
-        layers = tuple(Layer(contiguous(w.T), b, code) for w, b, code in sweep.layers)
-        record = sweep.record and (contiguous(sweep.record[0].T), *sweep.record[1:])
-        kernels_for(sweep.tallies).sweep(launch(), sweep._replace(layers=layers, record=record))
-
     def fuses(self, widths: list[int], chains: int) -> bool:
-        """Each chain reads all the weights itself, and must fit a block's shared memory."""
-        return weight_count(widths) < 100_000 and widths[0] <= 320 and max(widths) <= 1024
+        """Any network will do, but each chain reads the whole n × n readout for itself."""
+        return widths[0] <= _LONGEST_FUSED_CHAIN

@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....arrays import Array, contiguous, to_device_of, to_host
+from ....arrays import Array, contiguous, on_host, to_device_of, to_host
 from ....backends import backend_for
 from ....backends.contract import LARGEST_SQUARED_GAP, RULES, Chains, Sweep
+from ....backends.deferred import deferred_checks
 from ... import tuning
 from .targets import DenseTarget, Target
+
+# A call on a device takes this many times the steps, so that each graph is replayed often.
+_DEVICE_CALL_FACTOR = 8
 
 
 @dataclass
@@ -72,7 +76,7 @@ class Sampler:
             draws=np.empty((count, steps // thin if keep else 0, n), like.dtype, like=like),
         )
         if self.target.layers is None:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), deferred_checks():
                 self._stepwise(steps, scale, segment, thin)
         else:
             self._fused(steps, scale, segment, thin)
@@ -87,7 +91,8 @@ class Sampler:
         products = (
             like.shape[1] ** 2 + 2 * sum(layer.weights.size for layer in target.layers) + 1000
         )
-        most = max(1, thin) * max(1, int(tuning.PRODUCTS_A_CALL / products / max(1, thin)))
+        budget = tuning.PRODUCTS_A_CALL * (1 if on_host(like) else _DEVICE_CALL_FACTOR)
+        most = max(1, thin) * max(1, int(budget / products / max(1, thin)))
         tallies = np.empty((len(like), 2), like.dtype, like=like)
         record = (
             (target.basis.like(like), np.empty_like(like), np.empty_like(like))

@@ -1,20 +1,9 @@
-// Correlation. A block is a tile, which stays in shared memory from its load to its store.
+// Correlation by the direct sum. A block is a tile, which stays in shared memory throughout.
 #pragma once
 
-#include "common/butterflies.hpp"
 #include "cuda/block.cuh"
 
 namespace pyinverse::cuda {
-
-// Divides by a multiplication: tile indices are below 2^16, where this is exact.
-class Divisor {
- public:
-  PYINVERSE_INLINE explicit Divisor(int value) : inverse_(1.0f / value) {}
-  PYINVERSE_INLINE int quotient(int i) const { return int((i + 0.5f) * inverse_); }
-
- private:
-  float inverse_;
-};
 
 // Calls visit(flat index, i0, i1, i2) for each place in a box.
 template <class Visit>
@@ -121,113 +110,6 @@ struct DirectCorrelation {
         total[j] += weights[k] * window[j];
       }
     }
-  }
-};
-
-// The transform of common/fft_tables.hpp. The real tile, as it lies, is the real plane followed by
-// the imaginary one.
-template <class T>
-struct SharedFft {
-  FftLevels<T> levels;
-  int half;
-
-  // A gap after every 32 words spreads the last levels' short strides over the banks.
-  PYINVERSE_INLINE static int slot(int i) { return i + (i >> 5); }
-  Index shared_bytes() const { return (2 * half + half / 16 + 1) * sizeof(T); }
-
-  template <bool inverse>
-  PYINVERSE_INLINE void transform(const Block& block) const {
-    for (int step = 0; step < levels.count; ++step) {
-      const int level = inverse ? levels.count - 1 - step : step;
-      switch (levels.radix[level]) {
-        case 2:
-          pass<2, inverse>(block, level);
-          break;
-        case 3:
-          pass<3, inverse>(block, level);
-          break;
-        case 4:
-          pass<4, inverse>(block, level);
-          break;
-        case 5:
-          pass<5, inverse>(block, level);
-          break;
-        default:
-          pass<6, inverse>(block, level);
-      }
-    }
-  }
-
-  template <int radix, bool inverse>
-  PYINVERSE_INLINE void pass(const Block& block, int level) const {
-    T* const data = block.memory<T>();
-    const int part = levels.part[level], period = levels.period[level];
-    const Divisor by_part(part), by_period(period);
-    block.each(half / radix, [&](int i) {
-      const int group = by_part.quotient(i), first = i + group * (radix - 1) * part;
-      const int phase = group - by_period.quotient(group) * period;
-      const T* from = levels.powers + levels.start[level] + phase * 2 * (radix - 1);
-      Complex<T> values[radix], powers[radix - 1];
-      PYINVERSE_UNROLL
-      for (int j = 0; j < radix; ++j) {
-        values[j] = {data[slot(first + j * part)], data[slot(half + first + j * part)]};
-        if (j) powers[j - 1] = {from[2 * j - 2], from[2 * j - 1]};
-      }
-      butterfly<T, radix, inverse>(values, powers);
-      PYINVERSE_UNROLL
-      for (int j = 0; j < radix; ++j) {
-        data[slot(first + j * part)] = values[j].re;
-        data[slot(half + first + j * part)] = values[j].im;
-      }
-    });
-  }
-};
-
-template <class T>
-struct Spectra {
-  Correlation shape;
-  SharedFft<T> fft;
-  const T* taps;
-  T* spectra;
-
-  PYINVERSE_INLINE void operator()(const Block& block) const {
-    T* const data = block.memory<T>();
-    const Extent& k = shape.taps;
-    each_in(block, shape.tile, [&](int i, int r0, int r1, int r2) {
-      const bool inside = r0 < k[0] && r1 < k[1] && r2 < k[2];
-      data[fft.slot(i)] = inside ? taps[((block.number * k[0] + r0) * k[1] + r1) * k[2] + r2] : 0;
-    });
-    fft.template transform<false>(block);
-    block.each(2 * fft.half, [&](int i) {
-      spectra[block.number * 2 * fft.half + i] = data[fft.slot(i)] / fft.half;
-    });
-  }
-};
-
-template <class T>
-struct FftCorrelation {
-  Correlation shape;
-  SharedFft<T> fft;
-  const T* spectra;
-  Signals<T> signals;
-
-  PYINVERSE_INLINE void operator()(const Block& block) const {
-    const Tile<T> tile(shape, signals, block.number);
-    T* const data = block.memory<T>();
-    const T* spectrum = spectra + tile.filter() * 2 * fft.half;
-    each_in(block, shape.tile,
-            [&](int i, int r0, int r1, int r2) { data[fft.slot(i)] = tile.read(r0, r1, r2); });
-    fft.template transform<false>(block);
-    block.each(fft.half, [&](int i) {
-      T &re = data[fft.slot(i)], &im = data[fft.slot(fft.half + i)];
-      const auto product =
-          Complex<T>{re, im}.times_conjugate({spectrum[i], spectrum[fft.half + i]});
-      re = product.re, im = product.im;
-    });
-    fft.template transform<true>(block);
-    each_in(block, tile.outputs, [&](int, int r0, int r1, int r2) {
-      tile.write(r0, r1, r2, data[fft.slot((r0 * shape.tile[1] + r1) * shape.tile[2] + r2)]);
-    });
   }
 };
 
