@@ -1,6 +1,7 @@
 """On a machine with a GPU: python bench/gpu.py
 
 Builds with no network, runs the CUDA tests, runs compute-sanitizer on a few, and prints the table.
+With --table it only prints that, for the installed build, and any words after it choose the rows.
 Needs nvcc, CMake, Ninja, pybind11, CuPy, torch, JAX and the test extra.
 """
 
@@ -8,17 +9,29 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+SANITIZED = (
+    "(each_tile and f32) or whole_transforms or test_cholesky or banded or within_graphs "
+    "or sweeps_in_float32"
+)
 
 
 def build_and_test(folder):
+    """Returns whether every step passed. Only a failed build stops the later ones."""
     import pybind11
 
-    def run(*command):
-        paths = os.pathsep.join([folder, str(ROOT), os.environ.get("PYTHONPATH", "")])
-        subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": paths}, check=True)
+    paths = os.pathsep.join([folder, str(ROOT), os.environ.get("PYTHONPATH", "")])
+
+    def run(*command, check=False):
+        environment = os.environ | {"PYTHONPATH": paths}
+        try:
+            return not subprocess.run(command, cwd=ROOT, env=environment, check=check).returncode
+        except FileNotFoundError:
+            print(f"{command[0]} is not installed.", file=sys.stderr)
+            return False
 
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
@@ -27,142 +40,93 @@ def build_and_test(folder):
         "Python_EXECUTABLE": sys.executable,
         "pybind11_DIR": pybind11.get_cmake_dir(),
     }
-    run(
-        "cmake",
-        "-S",
-        ".",
-        "-B",
-        folder,
-        "-G",
-        "Ninja",
-        *(f"-D{k}={v}" for k, v in settings.items()),
-    )
-    run("cmake", "--build", folder)
-    run(sys.executable, "-c", "import pyinverse; assert pyinverse.backend_info().cuda")
-    tests = sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py", "tests/test_stand_in.py"
-    run(*tests)
+    definitions = [f"-D{name}={value}" for name, value in settings.items()]
+    run("cmake", "-S", ".", "-B", folder, "-G", "Ninja", *definitions, check=True)
+    run("cmake", "--build", folder, check=True)
+    run(sys.executable, "-c", "import pyinverse; assert pyinverse.backend_info().cuda", check=True)
+    pytest = (sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py")
+    passed = [run(*pytest, "tests/test_cuda_calls.py", "tests/test_stand_in.py")]
     for tool in ("memcheck", "racecheck"):
-        few = "(cholesky and f32) or (many_tiles and f32 and shape3) or (sampler and network)"
-        run("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *tests, "-k", few)
-    run(sys.executable, __file__, "--table")
+        sanitizer = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1")
+        passed.append(run(*sanitizer, *pytest, "-k", SANITIZED))
+    passed.append(run(sys.executable, __file__, "--table"))
+    return all(passed)
 
 
-def seconds_of(call):
+def milliseconds_of(call):
     import cupy
 
     from pyinverse.experiments.timing import median_seconds
 
-    return median_seconds(lambda: (call(), cupy.cuda.Device().synchronize()))
+    return 1e3 * median_seconds(lambda: (call(), cupy.cuda.Device().synchronize()))
 
 
-def convolutions():
+def copy_milliseconds(moved_bytes):
+    """To read and write that much in all. CuPy's own `copy` is a kernel, and much slower."""
     import cupy
-    import torch
-    from cupyx.scipy import fft
 
-    import pyinverse as pi
-
-    for batch, n, taps in [
-        (200_000, 200, 60),
-        (46_010, 500, 500),
-        (4096, 16384, 31),
-        (4096, 16384, 255),
-        (512, 131072, 4096),
-        (1, 2**26, 1024),
-    ]:
-        x, kernel = (cupy.random.standard_normal(shape, "f") for shape in ((batch, n), taps))
-        A, size = pi.Convolution(kernel, n), fft.next_fast_len(n + taps - 1)
-        gains = fft.rfft(kernel, size)
-        tensors = torch.from_dlpack(x), torch.from_dlpack(gains)
-        peers = {
-            "CuPy": lambda x=x, s=size, g=gains: fft.irfft(fft.rfft(x, s) * g, s),
-            "torch": lambda s=size, t=tensors: torch.fft.irfft(torch.fft.rfft(t[0], s) * t[1], s),
-        }
-        result = A(x)
-        assert abs(peers["CuPy"]()[:, : n + taps - 1] - result).max() < 1e-4 * abs(result).max()
-        yield f"convolve {batch}, {n}, {taps}", lambda A=A, x=x: A(x), peers, 2, result.copy
+    size = moved_bytes // 2
+    source, target = cupy.ones(size, "B"), cupy.empty(size, "B")
+    return milliseconds_of(lambda: target.data.copy_from_device_async(source.data, size))
 
 
-def factorisations():
-    import cupy
-    import torch
-
-    from pyinverse import linalg
-
-    for count, n in [(1_000_000, 10), (200_000, 32)]:
-        root, b = (
-            cupy.random.standard_normal(shape, "f") for shape in ((count, n, n), (count, n, 1))
-        )
-        a = root @ root.swapaxes(1, 2) / n + cupy.eye(n, dtype="f")
-        tensors = torch.from_dlpack(a), torch.from_dlpack(b)
-        peers = {
-            "CuPy": lambda a=a, b=b: cupy.linalg.solve(a, b),
-            "torch": lambda t=tensors: torch.cholesky_solve(t[1], torch.linalg.cholesky(t[0])),
-        }
-        assert abs(peers["CuPy"]()[..., 0] - linalg.cholesky(a).solve(b[..., 0])).max() < 1e-3
-        yield (
-            f"cholesky {count}, {n}",
-            lambda a=a, b=b: linalg.cholesky(a).solve(b[..., 0]),
-            peers,
-            2,
-            None,
-        )
-
-
-def samplers():
-    import cupy
-    import jax
-    import numpy as np
-
-    import pyinverse as pi
-    from pyinverse.experiments import datasets
-
-    from chains import jax_chain, random_network
-
-    for width, steps, target in [(64, 1000, 3), (2000, 50, 1)]:
-        pairs, noise, network = (
-            datasets.timeseries(4000, 0),
-            datasets.timeseries_noise(),
-            random_network(width),
-        )
-        Y, start = pairs.Y.astype("f"), np.zeros((4000, 10), "f")
-        compiled = jax_chain(network, pairs.A, Y, 0.008, "simpson", steps)
-        arguments = pairs.A, cupy.asarray(Y), network, noise, steps, 1
-        options = {"warmup": 0, "start": cupy.asarray(start), "step_size": 0.008}
-        inputs = jax.random.key(0), start, noise.var.astype("f")
-        peers = {"JAX": lambda f=compiled, i=inputs: jax.block_until_ready(f(*i))}
-        yield (
-            f"mala, width {width}",
-            lambda a=arguments, o=options: pi.mala(*a, **o),
-            peers,
-            target,
-            None,
-        )
-
-
-def print_table():
-    import warnings
+def print_row(name):
+    from gpu_cases import CASES
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import cupy
-
     warnings.filterwarnings("ignore", "The chains have not mixed")
-    print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), "float32, median ms")
-    print("| Case | Ours | Peers | Copy | Ratio | Target |\n|---|---|---|---|---|---|")
-    for cases in (convolutions, factorisations, samplers):
-        for name, call, peers, target, copy in cases():
-            ours, times = seconds_of(call), {peer: seconds_of(f) for peer, f in peers.items()}
-            listed = ", ".join(f"{peer} {1e3 * seconds:.3g}" for peer, seconds in times.items())
-            floor = f"{1e3 * seconds_of(copy):.3g}" if copy else ""
-            print(
-                f"| {name} | {1e3 * ours:.3g} | {listed} | {floor} | "
-                f"{min(times.values()) / ours:.1f} | {target} |"
-            )
+    make, target = CASES[name]
+    case = make()
+    ours = milliseconds_of(case.ours)
+    times, notes = [], []
+    for peer, prepare in case.peers.items():
+        try:
+            times.append(milliseconds_of(prepare()))
+            notes.append(f"{peer} {times[-1]:.3g}")
+        except Exception as error:  # A peer that is missing or wrong costs only its own entry.
+            notes.append(f"{peer} failed: {type(error).__name__}")
+    copy = f"{copy_milliseconds(case.moved_bytes):.3g}" if case.moved_bytes else ""
+    ratio = f"{min(times) / ours:.1f}" if times else ""
+    print(f"| {name} | {ours:.3g} | {', '.join(notes)} | {copy} | {ratio} | {target} |")
+
+
+def print_table(words):
+    """Each row has a process of its own, since a CUDA error spoils all later calls in one."""
+    from gpu_cases import CASES
+
+    print(f"{card_name()}; float32; median ms\n")
+    print("| Case | Ours | Peers | Copy | Ratio | Target |\n|---|---|---|---|---|---|", flush=True)
+    passed = True
+    for name, (_, target) in CASES.items():
+        if words and not any(word in name for word in words):
+            continue
+        command = (sys.executable, __file__, "--row", name)
+        done = subprocess.run(command, stderr=subprocess.PIPE, text=True)
+        if done.returncode:
+            reason = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
+            print(f"| {name} | failed: {reason} | | | | {target} |", flush=True)
+            passed = False
+    return passed
+
+
+def card_name():
+    try:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    except (ImportError, RuntimeError):
+        return "No GPU"
+
+
+def main(arguments):
+    if arguments[:1] == ["--row"]:
+        print_row(arguments[1])
+        return True
+    if arguments[:1] == ["--table"]:
+        return print_table(arguments[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        return build_and_test(folder)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--table"]:
-        print_table()
-    else:
-        with tempfile.TemporaryDirectory() as build_folder:
-            build_and_test(build_folder)
+    sys.exit(not main(sys.argv[1:]))
