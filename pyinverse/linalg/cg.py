@@ -175,18 +175,21 @@ def conjugate_gradients(
     direction = np.zeros_like(x)
     previous = np.ones_like(initial)
     stalled = np.zeros_like(initial, bool)
-    taken = np.zeros_like(initial, np.int64)
+    goal = rtol**2 * initial
+    taken = np.zeros_like(initial)
+    spacing = 1 if on_host(b) else _STEPS_BETWEEN_READS
     next_read = 0
     for iteration in itertools.count():
         remaining = signal_dots(residual, residual, ndim)
-        active = ~((remaining <= rtol**2 * initial) | stalled)
+        active = ~((remaining <= goal) | stalled)
         if iteration == max_iterations:
             break
         if iteration == next_read:
+            # Unless it may stall, one signal that breaks down stops them all.
             if not (active.any() if may_stall else active.any() & ~stalled.any()):
                 break
             # Early reads stay close together, since a good preconditioner needs few steps.
-            next_read += 1 if on_host(b) else min(_STEPS_BETWEEN_READS, 1 + iteration // 2)
+            next_read += min(spacing, 1 + iteration // 2)
         taken += active
         step = residual if precondition is None else contiguous(precondition(residual), x.dtype)
         alignment = remaining if precondition is None else signal_dots(residual, step, ndim)
@@ -195,20 +198,19 @@ def conjugate_gradients(
         del step
         image = contiguous(apply(direction), x.dtype)
         curvature = signal_dots(direction, image, ndim)
-        stalled |= active & ~((curvature > 0) & (alignment > 0))
-        active &= ~stalled
-        length = np.where(active, alignment, 0) / np.where(active, curvature, 1)
+        moving = active & (np.minimum(curvature, alignment) > 0)
+        stalled |= active ^ moving
+        previous = np.where(moving, alignment, 1)
+        length = previous / np.where(moving, curvature, np.inf)
         x += length * direction
         residual -= length * image
-        previous = np.where(active, alignment, 1)
     x *= scale
     relative = np.sqrt(remaining / np.where(initial > 0, initial, 1))
-    report = to_host(np.stack([relative, taken, active, stalled]))  # One download.
-    relative, taken, active, stalled = report.reshape(4, *b.shape[: b.ndim - ndim])
+    report = to_host(np.concatenate([relative, taken, active | stalled, stalled]))  # One download.
+    relative, taken, unfinished, stalled = report.reshape(4, *b.shape[: b.ndim - ndim])
     if not may_stall:
         _require_definite(stalled)
-    converged = not (active.any() or stalled.any())
-    return CGResult(x, int(taken.max(initial=0)), np.asarray(relative, x.dtype), converged)
+    return CGResult(x, int(taken.max(initial=0)), np.asarray(relative), not unfinished.any())
 
 
 def _require_definite(failed: Array) -> None:
