@@ -78,7 +78,7 @@ METHODS = {
     "transpose": "",
     "var": "axis dtype out ddof keepdims",
 }
-ATTRIBUTES = ("T", "dtype", "flags", "imag", "itemsize", "ndim", "real", "shape", "size")
+ATTRIBUTES = ("T", "dtype", "flags", "imag", "itemsize", "nbytes", "ndim", "real", "shape", "size")
 SCIPY = {
     "fft.dctn": "x type s axes norm overwrite_x",
     "fft.fft": "x n axis norm overwrite_x",

@@ -58,6 +58,13 @@ def in_two_parts(y, x):
     return pi.LMMSE(A).partial_fit(y[:40], x[:40]).partial_fit(y[40:], x[40:]).predict(y)
 
 
+def trained(x):
+    """With tanh it has no linear shortcut, which on these data would leave nothing to learn."""
+    network = pi.DAE.fit(x, hidden=8, activations=("tanh", "silu", "relu"), max_steps=200)
+    assert network.losses[-1] < network.losses[0] / 2
+    return network.denoise(x), network.losses
+
+
 def restored(**options):
     return lambda y: pi.deconvolve(y, BLUR, **options)
 
@@ -123,7 +130,7 @@ CALLS = {
     "compare": Call(lambda y, x: list(pi.compare(A, y, x, y, x).test_risks.values()), (Y, X), 1e-6),
     "AdaptivePrior": Call(lambda x: pi.AdaptivePrior(ndim=2).denoise(x, 0.5), (IMAGE,)),
     "DAE": Call(lambda x: (NETWORK.denoise(x), NETWORK.vjp(x, x)), (X[:, :5],)),
-    "DAE fit": Call(lambda x: pi.DAE.fit(x, hidden=8, max_steps=200).denoise(x), (X,), 1e-2),
+    "DAE fit": Call(trained, (X,), 1e-2),
     "DenoiserPrior": Call(DENOISER.score, (X,), 1e-9),
     "DensityPrior": Call(lambda y: chains(y, DENSITY), (X[:3],), 1e-4),
     "GaussianPrior": Call(lambda x: pi.GaussianPrior.fit(x).denoise(x, 0.3), (X,), 1e-9),
@@ -188,8 +195,8 @@ BOUNDS = {
     "Matrix": Traffic(1, 0, 4),
     "Toeplitz": Traffic(5, 1, 29),
     "as_operator": Traffic(3, 1, 6),
-    "cg": Traffic(10, 2, 397),
-    "cg by an operator": Traffic(14, 2, 779),
+    "cg": Traffic(10, 2, 337),
+    "cg by an operator": Traffic(14, 2, 654),
     "cholesky": Traffic(2, 0, 7),
     "cholesky_banded": Traffic(2, 1, 5),
     "solve_lyapunov": Traffic(4, 0, 34),
@@ -209,7 +216,7 @@ BOUNDS = {
     "compare": Traffic(10, 8, 52),
     "AdaptivePrior": Traffic(2, 0, 19),
     "DAE": Traffic(4, 0, 30),
-    "DAE fit": Traffic(11, 5, 1908),
+    "DAE fit": Traffic(10, 5, 1928),
     "DenoiserPrior": Traffic(10, 0, 131),
     "DensityPrior": Traffic(14, 5, 1045),
     "GaussianPrior": Traffic(3, 1, 10),
@@ -220,7 +227,7 @@ BOUNDS = {
     "SparsePrior": Traffic(362, 6, 17517),
     "TotalVariation": Traffic(293, 6, 20227),
     "GaussianNoise": Traffic(6, 0, 26),
-    "PoissonNoise": Traffic(38, 8, 1295),
+    "PoissonNoise": Traffic(38, 8, 1223),
     "StudentNoise": Traffic(476, 126, 4499),
     "Posterior": Traffic(1, 0, 35),
     "Posterior std": Traffic(1, 0, 48),
@@ -229,11 +236,11 @@ BOUNDS = {
     "mala network": Traffic(18, 11, 314),
     "mala wide": Traffic(14, 7, 366),
     "mala laplace": Traffic(14, 5, 1070),
-    "agem on an image": Traffic(306, 50, 17576),
+    "agem on an image": Traffic(306, 50, 16954),
     "deconvolve": Traffic(17, 6, 751),
     "deconvolve stationary": Traffic(3, 2, 90),
-    "deconvolve gaps": Traffic(283, 43, 18594),
-    "deconvolve bounds": Traffic(1736, 114, 145205),
+    "deconvolve gaps": Traffic(283, 43, 17303),
+    "deconvolve bounds": Traffic(1736, 114, 124279),
     "deconvolve patches": Traffic(17, 6, 1875),
     "deconvolve baseline": Traffic(4, 2, 34),
     "deconvolve weights": Traffic(7, 3, 48),
@@ -241,15 +248,15 @@ BOUNDS = {
     "reconstruct auto": Traffic(123, 66, 1361),
     "reconstruct isotropic": Traffic(37, 9, 417),
     "reconstruct diagonal": Traffic(769, 498, 8556),
-    "admm auto": Traffic(3282, 360, 29921),
-    "admm isotropic": Traffic(3282, 360, 29921),
-    "admm diagonal": Traffic(2954, 360, 35472),
+    "admm auto": Traffic(3282, 360, 29802),
+    "admm isotropic": Traffic(3282, 360, 29802),
+    "admm diagonal": Traffic(2954, 360, 35353),
     "agem auto": Traffic(345, 75, 6907),
     "agem isotropic": Traffic(259, 18, 5964),
     "agem diagonal": Traffic(1201, 513, 19560),
-    "agem_admm auto": Traffic(676, 101, 11406),
-    "agem_admm isotropic": Traffic(590, 43, 10463),
-    "agem_admm diagonal": Traffic(1520, 539, 24143),
+    "agem_admm auto": Traffic(676, 101, 11179),
+    "agem_admm isotropic": Traffic(590, 43, 10235),
+    "agem_admm diagonal": Traffic(1520, 539, 23955),
     "dmsp auto": Traffic(334, 39, 2864),
     "dmsp isotropic": Traffic(334, 39, 2864),
     "dmsp diagonal": Traffic(312, 39, 3343),
@@ -259,10 +266,10 @@ BOUNDS = {
     "reconstruct toeplitz 0": Traffic(12, 0, 73),
     "reconstruct banded 1": Traffic(81, 2, 368),
     "reconstruct banded 2": Traffic(178, 2, 720),
-    "reconstruct cg 3": Traffic(20, 2, 1453),
-    "reconstruct cg 4": Traffic(16, 2, 778),
-    "reconstruct cg 5": Traffic(104, 2, 20723),
-    "reconstruct cg 6": Traffic(49, 2, 679),
+    "reconstruct cg 3": Traffic(20, 2, 1283),
+    "reconstruct cg 4": Traffic(16, 2, 697),
+    "reconstruct cg 5": Traffic(104, 2, 18882),
+    "reconstruct cg 6": Traffic(49, 2, 598),
 }
 
 # Base classes, records and settings. A test below covers saving and loading.
@@ -335,9 +342,9 @@ class TestLongerLoops:
         assert (long.waits, long.downloads) == (short.waits, short.downloads)
 
     def test_a_step_of_wide_mala_is_one_launch(self, cupy):
-        run = functools.partial(chains, cupy.asarray(X[:1, :5]), WIDE, chains=1)
-        run(2)  # Uploads the weights.
-        short, long = (traffic_of(run, steps) for steps in (400, 500))
+        sample = functools.partial(chains, cupy.asarray(X[:1, :5]), WIDE, chains=1)
+        sample(2)  # Uploads the weights.
+        short, long = (traffic_of(sample, steps) for steps in (400, 500))
         assert long == dataclasses.replace(short, launches=short.launches + 100)
 
     def test_a_step_of_training_is_a_few_launches(self, cupy):
