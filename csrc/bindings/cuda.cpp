@@ -1,7 +1,8 @@
 // The module _pyinverse_cuda. It takes anything with __cuda_array_interface__.
+#include <pybind11/complex.h>
 #include <pybind11/numpy.h>
 
-#include "bindings/arguments.hpp"
+#include "bindings/elementwise.hpp"
 #include "common/factor_layout.hpp"
 #include "cuda/kernels.hpp"
 
@@ -41,6 +42,32 @@ struct Views {
   template <class T>
   static const T* read(const DeviceArray& array, Index count) {
     return write<T>(array, count);
+  }
+
+  static bool is_array(const py::handle& given) {
+    return py::hasattr(given, "__cuda_array_interface__");
+  }
+  static Strided strided(const py::handle& array, bool) {
+    const py::dict interface = array.attr("__cuda_array_interface__");
+    const auto type = interface["typestr"].cast<std::string>();
+    const auto shape = interface["shape"].cast<std::vector<Index>>();
+    require(type == "<f4" || type == "<f8" || type == "|b1",
+            "an operand must hold floats or truth values");
+    require(shape.size() <= kElementwiseAxes, "an operand has too many axes");
+    Strided view{};
+    view.storage = type == "<f4"   ? Storage::float32
+                   : type == "<f8" ? Storage::float64
+                                   : Storage::truth;
+    view.data =
+        reinterpret_cast<char*>(interface["data"].cast<py::tuple>()[0].cast<std::uintptr_t>());
+    view.ndim = shape.size();
+    const py::object strides = interface.attr("get")("strides");
+    Index contiguous = type[2] - '0';
+    for (Index axis = view.ndim - 1; axis >= 0; contiguous *= shape[axis--]) {
+      view.shape[axis] = shape[axis];
+      view.strides[axis] = strides.is_none() ? contiguous : strides[py::int_(axis)].cast<Index>();
+    }
+    return view;
   }
 };
 
@@ -142,6 +169,34 @@ void bind_sweeps(py::module_& table) {
   });
 }
 
+Index runs_of_a_row(const Elementwise& job) {
+  return job.shape[1] * job.shape[2] * ceil_div(job.shape[3], cuda::kElementwiseRun);
+}
+
+template <class T>
+void bind_periodic(py::module_& table) {
+  using K = cuda::Kernels<T>;
+  table.def("elementwise", [](How how, const ProgramFields& program, const py::tuple& operands,
+                              const py::tuple& outputs, const std::optional<DeviceArray>& totals) {
+    Elementwise job = elementwise_of<Views>(program, operands, outputs);
+    require(totals || job.total_count == 0, "the formula's totals need an array");
+    const Index count = job.total_count * job.shape[0] * runs_of_a_row(job);
+    job.totals = totals ? Views::write<double>(*totals, count) : nullptr;
+    K::elementwise(how, job);
+  });
+  if constexpr (std::is_same_v<T, double>) {
+    table.def("levinson", [](How how, Given columns, Given filters, Given sides) {
+      const Index rows = sides.shape(0), width = columns.shape(0), systems = columns.shape(1);
+      const auto pairs = [](Given array, Index count) {
+        return reinterpret_cast<double*>(Views::write<std::complex<double>>(array, count));
+      };
+      cuda::levinson(how, pairs(columns, width * systems), width, systems,
+                     pairs(filters, rows * width * systems), pairs(sides, rows * width * systems),
+                     rows);
+    });
+  }
+}
+
 template <class T>
 void bind_kernels(py::module_ table) {
   using K = cuda::Kernels<T>;
@@ -149,6 +204,7 @@ void bind_kernels(py::module_ table) {
   constexpr auto write = Views::write<T>;
   bind_tiles<T>(table);
   bind_sweeps<T>(table);
+  bind_periodic<T>(table);
   table.def("correlate_directly",
             [](How how, const CorrelationFields& fields, Given taps, const SignalFields& signals) {
               const Correlation shape = correlation_of(fields);
@@ -228,6 +284,10 @@ PYBIND11_MODULE(_pyinverse_cuda, module) {
       .def_readonly("shared_bytes", &cuda::TileShape::shared_bytes);
   py::class_<DeviceArray>(module, "DeviceArray").def(py::init(&DeviceArray::of));
   py::implicitly_convertible<py::object, DeviceArray>();
+  module.def("elementwise_runs",
+             [](const ProgramFields& program, const py::tuple& operands, const py::tuple& outputs) {
+               return runs_of_a_row(elementwise_of<Views>(program, operands, outputs));
+             });
   bind_kernels<float>(module.def_submodule("float32"));
   bind_kernels<double>(module.def_submodule("float64"));
 }

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "bindings/arguments.hpp"
 #include "common/elementwise.hpp"
@@ -79,11 +80,12 @@ inline void set_program(Elementwise& job, const ProgramFields& program) {
   }
 }
 
-// view(array, is_written) gives a Strided. An operand is a number, an array or (array, axis, shift).
-// All but `totals` is filled in.
-template <class View>
+// Views::strided(array, is_written) gives a Strided. An operand is an array, (array, axis, shift)
+// or a number. All but `totals` is filled in.
+template <class Views>
 Elementwise elementwise_of(const ProgramFields& program, const py::tuple& operands,
-                           const py::tuple& outputs, View view) {
+                           const py::tuple& outputs) {
+  constexpr auto view = Views::strided;
   require(operands.size() > 0 && operands.size() <= kMostOperands, "too many operands, or none");
   Elementwise job;
   job.operand_count = operands.size();
@@ -96,17 +98,17 @@ Elementwise elementwise_of(const ProgramFields& program, const py::tuple& operan
   }
   Operand* operand = job.operands;
   for (const py::handle given : operands) {
-    if (!PySequence_Check(given.ptr())) {
-      *operand = {Storage::number, given.cast<double>(), nullptr, {}, -1, 0};
-    } else if (PyTuple_Check(given.ptr())) {
+    if (PyTuple_Check(given.ptr())) {
       const auto [array, axis, shift] = given.cast<std::tuple<py::handle, Index, Index>>();
       require(axis >= 0 && axis < whole.ndim, "no such axis to shift");
       const Index length = std::max<Index>(whole.shape[axis], 1);
       *operand = operand_of(view(array, false), whole, false);
       operand->shifted_axis = job_axis(axis, whole.ndim);
       operand->shift = (shift % length + length) % length;
-    } else {
+    } else if (Views::is_array(given)) {
       *operand = operand_of(view(given, false), whole, true);
+    } else {
+      *operand = {Storage::number, given.cast<double>(), nullptr, {}, -1, 0};
     }
     ++operand;
   }

@@ -59,9 +59,9 @@ struct BoundFourier {
     job.output_count = outputs.size();
     const int columns = std::max(job.input_count, 1), rows = std::max(job.output_count, 1);
     const bool is_one_way = inputs.empty() || outputs.empty();
-    require(is_one_way ? inputs.size() + outputs.size() == 1
-                       : std::max(rows, columns) <= kMostChannels,
-            "a filter has one or two channels");
+    require(
+        is_one_way ? inputs.size() + outputs.size() == 1 : std::max(rows, columns) <= kMostChannels,
+        "a filter has one or two channels");
     require(Index(gains.size()) == rows * columns, "each pair of channels needs gains");
     job.signals = (inputs.empty() ? outputs : inputs)[0].shape(0);
     for (int i = 0; i < job.input_count; ++i) {
@@ -85,11 +85,16 @@ BoundFourier<T> make_fourier(const KernelTable<T>& table, const Extent& grid) {
   return {grid, without_gil(1, [&](const Threads&) { return table.kernels.fourier(grid); })};
 }
 
-Strided strided_view(const py::handle& given, bool is_written) {
-  require(py::isinstance<py::array>(given), "an operand must be a number or an array");
+struct StridedViews {
+  static bool is_array(const py::handle& given) { return py::isinstance<py::array>(given); }
+  static Strided strided(const py::handle& given, bool is_written);
+};
+
+Strided StridedViews::strided(const py::handle& given, bool is_written) {
+  require(is_array(given), "an operand must be a number or an array");
   const auto array = py::reinterpret_borrow<py::array>(given);
-  Strided view{Storage::truth, static_cast<char*>(const_cast<void*>(array.data())), array.ndim(),
-               {}, {}};
+  Strided view{
+      Storage::truth, static_cast<char*>(const_cast<void*>(array.data())), array.ndim(), {}, {}};
   if (holds<float>(array)) {
     view.storage = Storage::float32;
   } else if (holds<double>(array)) {
@@ -109,7 +114,7 @@ template <class T>
 void elementwise(const KernelTable<T>& table, const ProgramFields& program,
                  const py::tuple& operands, const py::tuple& outputs,
                  const std::optional<py::array>& totals, int workers) {
-  Elementwise job = elementwise_of(program, operands, outputs, strided_view);
+  Elementwise job = elementwise_of<StridedViews>(program, operands, outputs);
   require(totals || job.total_count == 0, "the formula's totals need an array");
   job.totals = totals ? mutable_view<double>(*totals, job.total_count * job.shape[0]) : nullptr;
   without_gil(workers, [&](const Threads& threads) { table.kernels.elementwise(job, threads); });

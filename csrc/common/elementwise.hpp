@@ -56,6 +56,21 @@ struct Elementwise {
   Instruction instructions[kMostInstructions];
   std::uint8_t output_registers[kMostResults], total_registers[kMostResults];
   double* totals;  // (total_count, rows): the sum of each of those registers over a row.
+
+  PYINVERSE_INLINE Index shifted(const Operand& operand, const Index* at, int axis) const {
+    if (axis != operand.shifted_axis) return at[axis];
+    const Index index = at[axis] + operand.shift;
+    return index < shape[axis] ? index : index - shape[axis];
+  }
+
+  PYINVERSE_INLINE char* address(const Operand& operand, const Index* at) const {
+    char* data = operand.data;
+    PYINVERSE_UNROLL
+    for (int axis = 0; axis < kElementwiseAxes; ++axis) {
+      data += shifted(operand, at, axis) * operand.strides[axis];
+    }
+    return data;
+  }
 };
 
 }  // namespace pyinverse

@@ -49,24 +49,10 @@ class BlockEvaluator {
  private:
   T* own(int r) const { return &memory_[r * block]; }
 
-  PYINVERSE_INLINE Index shifted(const Operand& operand, const Index* at, int axis) const {
-    if (axis != operand.shifted_axis) return at[axis];
-    const Index index = at[axis] + operand.shift;
-    return index < job_.shape[axis] ? index : index - job_.shape[axis];
-  }
-
-  PYINVERSE_INLINE char* address(const Operand& operand, const Index* at) const {
-    char* data = operand.data;
-    for (int axis = 0; axis <= last; ++axis) {
-      data += shifted(operand, at, axis) * operand.strides[axis];
-    }
-    return data;
-  }
-
   void read(int r, const Index* at, Index count) {
     const Operand& operand = job_.operands[r];
-    const char* const from = address(operand, at);
-    const Index stride = operand.strides[last], first = shifted(operand, at, last);
+    const char* const from = job_.address(operand, at);
+    const Index stride = operand.strides[last], first = job_.shifted(operand, at, last);
     const Index unwrapped = std::min(count, job_.shape[last] - first);
     if (stride == 0) {
       if (std::exchange(repeated_[r], from) == from) return;
@@ -105,7 +91,7 @@ class BlockEvaluator {
 
   void write(const T* from, const Operand& output, const Index* at, Index count) const {
     const auto convert = output.storage == Storage::float32 ? copy<T, float> : copy<T, double>;
-    convert(reinterpret_cast<const char*>(from), sizeof(T), count, address(output, at),
+    convert(reinterpret_cast<const char*>(from), sizeof(T), count, job_.address(output, at),
             output.strides[last]);
   }
 

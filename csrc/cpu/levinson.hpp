@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/buffer.hpp"
-#include "common/butterflies.hpp"
+#include "common/levinson.hpp"
 #include "cpu/lanes.hpp"
 #include "cpu/pool.hpp"
 
@@ -25,7 +25,7 @@ class LevinsonGroup {
     Z* const solutions = &memory_[2 * width_];
     gather(columns + 2 * first, systems, count, width_, memory_.data());
     gather(sides + 2 * first, systems, count, rows_ * width_, solutions);
-    recurse(memory_.data(), &memory_[width_], solutions);
+    levinson_recursion(memory_.data(), &memory_[width_], solutions, width_, rows_, 1);
     for (Index i = 0; i < rows_ * width_; ++i) {
       for (Index lane = 0; lane < count; ++lane) {
         sides[2 * (i * systems + first + lane)] = T(solutions[i].re[lane]);
@@ -46,41 +46,6 @@ class LevinsonGroup {
         z.im[lane] = from[2 * std::min(lane, count - 1) + 1];
       }
       to[i] = z;
-    }
-  }
-
-  // Row `order` of the matrix times the first `order` entries of `values`.
-  PYINVERSE_INLINE static Z row_product(const Z* column, const Z* values, Index order) {
-    V real_real{}, imaginary_imaginary{}, real_imaginary{}, imaginary_real{};
-    for (Index i = 0; i < order; ++i) {
-      const Z &a = column[order - i], &b = values[i];
-      real_real += a.re * b.re;
-      imaginary_imaginary += a.im * b.im;
-      real_imaginary += a.re * b.im;
-      imaginary_real += a.im * b.re;
-    }
-    return {real_real - imaginary_imaginary, real_imaginary + imaginary_real};
-  }
-
-  void recurse(const Z* column, Z* filter, Z* solutions) const {
-    V variance = column[0].re;
-    filter[0] = {broadcast(1.0), V{}};
-    for (Index order = 0; order < width_; ++order) {
-      if (order > 0) {
-        const Z reflection = row_product(column, filter, order).scaled(-1 / variance);
-        filter[order] = Z{};
-        for (Index i = 0; i <= order / 2; ++i) {
-          const Z low = filter[i], high = filter[order - i];
-          filter[i] = low + reflection.times_conjugate(high);
-          filter[order - i] = high + reflection.times_conjugate(low);
-        }
-        variance *= 1 - (reflection.re * reflection.re + reflection.im * reflection.im);
-      }
-      for (Z* x = solutions; x < solutions + rows_ * width_; x += width_) {
-        const Z step = (x[order] - row_product(column, x, order)).scaled(1 / variance);
-        x[order] = Z{};
-        for (Index i = 0; i <= order; ++i) x[i] = x[i] + step.times_conjugate(filter[order - i]);
-      }
     }
   }
 

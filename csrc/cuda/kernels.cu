@@ -2,7 +2,9 @@
 #include "cuda/banded.cuh"
 #include "cuda/cholesky.cuh"
 #include "cuda/direct.cuh"
+#include "cuda/elementwise.cuh"
 #include "cuda/langevin.cuh"
+#include "cuda/levinson.cuh"
 #include "cuda/shrink.cuh"
 #include "cuda/sylvester.cuh"
 #include "cuda/window.cuh"
@@ -85,6 +87,20 @@ template <class T>
 void Kernels<T>::shrink_blocks(const Launch& how, const Shrinkage<T>& job) {
   const ShrinkTile<T> kernel(job);
   launch(how, job.rows * volume(kernel.counts), volume(job.block), kernel.shared_bytes(), kernel);
+}
+
+template <class T>
+void Kernels<T>::elementwise(const Launch& how, const Elementwise& job) {
+  const EvaluateRun<T> kernel{job};
+  launch(how, kernel.blocks(), kernel.kWidth, kernel.shared_bytes(), kernel);
+}
+
+void levinson(const Launch& how, const double* columns, Index width, Index systems, double* filters,
+              double* sides, Index rows) {
+  using Z = Levinson::Z;
+  launch_each(how, rows * systems,
+              Levinson{reinterpret_cast<const Z*>(columns), reinterpret_cast<Z*>(filters),
+                       reinterpret_cast<Z*>(sides), width, systems});
 }
 
 template <class T>

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/correlation.hpp"
+#include "common/elementwise.hpp"
 #include "common/langevin.hpp"
 #include "common/sliding_blocks.hpp"
 
@@ -16,6 +17,8 @@ constexpr Index kSharedBytes = 48 << 10;
 constexpr Index kMostBlocks = 0x7fffffff;
 // The order of the diagonal blocks that a banded solve steps through.
 constexpr int kBandBlock = 32;
+// The elements of a line that one block evaluates a formula for, and sums its totals over.
+constexpr int kElementwiseRun = 1024;
 
 struct Launch {
   std::uintptr_t stream;
@@ -117,10 +120,16 @@ struct Kernels {
                              Index m, Index n, T* smallest);
 
   static void shrink_blocks(const Launch&, const Shrinkage<T>&);
+  // Its totals are (totals, rows, runs of a row).
+  static void elementwise(const Launch&, const Elementwise&);
 
   static void propose(const Launch&, const Step<T>&, T* proposal);
   static void accept(const Launch&, const Step<T>&, const T* proposed_gradient, const T* correction,
                      T* probability, bool* accepted);
 };
+
+// In double precision. `filters` is scratch, as large as `sides`.
+void levinson(const Launch&, const double* columns, Index width, Index systems, double* filters,
+              double* sides, Index rows);
 
 }  // namespace pyinverse::cuda

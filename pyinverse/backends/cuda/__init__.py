@@ -6,9 +6,11 @@ import numpy as np
 
 from ...arrays import Array, to_device_of
 from ..contract import SlidingBlocks, WhittleFit
+from ..portable import filter_by_library
 from .banded import band_solve
 from .correlate import correlator
 from .launch import checked, kernels_for, launch
+from .periodic import elementwise, levinson
 from .sweep import sweep
 
 _LONGEST_FUSED_CHAIN = 320
@@ -18,6 +20,9 @@ class CudaBackend:
     correlator = staticmethod(correlator)
     band_solve = staticmethod(band_solve)
     sweep = staticmethod(sweep)
+    filter = staticmethod(filter_by_library)
+    elementwise = staticmethod(elementwise)
+    levinson = staticmethod(levinson)
 
     def cholesky(self, a: Array, factor: Array, status: Array) -> None:
         kernels_for(a).cholesky(launch(), a, factor, status)

@@ -1,0 +1,36 @@
+"""Formulas, and Levinson's recursion."""
+
+import _pyinverse_cuda
+import numpy as np
+
+from ...arrays import Array, on_host, to_device_of
+from ..contract import Operand, Program
+from .launch import kernels_for, launch
+
+
+def elementwise(
+    program: Program, operands: tuple[Operand, ...], outputs: tuple[Array, ...], totals: Array | None
+) -> None:
+    """Operands on the host are uploaded, unless they are one number."""
+    first: Array = operands[0]
+    beside = tuple(_beside(operand, first) for operand in operands)
+    partial = None
+    if totals is not None:
+        runs = _pyinverse_cuda.elementwise_runs(program, beside, outputs)
+        partial = np.empty((*totals.shape, runs), like=first)
+    kernels_for(first).elementwise(launch(), program, beside, outputs, partial)
+    if totals is not None and partial is not None:
+        partial.sum(axis=2, out=totals)
+
+
+def _beside(operand: Operand, like: Array) -> Operand:
+    if not on_host(operand):
+        return operand
+    host = np.asarray(operand)
+    return float(host.item()) if host.size == 1 else to_device_of(host, like)
+
+
+def levinson(columns: Array, sides: Array) -> None:
+    solved = sides.astype(np.complex128)
+    kernels_for(columns.real).levinson(launch(), columns, np.empty_like(solved), solved)
+    sides[...] = solved
