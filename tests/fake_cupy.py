@@ -78,7 +78,19 @@ METHODS = {
     "transpose": "",
     "var": "axis dtype out ddof keepdims",
 }
-ATTRIBUTES = ("T", "dtype", "flags", "imag", "itemsize", "nbytes", "ndim", "real", "shape", "size")
+ATTRIBUTES = (
+    "T",
+    "dtype",
+    "flags",
+    "imag",
+    "itemsize",
+    "nbytes",
+    "ndim",
+    "real",
+    "shape",
+    "size",
+    "strides",
+)
 SCIPY = {
     "fft.dctn": "x type s axes norm overwrite_x",
     "fft.fft": "x n axis norm overwrite_x",

@@ -22,6 +22,7 @@ from ..arrays import (
     require_integer,
     require_memory,
     row_slices,
+    to_device_of,
 )
 from ..linalg import LinAlgError
 from .spectra import RowMap, spectrum_on
@@ -121,6 +122,10 @@ class Covariance(ABC):
         if lags is None:
             return np.full((1,) * len(grid), np.mean(self.std**2))
         return spectrum_on(lags, grid).clip(0)
+
+    def spectrum_beside(self, grid: Shape, like: Array) -> Array:
+        """`spectrum`, on the device of `like`."""
+        return to_device_of(self.spectrum(grid), like)
 
     def reach(self, shape: Shape) -> Shape:
         """How many samples along each axis it takes to resolve the spectrum's narrowest peak."""

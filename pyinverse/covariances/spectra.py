@@ -3,12 +3,13 @@
 import bisect
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Array, Constant, Shape, row_chunks, scipy_for
+from ..arrays import Array, Constant, Shape, row_chunks, scipy_for, to_device_of
 from ..backends.fourier import filtered, transform
 from ..backends.portable import fft_threads
 
@@ -17,7 +18,7 @@ RowMap = Callable[[Array], Array]
 
 
 def outer_product(factors: list[Array]) -> Array:
-    return functools.reduce(np.multiply.outer, factors)
+    return functools.reduce(lambda product, factor: product[..., None] * factor, factors)
 
 
 def bohman_taper(reach: int) -> Array:
@@ -47,17 +48,27 @@ def fast_shape(lengths: Shape) -> Shape:
     return (*(smooth[bisect.bisect_left(smooth, n)] for n in outer), 2 * half if last > 1 else 1)
 
 
-def frequency_axes(grid: Shape) -> list[Array]:
-    """Of a real FFT along each axis, in turns a sample."""
-    return [*map(np.fft.fftfreq, grid[:-1]), np.arange(grid[-1] // 2 + 1) / grid[-1]]
+def frequency_axes(grid: Shape, like: Array | None = None) -> list[Array]:
+    """Of a real FFT along each axis, in turns a sample. By default they are on the host."""
+    axes = [*map(np.fft.fftfreq, grid[:-1]), np.arange(grid[-1] // 2 + 1) / grid[-1]]
+    return axes if like is None else [to_device_of(axis, like) for axis in axes]
 
 
-def radial_frequency(grid: Shape, positive: bool = False) -> Array:
+def outer_sum(terms: list[Array]) -> Array:
+    """Of one term along each axis."""
+    last = len(terms) - 1
+    return functools.reduce(
+        operator.add, [term.reshape(-1, *[1] * (last - axis)) for axis, term in enumerate(terms)]
+    )
+
+
+def radial_frequency(grid: Shape, like: Array | None = None, positive: bool = False) -> Array:
     """The distance from zero of each frequency of a real FFT, or of the `positive` ones."""
-    axes = [np.arange(n // 2 + 1) / n for n in grid] if positive else frequency_axes(grid)
+    axes = frequency_axes(grid, like)
     if len(axes) == 1:
         return axes[0]
-    squares = functools.reduce(np.add.outer, [axis**2 for axis in axes])
+    kept = [axis[: n // 2 + 1] for axis, n in zip(axes, grid, strict=True)] if positive else axes
+    squares = outer_sum([axis**2 for axis in kept])
     return np.sqrt(squares, out=squares)
 
 

@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Cache, Shape, as_parameter, require_integer
+from ..arrays import Array, Cache, Shape, as_parameter, require_integer, to_device_of
 from ..operators.structure import convolved
 from .spectra import fast_shape, outer_product, radial_frequency
 from .stationary import StationaryCov
 
 _STRIPE_REACH = 4096
+_HOST = np.empty(0)
 
 
 class SpectralCov(StationaryCov):
@@ -68,10 +69,11 @@ class SpectralCov(StationaryCov):
             raise ValueError(f"A {self.ndim}-D SpectralCov does not fit signals of {shape}.")
         return self.ndim
 
-    def _radial_spectrum(self, grid: Shape) -> Array:
+    def _radial_spectrum(self, grid: Shape, like: Array = _HOST) -> Array:
         """Negative frequencies mirror the positive ones, so only those are worked out."""
-        frequency = radial_frequency(grid, positive=True)
-        power = np.interp(frequency, self.frequencies, self._log_power)
+        frequency = radial_frequency(grid, like, positive=True)
+        knots, levels = to_device_of(self.frequencies, like), to_device_of(self._log_power, like)
+        power = np.interp(frequency, knots, levels)
         np.exp(power, out=power)
         for axis, size in enumerate(grid[:-1]):
             mirrored = power[(slice(None),) * axis + (slice((size - 1) // 2, 0, -1),)]
@@ -83,8 +85,11 @@ class SpectralCov(StationaryCov):
         return [(axis, variance) for axis, variance in enumerate(variances) if variance]
 
     def spectrum(self, grid: Shape) -> Array:
+        return self.spectrum_beside(grid, _HOST)
+
+    def spectrum_beside(self, grid: Shape, like: Array) -> Array:
         own = grid[-self.ndim :]
-        power = self._radial_spectrum(own)
+        power = self._radial_spectrum(own, like)
         for axis, variance in self._striped_axes():
             power[(slice(None),) * axis + (0,)] += variance * own[axis]
         return power.reshape((1,) * (len(grid) - self.ndim) + power.shape)

@@ -176,13 +176,14 @@ def _variance_factor(
     """On the stationary model's variance. It needs only the estimates, so the caller may have
     changed Y since."""
     frame = found.frame
-    factor = np.ones((len(like), *frame.blur.convolution.in_shape), like.dtype, like=like)
+    factor = np.ones_like(like, shape=(len(like), *frame.blur.convolution.in_shape))
     for (group, rows), own in zip(found.groups(first, len(like)), block.estimates, strict=True):
         model = models[group]
         if model.is_gaussian and block.outliers is None:
             continue
         weights = found.weights(group, None if block.outliers is None else block.outliers[rows])
-        window = Window.predicted_by(found.spectra(group, frame.shape), own.x, weights)
+        seen = own.x[(slice(None), *map(slice, frame.shape))]
+        window = Window.predicted_by(found.spectra(group, seen), own.x, weights)
         window = window.with_model(model.likelihood, None)
         # The stationary variance already allows for the weights that all rows share.
         factor[rows] = frame.cropped(variance_factor(window, own.x, found.weights(group, None)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Batch, Cache, Shape, as_batch, to_device_of, to_host
+from ..arrays import Array, Batch, Cache, as_batch, to_device_of, to_host
 from ..backends.contract import Shifted
 from ..backends.fusion import Formula
 from ..covariances import Covariance, group_rows
@@ -76,10 +76,10 @@ class Survey:
 
     def window(self, group: int, y: Array, weights: Array | None) -> Window:
         """For rows of any shape, at even gain."""
-        return Window.of(self.spectra(group, y.shape[1:]), y, weights)
+        return Window.of(self.spectra(group, y), y, weights)
 
-    def spectra(self, group: int, shape: Shape) -> Spectra:
-        return Spectra(self.frame.kernel, shape, *self.covariances(group))
+    def spectra(self, group: int, y: Array) -> Spectra:
+        return Spectra(self.frame.kernel, y.shape[1:], *self.covariances(group), y)
 
     def covariances(self, group: int) -> tuple[Covariance, Covariance]:
         """Of the signal and of the stationary noise."""
@@ -212,12 +212,13 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
     ]
     size = [n if n < 1.5 * side else side for n, side in zip(frame.shape, sides, strict=True)]
     count = max(1, tuning.EXCERPT_SIDE[ndim - 1] ** ndim // math.prod(size))
-    whole = to_host(frame.gridded(y) if block is None else block.y)
+    whole = frame.gridded(y) if block is None else block.y
     detail = _distance(whole, Shifted(whole, ndim, 1))
     detail[..., -1] = 0
     detail = detail.reshape(len(y), -1)
-    sharpest = detail.argmax(axis=1)
-    heights = detail[np.arange(len(y)), sharpest]
+    sharpest = np.argmax(detail, axis=1)
+    heights = to_host(detail[np.arange(len(y), like=y), sharpest])
+    sharpest = to_host(sharpest)
     result = []
     for group, rows in found.groups(first, len(y)):
         members = np.arange(len(y))[rows]
@@ -229,8 +230,10 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
         ]
         if weights is not None:
             weights = np.stack([weights[k % len(weights)][span] for k, span in enumerate(spans)])
-        pieces = np.stack([whole[row][span] for row, span in zip(members, spans, strict=True)])
-        result.append(Excerpt(group, float(heights[members[0]]), pieces, weights))
+        pieces = np.stack(
+            [whole[row][span] for row, span in zip(members.tolist(), spans, strict=True)]
+        )
+        result.append(Excerpt(group, float(heights[members[0]]), to_host(pieces), weights))
     return result
 
 

@@ -102,6 +102,7 @@ ADMM_ITERATIONS = 500
 # An iteration's move, as a share of the signals' spread.
 CONVEX_TOLERANCE = 3e-4
 DENOISER_TOLERANCE = 1e-3  # Looser, since a denoiser's iteration need not settle fully.
+DEVICE_CHECK_INTERVAL = 4  # Iterations between checks, for which a device's host must wait.
 # The data step is solved roughly, since what is left over is taken up in the next.
 DATA_STEP_TOLERANCE = 0.1
 DATA_STEP_ITERATIONS = 30

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, Shape, require_integer
+from ..arrays import Array, Shape, require_integer, to_host
 from ..backends.arithmetic import add, row_means, subtract
 from .base import Prior
 from .blocks import denoise_blocks
@@ -59,7 +59,7 @@ class AdaptivePrior(Prior):
             return super().noise_shape(error)
         from scipy.ndimage import uniform_filter1d
 
-        shape = error / error.mean()
+        shape = to_host(error / error.mean())
         for _ in range(3):
             shape = uniform_filter1d(shape, max(1, 2 * len(error) // self._block(1)), mode="mirror")
         return np.maximum(shape, _QUIETEST_BAND)

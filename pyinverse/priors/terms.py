@@ -16,6 +16,7 @@ from ..backends.arithmetic import clip
 from ..backends.contract import Shifted
 from ..backends.fusion import Formula
 from ..covariances import group_rows
+from ..covariances.spectra import outer_sum
 
 # proximal(v, penalty) is the z that minimises g(z) + penalty ‖z − v‖² / 2.
 Proximal: TypeAlias = Callable[[Array, Array], Array]
@@ -92,7 +93,7 @@ class Transform:
         return self.add_adjoint(0.0, 1.0, v, v, None)
 
     def power_gain(self, frequencies: Sequence[Array]) -> Array:
-        return np.ones((1,) * len(frequencies))
+        return np.ones_like(frequencies[0][:1]).reshape((1,) * len(frequencies))
 
 
 class Differences(Transform):
@@ -133,8 +134,7 @@ class Differences(Transform):
         return planes
 
     def power_gain(self, frequencies: Sequence[Array]) -> Array:
-        by_axis = (4 * np.sin(np.pi * np.ravel(axis)) ** 2 for axis in frequencies)
-        return sum(np.ix_(*by_axis), np.zeros(()))
+        return outer_sum([4 * np.sin(np.pi * axis) ** 2 for axis in frequencies])
 
 
 IDENTITY = Transform()

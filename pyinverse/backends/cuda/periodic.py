@@ -9,7 +9,10 @@ from .launch import kernels_for, launch
 
 
 def elementwise(
-    program: Program, operands: tuple[Operand, ...], outputs: tuple[Array, ...], totals: Array | None
+    program: Program,
+    operands: tuple[Operand, ...],
+    outputs: tuple[Array, ...],
+    totals: Array | None,
 ) -> None:
     """Operands on the host are uploaded, unless they are one number."""
     first: Array = operands[0]

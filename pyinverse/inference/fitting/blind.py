@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, Batch, Shape
+from ...arrays import Array, Batch, Shape, to_host
 from ...backends.threads import map_blocks
 from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
 from ...operators.structure import Blur, convolved
@@ -134,7 +134,7 @@ def _summarised(
     powers = periodogram.powers(segments)
 
     def segments_of(row: int) -> Segments:
-        return Segments(segments.values[row : row + 1], segments.shares[row : row + 1])
+        return Segments(to_host(segments.values[row : row + 1]), segments.shares[row : row + 1])
 
     lines = {}
     for row in may_have_lines(powers, periodogram).tolist():
@@ -152,7 +152,7 @@ def _summarised(
             plain = without_stripes(segments_of(row), stripes[row], periodogram)
             powers[row] = periodogram.powers(plain)[0]
     # No power is known below the rounding of the data's type.
-    corners = segments.values.reshape(len(y), -1)[:, :1].astype(np.float64)
+    corners = to_host(segments.values.reshape(len(y), -1)[:, :1]).astype(np.float64)
     rounding = (tuning.ROUNDING_SHARE * np.finfo(y.dtype).eps * corners) ** 2
     means = analysis.cell_powers(powers, segments, is_typical)
     return [_Summary(means + rounding, lines, stripes)]

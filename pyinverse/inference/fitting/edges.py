@@ -51,7 +51,7 @@ def _ends(rows: set[int], length: int, y: Array, first: int) -> list[tuple[int, 
 
 def _cost(kernel: Array, signal: Covariance, noise: Covariance, y: Array) -> float:
     """Twice the negative log likelihood of a sample."""
-    spectra = Spectra(kernel, y.shape[1:], signal, noise)
+    spectra = Spectra(kernel, y.shape[1:], signal, noise, y)
     innovation = Window.of(spectra, y.astype(np.float64), None).pilot.innovation
     energy = np.vdot(innovation, filtered(innovation, beside(spectra.precision, innovation)))
     return float(energy) / y.size - spectra.mean(np.log(spectra.precision))

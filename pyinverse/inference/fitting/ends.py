@@ -25,12 +25,12 @@ def end_corrections(kernel: Array, signal: Covariance, noise: Covariance, y: Arr
     corrections = np.zeros((2, len(y), spare))
     for correction, way in zip(corrections, (1, -1), strict=True):
         start = y[:, ::way][:, :length].astype(np.float64)
-        inner = Spectra(kernel[::way], (length - spare,), signal, noise, further_room=2 * spare)
+        inner = Spectra(kernel[::way], (length - spare,), signal, noise, y, further_room=2 * spare)
         window = Window.of(inner, start[:, spare:], None)
         start -= (start[:, spare:] - window.y)[:, :1]  # Any offset.
         for outside, rows in group_rows(_zeros_before(window, start[:, :spare])):
             if outside:
-                spectra = Spectra(kernel[::way], (length,), signal, noise, further_room=spare)
+                spectra = Spectra(kernel[::way], (length,), signal, noise, y, further_room=spare)
                 missing = _missing(spectra, start[rows], window.level[rows], outside)
                 correction[rows] = missing[:, :spare][:, ::way]
     return corrections

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, to_host
+from ...backends.fusion import Formula, Total
 from .. import tuning
 from .scoring import schwarz_penalty
 
@@ -33,13 +34,22 @@ def similar_rows(powers: Array, weights: Array, kinds: Array) -> Array:
     return np.asarray(np.argsort(np.argsort(firsts))[inverse])
 
 
+@Formula
+def _detail_moments(values: Array, before: Array, unit: Array) -> tuple[Total, Total]:
+    squares = ((values - before) / unit) ** 2
+    return Total(squares), Total(squares**2)
+
+
 def are_spiky(values: Array) -> Array:
     """For each of (rows, ...) `values`. Steps or spikes may have the spectrum of a smooth signal,
     but call for another prior."""
-    detail = np.diff(values.astype(np.float64)).reshape(len(values), -1)
-    squares = (detail / (abs(detail).max(axis=1, keepdims=True) + 1e-300)) ** 2
-    kurtosis = (squares**2).mean(axis=1) / (squares.mean(axis=1) ** 2 + 1e-300) - 3
-    chance = tuning.KURTOSIS_ERRORS * np.sqrt(24 / detail.shape[1])
+    lines = values.reshape(len(values), -1, values.shape[-1])
+    ranges = lines.max(axis=(1, 2), keepdims=True) - lines.min(axis=(1, 2), keepdims=True)
+    sums = _detail_moments(lines[..., 1:], lines[..., :-1], ranges + (ranges == 0))
+    second, fourth = to_host(np.stack(sums))
+    count = max(lines[0, :, 1:].size, 1)
+    kurtosis = count * fourth / (second**2 + 1e-300) - 3
+    chance = tuning.KURTOSIS_ERRORS * np.sqrt(24 / count)
     return np.asarray(kurtosis > tuning.SPIKY_KURTOSIS + chance)
 
 

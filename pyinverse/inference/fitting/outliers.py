@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...arrays import Array, Shape, to_host
+from ...arrays import Array, Shape, to_device_of, to_host
 from ...backends.arithmetic import absolute, multiply
 from ...backends.fourier import filtered
+from ...backends.fusion import Formula, Total
 from .. import tuning
 from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Window
@@ -36,26 +37,27 @@ def clicks(window: Window, are_expected: bool) -> Array:
 
     def score(gains: Array) -> Array:
         scores = filtered(innovation, gains)
-        return to_host(absolute(scores, out=scores))
+        return absolute(scores, out=scores)
 
     lone = score(beside(standardised(1), innovation))[blur.seen]
     flags = np.zeros(lone.shape, bool)
-    usual = _MAD_TO_STD * np.median(lone[(slice(None), *_sampled(blur.shape))], axis=1)
+    usual = _MAD_TO_STD * _medians(to_host(lone[(slice(None), *_sampled(blur.shape))]))
     usual = np.maximum(usual, tuning.LEAST_OUTLIER_SCALE)
     limit = tuning.OUTLIER_SCORE * usual.reshape(-1, *[1] * len(blur.shape))
-    places = np.unravel_index(np.flatnonzero(lone > limit), lone.shape)
-    if not len(places[0]):
+    is_high = lone > to_device_of(limit, lone, lone.dtype)
+    if not is_high.any():
         return flags
-    places = _peaks(lone, places)
+    lone = to_host(lone)
+    places = _peaks(lone, np.unravel_index(np.flatnonzero(to_host(is_high)), lone.shape))
     near = _neighbours(lone, places, tuning.OUTLIER_REACH[len(blur.shape) - 1])
-    scale = np.maximum(_MAD_TO_STD * np.median(near, axis=1), usual[places[0]])
+    scale = np.maximum(_MAD_TO_STD * _medians(near), usual[places[0]])
     surplus = lone[places] ** 2 - (tuning.OUTLIER_SCORE * scale) ** 2
     places = tuple(place[surplus > 0] for place in places)
     if not len(places[0]):
         return flags
     rival: Array | float = 0.0
     if not are_expected:
-        blurred = score(blur.adjoint_gains(standardised(blur.gain), innovation))
+        blurred = to_host(score(blur.adjoint_gains(standardised(blur.gain), innovation)))
         rival = _largest_reaching(blurred, places, blur.kernel.shape)
     flags[places] = surplus[surplus > 0] > tuning.BLURRED_RIVAL * rival**2
     for row in np.flatnonzero(flags.reshape(len(flags), -1).any(axis=1)):
@@ -64,6 +66,12 @@ def clicks(window: Window, are_expected: bool) -> Array:
         scale = _scale_at_brightness(lone[own], to_host(window.y[own]), places)
         flags[own][places] = lone[own][places] > tuning.OUTLIER_SCORE * scale
     return flags
+
+
+def _medians(values: Array) -> Array:
+    """Of each row. A vectorised sort is several times as fast as NumPy's own selection."""
+    count = values.shape[1]
+    return np.asarray(np.sort(values)[:, (count - 1) // 2 : count // 2 + 1].mean(axis=1))
 
 
 def _peaks(values: Array, places: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -100,7 +108,7 @@ def _scale_at_brightness(scores: Array, y: Array, places: tuple[Array, ...]) -> 
     """
 
     def brightness(at: tuple[Array, ...]) -> Array:
-        return np.median(_neighbours(y, at, 1), axis=1)
+        return _medians(_neighbours(y, at, 1))
 
     sampled = _sampled(y.shape)
     levels = brightness(sampled)
@@ -108,7 +116,7 @@ def _scale_at_brightness(scores: Array, y: Array, places: tuple[Array, ...]) -> 
     count = min(_PEERS, len(order))
     ranks = np.searchsorted(levels[order], brightness(places))
     peers = np.clip(ranks - count // 2, 0, len(order) - count)[:, None] + np.arange(count)
-    return np.asarray(_MAD_TO_STD * np.median(scores[sampled][order][peers], axis=1))
+    return np.asarray(_MAD_TO_STD * _medians(scores[sampled][order][peers]))
 
 
 def _neighbours(values: Array, places: tuple[Array, ...], reach: int) -> Array:
@@ -121,27 +129,32 @@ def _neighbours(values: Array, places: tuple[Array, ...], reach: int) -> Array:
     return np.asarray(values[(places[0][:, None], *index)])
 
 
+@Formula
+def _on_limits(y: Array, highest: Array, lowest: Array) -> tuple[Total, Total]:
+    return Total(1 - (y < highest)), Total(1 - (y > lowest))
+
+
 def piled_up(y: Array) -> Array:
     """+1 or −1 where a sample sits on a limit that far more samples share than chance allows.
 
     A floor of zero or more is left alone, since dark counts pile up there by nature.
     """
-    flat = to_host(y).reshape(len(y), -1)
+    flat = y.reshape(len(y), -1)
+    highest, lowest = flat.max(axis=1, keepdims=True), flat.min(axis=1, keepdims=True)
+    found = to_host(np.stack([highest[:, 0], lowest[:, 0], *_on_limits(flat, highest, lowest)]))
     sides = np.zeros(flat.shape, np.int8)
-    for side, extremes in ((1, flat.max(axis=1)), (-1, flat.min(axis=1))):
-        on_limit = flat == extremes[:, None]
-        counts = on_limit.sum(axis=1)
+    for side, extremes, counts in ((1, *found[0::2]), (-1, *found[1::2])):
         shares = counts / flat.shape[1]
         plausible = (counts >= tuning.LEAST_PILE) & (shares <= tuning.LARGEST_NOISY_PILE)
         for row in np.flatnonzero(plausible & (side * extremes > 0)):
-            inside = side * flat[row, ~on_limit[row]]
-            if shares[row] > tuning.LARGEST_PILE and not _is_noisy_line(
-                flat[row].reshape(y.shape[1:])
-            ):
+            own = to_host(flat[int(row)])
+            on_limit = own == extremes[row]
+            inside = side * own[~on_limit]
+            if shares[row] > tuning.LARGEST_PILE and not _is_noisy_line(own.reshape(y.shape[1:])):
                 continue
             runners_up = np.count_nonzero(inside == inside.max())
             if counts[row] >= tuning.LEAST_PILE * runners_up:
-                sides[row, on_limit[row]] = side
+                sides[row, on_limit] = side
     sides = sides.reshape(y.shape)
     if sides.any():  # A lone sample on the limit is more likely a dead or a hot one.
         places = np.nonzero(sides)

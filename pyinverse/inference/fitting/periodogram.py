@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from ...arrays import Array, Constant, Shape, to_host
+from ...arrays import Array, Constant, Shape, row_slices, to_device_of, to_host
 from ...backends.contract import Shifted
 from ...backends.fourier import transform
 from ...backends.fusion import Formula, Total
@@ -23,8 +23,6 @@ from ...covariances.spectra import (
 from ...operators.structure import convolved
 from .. import tuning
 
-_CACHED_SAMPLES = 1 << 19  # The temporaries for so many stay in the cache.
-
 _tapered = Formula(lambda values, mean, taper: (values - mean) * taper)
 _seen_detail = Formula(
     lambda values, before, unit, seen: Total(((values - before) * unit) ** 2 * seen)
@@ -34,10 +32,10 @@ _power = Formula(lambda share, real, imaginary: share * (real**2 + imaginary**2)
 
 @dataclass(frozen=True)
 class Segments:
-    """Some pieces of each row, on the host."""
+    """Some pieces of each row, beside the data."""
 
     values: Array  # (rows, pieces, *segment)
-    shares: Array  # (rows, pieces): how much of its row each stands for.
+    shares: Array  # (rows, pieces): how much of its row each stands for, on the host.
 
 
 class Periodogram:
@@ -123,7 +121,7 @@ class Periodogram:
 
     def segments(self, y: Array) -> Segments:
         if self._pieces == len(self._spans):
-            pieces = [to_host(y[(slice(None), *spans)]) for spans in self._spans]
+            pieces = [y[(slice(None), *spans)] for spans in self._spans]
             values = pieces[0][:, None] if len(pieces) == 1 else np.stack(pieces, axis=1)
             return Segments(values, np.full(values.shape[:2], 1 / len(pieces)))
         # Half of the picks are spread evenly over the row, and half over its energy.
@@ -131,10 +129,10 @@ class Periodogram:
         chance = (energy / energy.sum(axis=1, keepdims=True) + 1 / energy.shape[1]) / 2
         marks = (np.arange(self._pieces) + tuning.FIRST_MARK) / self._pieces
         picks = (np.cumsum(chance, axis=1)[:, None, :-1] < marks[:, None]).sum(axis=2)
-        values = np.empty((len(y), self._pieces, *self.segment), y.dtype)
-        for row, own in enumerate(picks.tolist()):
-            for number, pick in enumerate(own):
-                values[row, number] = to_host(y[row][self._spans[pick]])
+        values = np.empty((len(y), self._pieces, *self.segment), y.dtype, like=y)
+        for pick in np.unique(picks).tolist():
+            rows, numbers = np.nonzero(picks == pick)
+            values[rows, numbers] = y[(rows, *self._spans[pick])]
         shares = 1 / np.take_along_axis(chance, picks, axis=1)
         return Segments(values, shares / shares.sum(axis=1, keepdims=True))
 
@@ -159,7 +157,7 @@ class Periodogram:
         usual, short, mean_weights, seen = self._tapers.like(values)
         flat = values.reshape(-1, len(usual))
         means = (flat @ mean_weights)[:, None]
-        unit = 1 / (float(flat.max()) - float(flat.min()) or 1)  # So that squares stay in range.
+        unit = 1 / (float(flat.max() - flat.min()) or 1)  # So that squares stay in range.
         hidden = _seen_detail(flat, Shifted(flat, 1, -1), unit, seen) < 0
         result = _tapered(flat, means, usual)
         if hidden.any():
@@ -174,18 +172,18 @@ class Periodogram:
         return np.asarray(np.log(independent) - digamma(independent))
 
     def powers(self, segments: Segments) -> Array:
-        """(rows, *frequencies)."""
+        """(rows, *frequencies), on the host."""
         values = segments.values
         powers = np.empty((len(values), *self.frequency.shape))
-        step = max(1, _CACHED_SAMPLES // values[0].size)
-        for first in range(0, len(values), step):
-            rows = slice(first, first + step)
-            powers[rows] = self._mean_powers(values[rows], segments.shares[rows])
+        for rows in row_slices(values, 2 * values[0].size):
+            powers[rows] = to_host(self._mean_powers(values[rows], segments.shares[rows]))
         return powers
 
     def _mean_powers(self, values: Array, shares: Array) -> Array:
         tapered = self.tapered(values).reshape(-1, *self.segment)
         spectra = transform(tapered, self.grid)
-        each = np.broadcast_to(shares.reshape(-1, *[1] * len(self.grid)), spectra.shape)
+        each = np.broadcast_to(
+            to_device_of(shares.reshape(-1, *[1] * len(self.grid)), values), spectra.shape
+        )
         powers = _power(each, spectra.real, spectra.imag).reshape(*shares.shape, *spectra.shape[1:])
-        return np.asarray(powers[:, 0] if shares.shape[1] == 1 else powers.sum(axis=1))
+        return powers[:, 0] if shares.shape[1] == 1 else powers.sum(axis=1)

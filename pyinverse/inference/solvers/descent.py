@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, to_device_of
+from ...arrays import Array, on_host, to_device_of
+from ...backends.deferred import deferred_checks
 from ...backends.random import philox_normals
 from ...covariances import GroupedCov
 from ...linalg import LinAlgError
@@ -68,6 +69,7 @@ def _noise_estimator(problem: Problem) -> Callable[[Array], GroupedCov]:
     return estimate
 
 
+@deferred_checks()
 def descend(
     problem: Problem, x: Array, method: str, *, steps: int, key: int, report: Progress
 ) -> Descent:
@@ -96,7 +98,8 @@ def descend(
         if step == steps * 9 // 10:
             checkpoint = x
         x = x + velocity
-        if not np.isfinite(x).all():
+        is_due = on_host(x) or (steps - 1 - step) % tuning.DEVICE_CHECK_INTERVAL == 0
+        if is_due and not np.isfinite(x).all():
             raise LinAlgError(
                 f"{method} diverged at step {step}. Check that the denoiser suits the data."
             )

@@ -6,10 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from ...arrays import Array, to_device_of
+from ...arrays import Array, on_host, to_device_of
 from ...backends.arithmetic import row_dots, row_means, squared_distances
+from ...backends.deferred import deferred_checks
 from ...priors.terms import Term
 from ...progress import Progress
+from .. import tuning
 
 
 class DataStep(Protocol):
@@ -34,6 +36,7 @@ class SplitSolution:
     change: float  # In the last iteration, relative to the signals' spread.
 
 
+@deferred_checks()
 def alternate(
     step: DataStep, terms: list[Term], x: Array, *, tol: float, iterations: int, report: Progress
 ) -> SplitSolution:
@@ -45,18 +48,23 @@ def alternate(
     # The floor lets constant signals converge.
     spread = squared_distances(x, row_means(x), 1) + 1e-8 * row_dots(x, x) + 1e-300
     right_side = np.empty_like(x)
+    interval = 1 if on_host(x) else tuning.DEVICE_CHECK_INTERVAL
     for iteration in range(1, iterations + 1):
         total: Array | float = 0.0
         for term, penalty, copy, point in zip(terms, penalties, copies, points, strict=True):
             total = term.transform.add_adjoint(total, penalty, copy, point, out=right_side)
         previous = x
         x = step.solve(right_side, x)
-        moved = squared_distances(x, previous, step.coverage)
         for k, term in enumerate(terms):
             term.transform.add_forward(points[k], term.overrelaxation, x, copies[k])
             copies[k] = term.proximal(points[k], term.penalty)
+        if iteration % interval and iteration < iterations:
+            report.step()
+            continue
+        moved = squared_distances(x, previous, step.coverage)
+        for term, copy in zip(terms, copies, strict=True):
             if term.acts_on_signal:
-                moved += squared_distances(x, copies[k], 1)
+                moved += squared_distances(x, copy, 1)
         change = math.sqrt(float((moved / spread).sum()) / len(x))
         report.step(change=change)
         if not change > tol and iteration > 1:

@@ -24,22 +24,21 @@ class PeriodicSolver(StructuredSolver):
         assert self.choice.blur is not None
         return Frame(self.choice.blur)
 
-    @cached_property
-    def _blur(self) -> PeriodicBlur:
+    def _blur(self, like: Array) -> PeriodicBlur:
         frame = self._frame
         widths = border_widths(frame.kernel, frame.shape, self.prior.cov, self.noise.unmasked)
-        return PeriodicBlur.around(frame.kernel, frame.shape, widths)
+        return PeriodicBlur.around(frame.kernel, frame.shape, widths, like)
 
     def _whole(self, like: Array) -> WholeWiener:
-        grid = self._blur.grid
+        blur = self._blur(like)
         noise, weights = self._frame.stationary_noise(self.noise)
-        power = noise.spectrum(grid)
+        power = blur.spectrum(noise)
         extra = None
         if weights is not None:
             with np.errstate(divide="ignore"):
-                excess = np.where(weights > 0, power.mean() * (1 / weights - 1), np.inf)
+                excess = np.where(weights > 0, float(power.mean()) * (1 / weights - 1), np.inf)
             extra = to_device_of(np.nan_to_num(excess, posinf=np.inf)[None], like)
-        return WholeWiener(self._blur, self.prior.cov.spectrum(grid), power, like, extra)
+        return WholeWiener(blur, blur.spectrum(self.prior.cov), power, like, extra)
 
     def _make_filter(self, like: Array) -> WholeWiener | LocalWiener:
         frame = self._frame
@@ -71,13 +70,13 @@ class PeriodicSolver(StructuredSolver):
 
     def errors(self, seeds: list[list[int]], like: Array, rough: bool = False) -> Array:
         """From draws of the periodic signal and noise."""
-        blur = self._blur
+        blur = self._blur(like)
         noise, weights = self._frame.stationary_noise(self.noise)
         template = np.empty((2, math.prod(blur.grid)), like=like)
         keys = [int(np.random.default_rng(seed).integers(1 << 62)) for seed in seeds]
         white = np.stack([philox_normals(template, key, 0) for key in keys], axis=1)
         x, e = (
-            filtered(own.reshape(-1, *blur.grid), beside(np.sqrt(cov.spectrum(blur.grid)), own))
+            filtered(own.reshape(-1, *blur.grid), beside(np.sqrt(blur.spectrum(cov)), own))
             for own, cov in zip(white, (self.prior.cov, noise), strict=True)
         )
         e = e[blur.seen]

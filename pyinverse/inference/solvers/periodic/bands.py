@@ -6,7 +6,7 @@ Toeplitz system of its own.
 
 import numpy as np
 
-from ....arrays import Array, contiguous, to_device_of
+from ....arrays import Array, contiguous
 from ....backends import backend_for
 from ....backends.fourier import inverse_transform, mix, transform
 from ....covariances.spectra import RowMap, circulant, fast_shape, spectrum_on
@@ -55,7 +55,7 @@ class Band:
         self._axis = axis + 1
         self._width = width
         columns = lags.swapaxes(0, axis)[:width]
-        self._solve = (_line_solver if lags.ndim == 1 else _slab_solver)(columns, like)
+        self._solve = _line_solver(columns, like) if lags.ndim == 1 else _slab_solver(columns)
 
     def of(self, signals: Array) -> Array:
         """A view of the band in (rows, *grid) signals, as (rows, width, ...)."""
@@ -82,11 +82,11 @@ def _line_solver(column: Array, like: Array) -> RowMap:
     return solve
 
 
-def _slab_solver(lags: Array, like: Array) -> RowMap:
+def _slab_solver(lags: Array) -> RowMap:
     width, *along = lags.shape
     ridged = lags.astype(np.float64, order="C")
-    ridged.flat[0] *= 1 + _RIDGE
-    columns = to_device_of(transform(ridged).reshape(width, -1), like)
+    ridged[(0,) * ridged.ndim] *= 1 + _RIDGE
+    columns = transform(ridged).reshape(width, -1)
 
     def solve(right_side: Array) -> Array:
         spectra = transform(contiguous(right_side).reshape(-1, *along))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ....arrays import Array, to_device_of
+from ....arrays import Array, to_host
 from ....backends.arithmetic import multiply
 from ....backends.fourier import filtered, inverse_transform
 from ....backends.fusion import Formula
@@ -43,7 +43,7 @@ class Border:
         self.converged = True
         self._unit = spectral_mean(precision, blur.grid)
         self._precision = precision
-        rounding = float(np.finfo(like.dtype).eps) * precision.max() / precision.min()
+        rounding = float(np.finfo(like.dtype).eps) * float(precision.max() / precision.min())
         dtype = like.dtype if rounding < tuning.BORDER_ROUNDING else np.dtype(np.float64)
         self._lags_dtype = dtype if rounding < tuning.LAG_ROUNDING else np.dtype(np.float64)
         self._like = np.empty(0, dtype, like=like)
@@ -54,22 +54,20 @@ class Border:
         self._widths = widths
 
     def _relative(self, dtype: np.dtype[Any]) -> Array:
-        """The precision over its mean, on the host."""
-        return multiply(self._precision, 1 / self._unit, out=np.empty(self._precision.shape, dtype))
-
-    @cached_property
-    def _host_gains(self) -> Array:
-        return self._relative(self._like.dtype)
+        """The precision over its mean."""
+        return multiply(self._precision, 1 / self._unit, out=np.empty_like(self._precision, dtype))
 
     @cached_property
     def _gains(self) -> Array:
-        return to_device_of(self._host_gains, self._like)
+        return self._relative(self._like.dtype)
 
     @cached_property
     def _lags(self) -> Array:
+        """A line's are on the host, for Durbin's recursion."""
         is_shared = self._lags_dtype == self._like.dtype
-        relative = self._host_gains if is_shared else self._relative(self._lags_dtype)
-        return inverse_transform(relative[None], self.blur.grid)[0]
+        relative = self._gains if is_shared else self._relative(self._lags_dtype)
+        lags = inverse_transform(relative[None], self.blur.grid)[0]
+        return to_host(lags) if lags.ndim == 1 else lags
 
     @cached_property
     def _bands(self) -> list[Band]:
@@ -99,7 +97,9 @@ class Border:
         # The products touch only the band. There the inverse is close to Cy itself.
         covariance = inverse_transform(self._unit / self._precision[None], self.blur.grid)[0]
         apply = toeplitz_product(self._lags[:width])
-        return self._solved(apply, toeplitz_product(covariance[:width]), pull, width, iterations)
+        return self._solved(
+            apply, toeplitz_product(to_host(covariance[:width])), pull, width, iterations
+        )
 
     def fill(self, r: Array, observed: Array | None = None, iterations: int | None = None) -> Array:
         """(rows, *grid) `r`, which it may overwrite, with its unseen samples solved for.
@@ -176,7 +176,7 @@ class Border:
         ndim = pull.ndim - 1
         # In these units a sample's innovation has the size below, whatever the data's units.
         innovation = 1 / math.sqrt(self._unit)
-        pull /= to_device_of(innovation, pull, pull.dtype)
+        pull /= innovation
         size = math.sqrt(float(signal_dots(pull, pull, ndim).max() / count))
         solved = conjugate_gradients(
             apply,

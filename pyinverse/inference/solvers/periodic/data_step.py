@@ -6,7 +6,7 @@ act on each of its samples alone.
 
 import numpy as np
 
-from ....arrays import Array
+from ....arrays import Array, to_host
 from ....backends.arithmetic import add, copy, multiply
 from ....backends.fourier import mix
 from ....backends.fusion import Formula
@@ -38,6 +38,7 @@ def _gains(
 
 
 _data_precision = Formula(lambda gain, noise, prior: gain / noise + prior)
+_add_multiple = Formula(lambda total, factor, values: total + factor * values)
 _pull = Formula(lambda precision, variance: 1 - 1 / (1 + variance * precision))
 
 
@@ -61,14 +62,16 @@ class PeriodicDataStep:
         noise = self._variance + (spectra.noise if self._is_coloured else 0.0)
 
         total = _data_precision(blur.gain, noise, 1 / spectra.signal if has_gaussian_prior else 0)
-        level_precision = 1 / float(spectra.signal.flat[0])
+        constant = (0,) * len(blur.grid)
+        level_precision = 1 / float(spectra.signal[constant])
         # The stationary prior always holds the level, which a penalty on differences leaves free.
         if not has_gaussian_prior and not spectra.sees_level:
-            total.flat[0] += level_precision
+            total[constant] += level_precision
         self._level_pull = window.level * level_precision if has_gaussian_prior else None
         for term in terms:
-            total += term.penalty[0] * term.power_gain(frequency_axes(blur.grid))
-        least = tuning.QUIETEST * float(total.max())
+            gain = term.power_gain(frequency_axes(blur.grid, y))
+            _add_multiple(total, term.penalty[0], gain, out=total)
+        least = tuning.QUIETEST * total.max()
         from_terms, from_data, kept = _gains(total, blur.gain, noise, self._variance, least)
         to_signal = blur.adjoint_gains(from_data, y)
         self._gains = [
@@ -82,7 +85,7 @@ class PeriodicDataStep:
         """Of the split's own penalty, which sets only the pace."""
         window = self._window
         if self._is_coloured:
-            return float(np.quantile(window.spectra.noise, 0.3))
+            return float(np.quantile(to_host(window.spectra.noise), 0.3))
         if window.likelihood is None:
             return window.spectra.noise_variance
         information = window.likelihood.information(window.y, self._split[window.blur.seen])

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ....arrays import Array, Shape, to_device_of
+from ....arrays import Array, Shape, on_host, to_device_of
 from ....backends.arithmetic import copy, powers, row_sums, scaled
 from ....backends.fourier import spectrum_shape, transform
 from ....backends.fusion import Formula
@@ -18,11 +18,13 @@ from ....covariances.spectra import fast_shape
 from ... import tuning
 
 _total_power = Formula(lambda gain, signal, noise: signal * gain + noise)
-_inverse = Formula(lambda values, least: 1 / np.maximum(values, least))
+_inverse = Formula(
+    lambda power, peak: np.where(peak > 0, 1 / np.maximum(power, tuning.QUIETEST * peak), 1)
+)
 
 
 def beside(gains: Array, signals: Array) -> Array:
-    """Host `gains`, real or complex, on the device and at the precision of `signals`."""
+    """Real or complex `gains` on the device and at the precision of `signals`."""
     is_complex = gains.dtype.kind == "c"
     dtype = np.result_type(signals.dtype, np.complex64) if is_complex else signals.dtype
     return to_device_of(gains, signals, dtype)
@@ -30,13 +32,13 @@ def beside(gains: Array, signals: Array) -> Array:
 
 def spectral_mean(values: Array, grid: Shape) -> float:
     """The mean over all frequencies, of which a real transform holds half."""
-    if np.size(values) == 1:
-        return float(values.item())
+    if values.size == 1:
+        return float(values.sum())
     half = spectrum_shape(grid)
     values = values if values.shape == half else np.broadcast_to(values, half)
     # The first frequency of the last axis has no mirror image, nor has the last of an even length.
     lone = values[..., :: half[-1] - 1 if grid[-1] % 2 == 0 else half[-1]]
-    return (2 * float(row_sums(values[None])[0]) - float(lone.sum())) / math.prod(grid)
+    return float(2 * row_sums(values[None])[0] - lone.sum()) / math.prod(grid)
 
 
 def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shape:
@@ -51,9 +53,10 @@ def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shap
 
 
 class PeriodicBlur:
-    """For observations of `shape`."""
+    """For observations of `shape`. Its spectra are in float64, on the device of `like`."""
 
-    def __init__(self, kernel: Array, shape: Shape, grid: Shape) -> None:
+    def __init__(self, kernel: Array, shape: Shape, grid: Shape, like: Array) -> None:
+        self.like = np.empty(0, like=like)
         self.kernel = kernel
         self.shape = shape
         self.grid = grid
@@ -62,16 +65,16 @@ class PeriodicBlur:
         self.reaching = (slice(None), *map(slice, self.in_shape))
 
     @classmethod
-    def around(cls, kernel: Array, shape: Shape, widths: Shape) -> "PeriodicBlur":
+    def around(cls, kernel: Array, shape: Shape, widths: Shape, like: Array) -> "PeriodicBlur":
         """On the first fast grid with a border of at least `widths`."""
         grid = fast_shape(tuple(n + width for n, width in zip(shape, widths, strict=True)))
-        if math.prod(grid) > tuning.LARGEST_KEPT_GRID:
-            return cls(kernel, shape, grid)
+        if math.prod(grid) > tuning.LARGEST_KEPT_GRID or not on_host(like):
+            return cls(kernel, shape, grid, like)
         return _kept_blur(kernel.tobytes(), kernel.shape, shape, grid)
 
     @cached_property
     def adjoint_transfer(self) -> Array:
-        return transform(np.flip(self.kernel)[None], self.grid)[0]
+        return transform(to_device_of(np.flip(self.kernel).copy()[None], self.like), self.grid)[0]
 
     @cached_property
     def transfer(self) -> Array:
@@ -83,13 +86,16 @@ class PeriodicBlur:
         return powers(self.adjoint_transfer)
 
     def adjoint_gains(self, factors: Array, like: Array) -> Array:
-        """Of the adjoint, followed by the real `factors`, beside the signals `like`."""
-        return to_device_of(scaled(self.adjoint_transfer, factors, like.dtype), like)
+        """Of the adjoint, followed by the real `factors`, at the precision of `like`."""
+        return scaled(self.adjoint_transfer, factors, like.dtype)
 
-    def precision(self, signal: Array, noise: Array) -> Array:
+    def spectrum(self, cov: Covariance) -> Array:
+        return cov.spectrum_beside(self.grid, self.like)
+
+    def precision(self, signal: Array, noise: Array | float) -> Array:
         """The spectrum of ``Cy⁻¹``, from the signal's and the noise's."""
         total = _total_power(self.gain, signal, noise)
-        return _inverse(total, tuning.QUIETEST * float(total.max()) or 1.0, out=total)
+        return _inverse(total, total.max(), out=total)
 
     def embedded(self, y: Array) -> Array:
         """With a border that runs straight from each edge to the opposite one."""
@@ -113,4 +119,4 @@ class PeriodicBlur:
 
 @lru_cache(maxsize=tuning.KEPT_ANALYSES)
 def _kept_blur(taps: bytes, kernel_shape: Shape, shape: Shape, grid: Shape) -> PeriodicBlur:
-    return PeriodicBlur(np.frombuffer(taps).reshape(kernel_shape), shape, grid)
+    return PeriodicBlur(np.frombuffer(taps).reshape(kernel_shape), shape, grid, np.empty(0))

@@ -20,13 +20,13 @@ from .grid import beside
 from .window import Window
 
 
-def _grain_gains(grid: tuple[int, ...], width: float) -> Array:
+def _grain_gains(grid: tuple[int, ...], width: float, like: Array) -> Array:
     """Of a Gaussian blob, as its samples have it."""
     offsets = np.arange(-int(5 * width), int(5 * width) + 1)
     blob = np.exp(-0.5 * (offsets / max(width, 0.1)) ** 2)
     return outer_product(
         [
-            np.cos(2 * np.pi * np.outer(axis, offsets)) @ blob / blob.sum()
+            to_device_of(np.cos(2 * np.pi * np.outer(axis, offsets)) @ blob / blob.sum(), like)
             for axis in frequency_axes(grid)
         ]
     )
@@ -79,7 +79,7 @@ def multiplicative_path(
     dark = floor * passed
     if floor.size > 1:
         dark = window.predicted(np.broadcast_to(floor, (1, *blur.grid)))
-    blob = _grain_gains(blur.grid, grain)
+    blob = _grain_gains(blur.grid, grain, y)
     smoothing = beside(blob, y)
     backward = blur.adjoint_gains(blob, y)
     forward = backward.conj()

@@ -6,8 +6,10 @@ local strengths. The error is that of the Wiener filter for those.
 
 import numpy as np
 
-from ....arrays import Array, to_device_of
+from ....arrays import Array, to_device_of, to_host
+from ....backends.arithmetic import multiply, subtract
 from ....backends.fourier import filtered
+from ....backends.fusion import Formula
 from ....covariances.spectra import radial_frequency
 from ... import tuning
 from .grid import beside
@@ -15,6 +17,11 @@ from .window import Window
 
 _RATIOS = np.geomspace(1e-6, 1e6, 25)  # Of the noise's local strength to the signal's.
 _SAMPLED_FREQUENCIES = 20_000
+
+_shown = Formula(lambda hidden: np.maximum(1 - hidden, 0))
+_bell = Formula(lambda frequency, width: np.exp(-2 * (np.pi * width * frequency) ** 2))
+_detail_power = Formula(lambda hidden, shown, signal: hidden * shown**2 * shown * signal)
+_detail_gains = Formula(lambda hidden, shown, expected: shown * np.sqrt(hidden / expected))
 
 
 def variance_factor(window: Window, x: Array, known_weights: Array | None) -> Array:
@@ -25,7 +32,7 @@ def variance_factor(window: Window, x: Array, known_weights: Array | None) -> Ar
     noise = _noise_strength(window, x, known_weights)
     step = max(1, spectra.signal.size // _SAMPLED_FREQUENCIES) | 1
     power, gain, floor = (
-        np.broadcast_to(values, spectra.signal.shape).ravel()[::step]
+        to_host(np.broadcast_to(values, spectra.signal.shape).reshape(-1)[::step])
         for values in (spectra.signal, window.blur.gain, spectra.noise)
     )
     errors = np.array([np.mean(power / (1 + power * gain / (ratio * floor))) for ratio in _RATIOS])
@@ -36,23 +43,24 @@ def variance_factor(window: Window, x: Array, known_weights: Array | None) -> Ar
 
 
 def _local_mean(window: Window, values: Array) -> Array:
-    """Over about the length at which the estimate stops resolving detail."""
+    """Over about the length at which the estimate stops resolving detail. It overwrites them."""
     spectra = window.spectra
-    frequency = radial_frequency(window.blur.grid)
-    share = spectra.signal * window.blur.gain * spectra.precision
-    edge = spectra.mean(share * frequency) / (spectra.mean(share) + 1e-300) + 1e-300
+    frequency = radial_frequency(window.blur.grid, values)
+    share = _shown(spectra.hidden)
+    edge = spectra.mean(multiply(share, frequency)) / (spectra.mean(share) + 1e-300) + 1e-300
     width = min(tuning.UNCERTAINTY_WIDTH / edge, max(window.blur.grid))
-    return filtered(values, beside(np.exp(-2 * (np.pi * max(width, 1) * frequency) ** 2), values))
+    return filtered(values, beside(_bell(frequency, max(width, 1)), values), out=values)
 
 
 def _signal_strength(window: Window, x: Array) -> Array:
     """From the energy of the finest detail that the data show."""
     spectra = window.spectra
     hidden = spectra.hidden
-    shown = (1 - hidden).clip(0)
-    expected = spectra.mean(hidden * shown**3 * spectra.signal) + 1e-300
-    detail = filtered(x - window.level, beside(shown * np.sqrt(hidden / expected), x))
-    return np.maximum(_local_mean(window, detail**2), tuning.LEAST_STRENGTH[x.ndim > 2])
+    shown = _shown(hidden)
+    expected = spectra.mean(_detail_power(hidden, shown, spectra.signal)) + 1e-300
+    detail = filtered(subtract(x, window.level), beside(_detail_gains(hidden, shown, expected), x))
+    energy = _local_mean(window, multiply(detail, detail, out=detail))
+    return np.maximum(energy, tuning.LEAST_STRENGTH[x.ndim > 2], out=energy)
 
 
 def _noise_strength(window: Window, x: Array, known: Array | None) -> Array | float:
@@ -67,6 +75,6 @@ def _noise_strength(window: Window, x: Array, known: Array | None) -> Array | fl
         information = window.likelihood.information(window.y, window.y)
         weights = weights * information * window.spectra.noise_variance
     # Each sample of the signal is seen through the kernel's energy.
-    energy = type(blur)(blur.kernel**2 / np.sum(blur.kernel**2), blur.shape, blur.grid)
+    energy = type(blur)(blur.kernel**2 / np.sum(blur.kernel**2), blur.shape, blur.grid, x)
     seen = filtered(blur.embedded(weights), beside(energy.adjoint_transfer, x))
     return 1 / np.maximum(seen, 1 / tuning.LARGEST_EXTRA)

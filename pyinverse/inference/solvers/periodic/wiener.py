@@ -55,7 +55,7 @@ class LocalWiener:
         grid = tuple(np.add(shape, widths).tolist())
         if len(shape) > 1:
             grid = fast_shape(grid)  # A band is solved by transforms along the other axes.
-        self.blur = PeriodicBlur(kernel, shape, grid)
+        self.blur = PeriodicBlur(kernel, shape, grid, like)
         reach = [(length - k) // 2 for length, k in zip(taps.shape, kernel.shape, strict=True)]
         offset = tuple(1 - k - r for k, r in zip(kernel.shape, reach, strict=True))
         self._sum = SlidingSum(
@@ -74,8 +74,8 @@ class LocalWiener:
         width = grid[axis] - shape[axis]
         grid[axis] = fast_shape((width + 2 * margin,))[0]
         shape[axis] = grid[axis] - width
-        thin = PeriodicBlur(self.blur.kernel, tuple(shape), tuple(grid))
-        precision = thin.precision(signal.spectrum(thin.grid), noise.spectrum(thin.grid))
+        thin = PeriodicBlur(self.blur.kernel, tuple(shape), tuple(grid), like)
+        precision = thin.precision(thin.spectrum(signal), thin.spectrum(noise))
         return Border(thin, precision, like, axes=(axis,))
 
     @property
@@ -117,7 +117,7 @@ def short_filter(
     reach = np.maximum(np.maximum(least, kernel.shape), tuning.FIRST_FILTER_REACH[len(shape) - 1])
     longest = np.minimum(np.array(shape) // tuning.WINDOW_TO_FILTER, tuning.LONGEST_FILTER)
     while ((lengths := 2 * reach + kernel.shape) <= longest).all():
-        blur = PeriodicBlur(kernel, shape, fast_shape(tuple(2 * lengths)))
+        blur = PeriodicBlur(kernel, shape, fast_shape(tuple(2 * lengths)), like=kernel)
         power = signal.spectrum(blur.grid)
         floor = noise.spectrum(blur.grid)
         precision = blur.precision(power, floor)

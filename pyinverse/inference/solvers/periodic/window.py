@@ -9,6 +9,7 @@ import numpy as np
 from ....arrays import Array, to_device_of
 from ....backends.arithmetic import add, multiply, row_means, subtract
 from ....backends.fourier import filtered
+from ....backends.fusion import Formula
 from ....covariances import Covariance
 from ....covariances.spectra import frequency_axes
 from ....likelihoods import Likelihood
@@ -19,8 +20,19 @@ from .border import Border
 from .grid import PeriodicBlur, beside, border_widths, spectral_mean
 
 
+@Formula
+def _extra(precision: Array, least: float) -> Array:
+    return np.maximum(1 / np.maximum(precision, 1 / (tuning.LARGEST_EXTRA * least)) - least, 0)
+
+
+@Formula
+def _where_exact(solved: Array, observed: Array, extra: Array, variance: float) -> Array:
+    return np.where(extra > tuning.NEGLIGIBLE_EXTRA * variance, solved, observed)
+
+
 class Spectra:
-    """A stationary signal and noise, on the grid about observations of `shape`."""
+    """A stationary signal and noise, on the grid about observations of `shape`, and on the device
+    of `like`."""
 
     def __init__(
         self,
@@ -28,13 +40,14 @@ class Spectra:
         shape: tuple[int, ...],
         signal: Covariance,
         noise: Covariance,
+        like: Array,
         further_room: int = 0,
     ) -> None:
         widths = tuple(w + further_room for w in border_widths(kernel, shape, signal, noise))
-        self.blur = PeriodicBlur.around(kernel, shape, widths)
-        self.signal = signal.spectrum(self.blur.grid)
+        self.blur = PeriodicBlur.around(kernel, shape, widths, like)
+        self.signal = self.blur.spectrum(signal)
         floor = tuning.QUIETEST_FITTED * self.mean(multiply(self.blur.gain, self.signal))
-        self.noise = np.maximum(noise.spectrum(self.blur.grid), floor)
+        self.noise = np.maximum(self.blur.spectrum(noise), floor)
         self.is_white = self.noise.size == 1
         self.precision = self.blur.precision(self.signal, self.noise)
         self.sees_level = is_level_visible(kernel.sum() ** 2 / np.sum(kernel**2), signal)
@@ -63,7 +76,7 @@ class Spectra:
     @cached_property
     def scale(self) -> Scale:
         ndim = len(self.blur.grid)
-        roughness = Differences().power_gain(frequency_axes(self.blur.grid))
+        roughness = Differences().power_gain(frequency_axes(self.blur.grid, self.signal))
         return Scale(
             precision=per_row(self.mean(self.blur.gain / self.noise), ndim),
             rms_difference=per_row(math.sqrt(self.mean(multiply(roughness, self.signal))), ndim),
@@ -110,9 +123,8 @@ class Window:
     def at_least_precision(self) -> "Window":
         """In float32, if that rounds far below the noise."""
         rounding = (float(abs(self.y).max()) * float(np.finfo(np.float32).eps)) ** 2
-        if (
-            not _fits_float32(self.spectra)
-            or rounding > tuning.NEGLIGIBLE_ROUNDING * self.spectra.noise.min()
+        if not _fits_float32(self.spectra) or rounding > tuning.NEGLIGIBLE_ROUNDING * float(
+            self.spectra.noise.min()
         ):
             return self
         return self.of(self.spectra, self.y.astype(np.float32), self.weights)
@@ -182,19 +194,17 @@ class GaussianStep:
         self.x = filled  # The last mean.
         self.innovation = filled  # Its `filled`, less what the prior's mean predicts.
 
-    def _noise_and_extra(self, precision: Array | None) -> tuple[Array, Array | None]:
+    def _noise_and_extra(self, precision: Array | None) -> tuple[Array | float, Array | None]:
+        """The stationary noise, and each sample's further variance."""
         spectra = self.window.spectra
         if precision is None:
             return spectra.noise, None
-        noise = spectra.noise
-        least = spectra.noise_variance
-        if self.window.likelihood is not None:
-            # A few very precise samples must not set the scale for all.
-            typical = float(precision.mean() + 2 * precision.var() ** 0.5)
-            least = 1 / min(typical, float(precision.max()))
-            noise = np.full((1,) * spectra.noise.ndim, least)
-        faintest = 1 / (tuning.LARGEST_EXTRA * least)
-        return noise, np.maximum(1 / np.maximum(precision, faintest) - least, 0)
+        if self.window.likelihood is None:
+            return spectra.noise, _extra(precision, spectra.noise_variance)
+        # A few very precise samples must not set the scale for all.
+        typical = precision.mean() + 2 * precision.var() ** 0.5
+        least = 1 / float(np.minimum(typical, precision.max()))
+        return least, _extra(precision, least)
 
     def solve_stationary(self, prediction: Array, iterations: int) -> Array:
         """Under the window's own prior. The noise is weighed at the `prediction` of y."""
@@ -208,15 +218,16 @@ class GaussianStep:
         """For a prior about `mean`, whose blur is `expected`. Both broadcast against the grid."""
         window = self.window
         blur = window.blur
+        spectra = window.spectra
         data, precision = window.local_model(prediction)
         noise, extra = self._noise_and_extra(precision)
         residual = subtract(self.filled, expected)
         observed = None
         if extra is not None:
             observed = subtract(data, np.broadcast_to(expected, residual.shape)[blur.seen])
-            is_exact = extra <= tuning.NEGLIGIBLE_EXTRA * float(noise.mean())
-            np.copyto(residual[blur.seen], observed, where=is_exact)
-        spectra = window.spectra
+            variance = spectra.noise_variance if noise is spectra.noise else noise
+            seen = residual[blur.seen]
+            _where_exact(seen, observed, extra, variance, out=seen)
         is_own = spectrum is spectra.signal and noise is spectra.noise
         whitening = spectra.precision if is_own else blur.precision(spectrum, noise)
         self.innovation = Border(blur, whitening, residual, extra).fill(
