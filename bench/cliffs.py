@@ -92,7 +92,7 @@ def call_for(problem):
     prior = problem.prior
     if prior == "fitted":
         examples = scene(rng, 4, tuple(min(n, 20_000) for n in shape))
-        prior = pi.GaussianPrior.fit(examples, "stationary", ndim=problem.ndim)
+        prior = pi.GaussianPrior.fit(examples, family="stationary", ndim=problem.ndim)
 
     def call():
         result = pi.deconvolve(y, kernel, prior, origin="center", axes=axes, mask=mask)

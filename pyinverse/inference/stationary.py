@@ -15,12 +15,14 @@ from ..operators.gaps import GapFiller
 from ..operators.structure import Blur, blur_of, convolved
 
 
-def stationary_lags(cov: Covariance, shape: Shape) -> tuple[Array, bool]:
-    """The lags, or those of white noise as strong, and whether they are exact."""
+def stationary_lags(cov: Covariance, shape: Shape) -> Array:
+    """The lags, or those of white noise as strong."""
     lags = cov.unmasked.lags(shape)
-    if lags is None:
-        return np.full((1,) * len(shape), np.mean(cov.std**2)), False
-    return lags, True
+    return np.full((1,) * len(shape), np.mean(cov.std**2)) if lags is None else lags
+
+
+def _is_stationary(cov: Covariance, shape: Shape) -> bool:
+    return cov.unmasked.has_spectrum or cov.unmasked.lags(shape) is not None
 
 
 def lag_sum(a: Array, b: Array) -> Array:
@@ -31,27 +33,32 @@ def lag_sum(a: Array, b: Array) -> Array:
 @dataclass(frozen=True)
 class StationaryModel:
     blur: Blur
-    signal_lags: Array
-    noise_lags: Array
-    exact_signal: bool
-    exact_noise: bool
+    in_shape: Shape
+    signal: Covariance
+    noise: Covariance
 
     @classmethod
     def of(cls, A: Operator, prior: Covariance, noise: Covariance) -> Self | None:
         blur = blur_of(A)
-        if blur is None:
-            return None
-        signal_lags, exact_signal = stationary_lags(prior, A.in_shape)
-        noise_lags, exact_noise = stationary_lags(noise, blur.grid)
-        if blur.mask and noise_lags.size > 1 and noise.unmasked is noise:
-            exact_noise = False  # Its lags count kept samples, not places on the grid.
-        return cls(
-            blur=blur,
-            signal_lags=signal_lags,
-            noise_lags=noise_lags,
-            exact_signal=exact_signal,
-            exact_noise=exact_noise,
-        )
+        return None if blur is None else cls(blur, A.in_shape, prior, noise)
+
+    @cached_property
+    def signal_lags(self) -> Array:
+        return stationary_lags(self.signal, self.in_shape)
+
+    @cached_property
+    def noise_lags(self) -> Array:
+        return stationary_lags(self.noise, self.blur.grid)
+
+    @cached_property
+    def exact_signal(self) -> bool:
+        return _is_stationary(self.signal, self.in_shape)
+
+    @cached_property
+    def exact_noise(self) -> bool:
+        if self.blur.mask and self.noise.unmasked is self.noise and self.noise_lags.size > 1:
+            return False  # Its lags count kept samples, not places on the grid.
+        return _is_stationary(self.noise, self.blur.grid)
 
     @property
     def is_exact(self) -> bool:
@@ -73,6 +80,13 @@ class StationaryModel:
             for lags in (self.signal_lags, self.blur.autocorrelation, self.noise_lags)
         )
         return signal, gain, np.maximum(noise, 1e-13 * (signal * gain + noise).max() or 1)
+
+    def error_spectrum(self, grid: Shape) -> Array:
+        """Of the Wiener filter. Unlike `spectra`, it needs no lags of a given spectrum."""
+        signal, noise = self.signal.spectrum(grid), self.noise.unmasked.spectrum(grid)
+        total = signal * spectrum_on(self.blur.autocorrelation, grid).clip(0) + noise
+        least = 1e-13 * total.max() or 1
+        return np.asarray(signal * np.maximum(noise, least) / (total + least))
 
     def preconditioner(self) -> Operator:
         """About ``Cy⁻¹``: a short whitening filter on the reflected observation, and its transpose.

@@ -211,7 +211,9 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
         for k in frame.kernel.shape
     ]
     size = [n if n < 1.5 * side else side for n, side in zip(frame.shape, sides, strict=True)]
-    count = max(1, tuning.EXCERPT_SIDE[ndim - 1] ** ndim // math.prod(size))
+    # Small rows are mostly border, so it is their grids that must add up to one excerpt's.
+    border = np.add(frame.kernel.shape, tuning.BORDER_ROOM[ndim - 1])
+    count = max(1, math.prod(tuning.EXCERPT_SIDE[ndim - 1] + border) // math.prod(size + border))
     whole = frame.gridded(y) if block is None else block.y
     detail = _distance(whole, Shifted(whole, ndim, 1))
     detail[..., -1] = 0

@@ -13,6 +13,8 @@ GROUPED_DENSE_SIZE = 256
 LARGEST_DENSE_FIT = 4096
 # Size up to which the reduced problem behind a stationary variance is solved exactly.
 LARGEST_DENSE_VARIANCE = 2048
+# The same on a periodic grid, where draws are quick and only what the edges add is drawn.
+LARGEST_DENSE_PERIODIC_VARIANCE = 320
 # Diagonals on one side of a band. Past this, conjugate gradients beat the factorisation.
 WIDEST_BAND = 128
 # Entries in a band. Where only the edges are irregular, a few iterations cost less than more.
@@ -228,6 +230,7 @@ NEGLIGIBLE_ROUNDING = 1e-4  # Its variance, over the least power of the noise.
 # Conjugate gradients for the unseen samples: of a first solve, and of each that starts from it.
 PILOT_ITERATIONS = 200
 REFILL_ITERATIONS = 10
+REDRAW_ITERATIONS = 20  # For each turn of a fit across gaps.
 WINDOW_REWEIGHTINGS = 4  # Gaussian solves under noise that is not Gaussian.
 WINDOW_ADMM_ITERATIONS = (20_000, 2000, 2000)  # In 1-D, 2-D and 3-D.
 REWEIGHTING_INTERVAL = 5  # ADMM's iterations between new weights.

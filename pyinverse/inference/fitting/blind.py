@@ -116,7 +116,7 @@ class _Summary:
 
 
 def _noise_spectrum(periodogram: Periodogram, cov: Covariance) -> Array:
-    lags = stationary_lags(cov, periodogram.shape)[0]
+    lags = stationary_lags(cov, periodogram.shape)
     if lags.size == 1:
         return np.full(periodogram.frequency.shape, lags.item())
     return periodogram.expected(lags)

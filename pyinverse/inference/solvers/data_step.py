@@ -69,7 +69,7 @@ class GeneralDataStep:
             information = self._likelihood.information(self._y, self._A(x))
             lags = np.full((1,) * len(shape), 1 / float(information.mean()))
         else:
-            lags = stationary_lags(cov[int(cov.labels[0])], blur.grid)[0]
+            lags = stationary_lags(cov[int(cov.labels[0])], blur.grid)
         noise = cosine_spectrum(lags, shape)
         gain = blur.coverage * cosine_spectrum(blur.autocorrelation, shape).clip(0)
         total = gain / np.maximum(noise, 1e-13 * noise.max())

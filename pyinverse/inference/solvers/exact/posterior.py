@@ -109,6 +109,10 @@ class Posterior:
     def _prior_index(self, group: int) -> int:
         return group if len(self.priors) > 1 else 0
 
+    def prior_of(self, group: int) -> Prior:
+        """The prior of one group of observations."""
+        return self.priors[self._prior_index(group)]
+
     def _choice(self, group: int) -> ExactChoice:
         def choose() -> ExactChoice:
             form = self._forms[self._prior_index(group)]

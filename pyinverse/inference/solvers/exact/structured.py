@@ -1,6 +1,7 @@
 """The posterior under a Gaussian prior, with no n × n matrix. Solves are in float64."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,8 @@ from ...stationary import StationaryModel
 
 class StructuredSolver(ABC):
     """`iterations` and `tol` overrule the limit and the relative residual of any iteration."""
+
+    draws_only_edges = False  # Whether `variance_parts` knows all that lies away from them.
 
     def __init__(
         self,
@@ -84,6 +87,10 @@ class StructuredSolver(ABC):
         e += self.A(x)
         x -= self.estimate(e, rough)
         return x
+
+    def variance_parts(self, like: Array) -> tuple[float, Callable[[list[list[int]]], Array]]:
+        """The error's variance is this number, plus that of the draws for a list of seeds."""
+        return 0.0, lambda seeds: self.errors(seeds, like, rough=True)
 
     def draws(self, y: Array, numbers: Array, key: int) -> Array:
         draws = np.repeat(self.mean(y).reshape(len(y), -1), numbers.shape[1], axis=0)

@@ -6,6 +6,8 @@ import numpy as np
 
 from ....arrays import Array, Shape, to_device_of
 from ....arrays.chunks import rows_per_chunk
+from ....backends.deferred import deferred_checks
+from ....backends.fourier import inverse_transform
 from ....covariances.spectra import fast_shape
 from ....priors.forms import GaussianForm
 from ... import tuning
@@ -30,7 +32,8 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> A
     small = tuple(min(n, 3 * margin) for n, margin in zip(shape, margins, strict=True))
     A = model.blur.resized(small)
     prior = GaussianForm(mean=np.zeros(()), cov=solver.prior.cov)
-    if has_dense_variance(A):
+    is_quick = solver.draws_only_edges and max(A.shape) > tuning.LARGEST_DENSE_PERIODIC_VARIANCE
+    if has_dense_variance(A) and not is_quick:
         dense = DenseSolver(DenseModel(A, prior), solver.noise.to_dense(A.out_shape))
         variance = to_device_of(dense.variance(np.zeros((1, A.shape[0]))).reshape(small), like)
     elif small == shape:
@@ -51,16 +54,13 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> A
 
 def _margins(model: StationaryModel, shape: Shape) -> list[int]:
     """How far an edge's effect reaches along each axis: the kernel, and the Wiener filter."""
-    from scipy.fft import irfftn
-
     kernel = model.blur.convolution.kernel.shape
     longest = (1 << 18, 512, 96)[len(shape) - 1]
     grid = fast_shape(
         tuple(min(2 * n, max(longest, 8 * k)) for n, k in zip(shape, kernel, strict=True))
     )
-    signal, gain, noise = model.spectra(grid)
     # The error's autocorrelation: where it has died out, one sample no longer informs another.
-    energy = irfftn(signal * noise / (signal * gain + noise), grid) ** 2
+    energy = inverse_transform(model.error_spectrum(grid)[None], grid)[0] ** 2
     margins = []
     for axis, size in enumerate(grid):
         profile = np.moveaxis(energy, axis, 0).reshape(size, -1).sum(axis=1)[: size // 2 + 1]
@@ -70,11 +70,13 @@ def _margins(model: StationaryModel, shape: Shape) -> list[int]:
     return margins
 
 
+@deferred_checks()
 def _by_draws(solver: StructuredSolver, error: float, like: Array) -> Array:
     count = math.ceil(0.5 / error**2)
+    known, draw = solver.variance_parts(like)
     total = np.zeros(solver.A.in_shape, like=like)
     step = rows_per_chunk(like, sum(solver.A.shape))
     for start in range(0, count, step):
         seeds = [[0, number] for number in range(start, min(start + step, count))]
-        total += (solver.errors(seeds, like, rough=True) ** 2).sum(axis=0)
-    return total / count
+        total += (draw(seeds) ** 2).sum(axis=0)
+    return known + total / count

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ....arrays import Array, Shape, to_device_of
-from ....backends.arithmetic import multiply
+from ....backends.arithmetic import multiply, subtract
 from ....backends.contract import WRAP
 from ....backends.fourier import filtered, inverse_transform, transform
 from ....covariances import Covariance
@@ -13,7 +13,7 @@ from ....covariances.spectra import fast_shape, flat_top, outer_product
 from ....operators.window import SlidingSum
 from ... import tuning
 from .border import Border
-from .grid import PeriodicBlur, border_widths, spectral_mean
+from .grid import PeriodicBlur, beside, border_widths, spectral_mean
 
 
 class WholeWiener:
@@ -24,6 +24,8 @@ class WholeWiener:
     ) -> None:
         self.blur = blur
         precision = blur.precision(signal, noise)
+        self._spectra = signal, noise, precision
+        self._extra = extra
         self._border = Border(blur, precision, like, extra)
         self._gains = blur.adjoint_gains(multiply(precision, signal), like)
 
@@ -34,6 +36,27 @@ class WholeWiener:
     def __call__(self, y: Array) -> Array:
         filled = self._border.fill(self.blur.embedded(y))
         return filtered(filled, self._gains, out=self.blur.in_shape)
+
+    @property
+    def error_variance(self) -> float:
+        """If the whole grid were seen, with no extra noise."""
+        signal, noise, precision = self._spectra
+        return spectral_mean(multiply(multiply(precision, noise), signal), self.blur.grid)
+
+    def added_errors(self, white: Array, white_extra: Array) -> Array:
+        """Draws of what the unseen samples add to the error, which is independent of the rest.
+
+        They are made from standard normals on the grid, and on its seen part.
+        """
+        blur = self.blur
+        whole = filtered(white, beside(self._spectra[2] ** -0.5, white))
+        y = whole[blur.seen]
+        if self._extra is not None:
+            spread = np.sqrt(np.where(self._extra < np.inf, self._extra, 0))
+            y = y + spread.astype(y.dtype) * white_extra
+        # Gaps start from their own draws, so only a solve that has converged forgets them.
+        filled = self._border.fill(blur.embedded(y))
+        return filtered(subtract(whole, filled), self._gains, out=blur.in_shape)
 
 
 class LocalWiener:
