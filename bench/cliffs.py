@@ -128,9 +128,8 @@ def sweep(seeds, clock=time.perf_counter):
     print(f"{cliffs} cliffs in {len(seeds)} problems")
     for change, found in costs.items():
         ranked = sorted(found, key=lambda cost: -cost[0])
-        print(
-            f"With {change}, a call takes {ranked[len(ranked) // 2][0]:.1f} times as long. At worst:"
-        )
+        median = ranked[len(ranked) // 2][0]
+        print(f"With {change}, a call takes {median:.1f} times as long. At worst:")
         for ratio, taken, problem in ranked[:3]:
             print(f"  {ratio:.0f} times, {taken:.2f} s: {problem}")
 

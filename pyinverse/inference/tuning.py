@@ -373,6 +373,7 @@ END_SURPRISE = 16.0
 END_MISFIT = 0.25
 END_STEP = 0.25  # The least size of the signal just inside, over that of its continuation.
 END_ITERATIONS = 60  # Of conjugate gradients, for the signal that starts from zero.
+TIGHTEST_END_CG = 1e-6
 
 # ---- Lines and stripes
 

@@ -12,6 +12,7 @@ from ...arrays import Array
 from ...backends.fourier import filtered
 from ...covariances import Covariance, group_rows
 from ...linalg.cg import conjugate_gradients, signal_dots
+from ...operators import Convolution
 from .. import tuning
 from ..solvers.periodic.border import Border
 from ..solvers.periodic.window import Spectra, Window
@@ -27,8 +28,9 @@ def end_corrections(kernel: Array, signal: Covariance, noise: Covariance, y: Arr
         start = y[:, ::way][:, :length].astype(np.float64)
         inner = Spectra(kernel[::way], (length - spare,), signal, noise, y, further_room=2 * spare)
         window = Window.of(inner, start[:, spare:], None)
-        start -= (start[:, spare:] - window.y)[:, :1]  # Any offset.
-        for outside, rows in group_rows(_zeros_before(window, start[:, :spare])):
+        start -= start[:, spare : spare + 1] - window.y[:, :1]  # Any offset.
+        zeros = _zeros_before(window.at_least_precision(), start[:, :spare])
+        for outside, rows in group_rows(zeros):
             if outside:
                 spectra = Spectra(kernel[::way], (length,), signal, noise, y, further_room=spare)
                 missing = _missing(spectra, start[rows], window.level[rows], outside)
@@ -42,11 +44,12 @@ def _zeros_before(inner: Window, edge: Array) -> Array:
     The `inner` samples, which cannot see them, predict the edge with and without a signal there.
     """
     spare = edge.shape[1]
-    x = np.roll(inner.pilot.x, spare, axis=1)
+    x = np.hstack([inner.pilot.x[:, -spare:], inner.pilot.x[:, :spare]])
+    blur = Convolution(inner.blur.kernel, 2 * spare, "valid")
 
     def misfit(outside: int) -> Array:
-        kept = x * (np.arange(x.shape[1]) >= outside)
-        return np.asarray(((edge - inner.blurred(kept)[:, :spare]) ** 2).sum(axis=1))
+        predicted = blur(x * (np.arange(2 * spare) >= outside))
+        return np.asarray(((edge - predicted) ** 2).sum(axis=1))
 
     continuing = misfit(0)
     innovation = np.exp(-inner.spectra.mean(np.log(inner.spectra.precision)))
@@ -86,8 +89,10 @@ def _missing(spectra: Spectra, y: Array, level: Array, outside: int) -> Array:
         return signal_dots(centred, window_inverse(centred), 1)
 
     centred = y - observed(level * inside)
+    noise_share = spectra.noise_variance**0.5 / (float(centred.std()) or 1)
+    rtol = max(tuning.CG_NOISE_SHARE * min(noise_share, 1), tuning.TIGHTEST_END_CG)
     dual = conjugate_gradients(
-        covariance, centred, window_inverse, 1, 1e-6, tuning.END_ITERATIONS, may_stall=True
+        covariance, centred, window_inverse, 1, rtol, tuning.END_ITERATIONS, may_stall=True
     ).x
     x = level + signal_of(dual)
     missing = observed(~inside * x)
