@@ -75,6 +75,37 @@ def test_a_tone_with_only_the_rounding_of_16_bits(prior, hertz, n):
     assert error(result, x) < 1e-3 * rms(x)
 
 
+@pytest.mark.parametrize("pole", [0, 0.6])
+def test_a_clean_record_under_a_mild_kernel_is_not_smoothed(rng, pole):
+    """No band holds only noise, so the data give only an upper limit for it."""
+    kernel = 0.85 ** np.arange(90)
+    y, x = through(kernel, drifting(rng, 8000, pole=pole))
+    assert error(pi.deconvolve(y + 1e-3 * rng.normal(size=len(y)), kernel), x) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_filtered_noise_beside_tones_is_no_signal(seed):
+    rng = np.random.default_rng(seed)
+    kernel = signal.lfilter(*signal.butter(4, 0.3), np.eye(1, 80)[0])
+    y, x = through(kernel, np.sin(np.outer(np.arange(4000), rng.uniform(0.1, 0.5, 3))).sum(axis=1))
+    noise = 0.4 * signal.lfilter(*signal.butter(6, 0.6), rng.normal(size=len(y)))
+    assert error(pi.deconvolve(y + noise, kernel, origin="causal"), x) < rms(noise)
+
+
+def test_the_band_covers_a_white_signal_of_which_little_is_seen(rng):
+    X = rng.normal(size=(12, 1500))
+    shares = [coverage(pi.deconvolve(observed(rng, x), BLUR), x) for x in X]
+    assert min(shares) > 0.85
+
+
+def test_std_does_not_change_with_the_data_or_the_estimate(rng):
+    y = observed(rng, spikes(rng, 800))
+    expected = pi.deconvolve(y, BLUR).std
+    result = pi.deconvolve(y, BLUR)
+    y[:] = result.x[:] = 0
+    assert np.array_equal(result.std, expected)
+
+
 # The ends and the level
 
 
@@ -103,6 +134,18 @@ def test_what_a_kernel_with_no_dc_cannot_have_passed(rng, slope, baseline):
     y = observed(rng, x, 0.05, wavelet)
     added = y.std() * (0.7 + slope * np.linspace(-0.3, 0.3, len(y)))
     assert error(pi.deconvolve(y + added, wavelet, baseline=baseline), x) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_offset_leaves_no_trend_where_the_noise_is_filtered_too(seed):
+    """The fit sees next to no noise, and the wavelet turns a parabola into a constant."""
+    rng = np.random.default_rng(seed)
+    t = np.arange(-30, 31) / 2.4
+    wavelet = (1 - t**2) * np.exp(-(t**2) / 2)
+    x = rng.normal(size=1500)
+    noise = signal.sosfiltfilt(signal.butter(6, [0.04, 0.5], "band", output="sos"), x[::-1])
+    y = np.convolve(x, wavelet, "same") + 0.1 * noise + 3
+    assert error(pi.deconvolve(y, wavelet), x) < rms(x)
 
 
 def test_std_allows_for_a_level_that_could_be_an_offset(rng):

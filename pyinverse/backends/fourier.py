@@ -5,13 +5,14 @@ are in SciPy's order. Gains are for all rows or for each, and are at the signals
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Shape, contiguous
 from .loading import backend_for
 
-_COMPLEX = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
+_COMPLEX: dict[int, np.dtype[Any]] = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
 
 
 def spectrum_shape(grid: Shape) -> Shape:

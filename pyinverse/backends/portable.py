@@ -36,13 +36,13 @@ def filter_by_library(
 def run_program(program: Program, operands: Sequence[Array | float]) -> list[Array]:
     """The registers after it, for operands that are plain numbers or of one type."""
     registers = [*operands, *[0.0] * (program.registers - len(operands))]
-    dtype = registers[0].dtype
+    first: Array = operands[0]
     with np.errstate(all="ignore"):
-        for first in range(0, len(program.code), 5):
-            operation, target, *sources = program.code[first : first + 5]
+        for at in range(0, len(program.code), 5):
+            operation, target, *sources = program.code[at : at + 5]
             function = getattr(np, OPERATIONS[operation])
             result = function(
                 *(registers[source] for source in sources[: getattr(function, "nin", 3)])
             )
-            registers[target] = result.astype(dtype, copy=False)
+            registers[target] = result.astype(first.dtype, copy=False)
     return registers

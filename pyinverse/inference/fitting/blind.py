@@ -185,8 +185,9 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     for row, found in lines.items():
         strongest = np.argmax(found.hum + found.tones * analysis.gain)
         kinds[row] = 2 + strongest // tuning.LINE_NEIGHBOURS
+    spiky = functools.cache(lambda: np.concatenate(Y.total(partial(_spiky, analysis.periodogram))))
     if problem.chooses_prior and Y.count > 1:
-        kinds = 2 * kinds + np.concatenate(Y.total(partial(_spiky, analysis.periodogram)))
+        kinds = 2 * kinds + spiky()
     labels = group_labels(problem, powers, analysis.cells.weights, kinds)
 
     tones = np.zeros(labels.max() + 1)
@@ -207,7 +208,15 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
         if given is not None:
             colour = analysis.cells.means(_noise_spectrum(analysis.periodogram, given)[None])[0]
         whittle = Whittle(analysis.cells, power, len(members), colour, float(tones[label]))
-        group = _fit_group(problem, analysis, whittle, given, partial(of_group, typical, label))
+        split = _split(
+            problem, analysis.separator, whittle, given, partial(of_group, typical, label)
+        )
+        # Other priors need the upper limit of the noise, which their contest can lower.
+        is_open = given is None and split.value.is_white and problem.prior is None
+        is_hidden = is_open and analysis.separator.is_noise_hidden(split.value.levels)
+        if is_hidden and problem.bounds is None and not spiky()[rows].any():
+            split = analysis.separator.quietened(whittle, split)
+        group = _group_fit(problem, whittle, given, split)
         if own := [lines[row] for row in members if row in lines]:
             group = _with_lines(group, own, len(members), analysis.periodogram, is_noise_free)
         if is_noise_free and is_striped and stripes[rows].any():
@@ -222,20 +231,24 @@ def of_group(whittles: Callable[[], list[Whittle]], label: int) -> Whittle:
     return whittles()[label]
 
 
-def _fit_group(
+def _split(
     problem: Problem,
-    analysis: Analysis,
+    separator: Separator,
     whittle: Whittle,
     given: Covariance | None,
     typical: Callable[[], Whittle],
-) -> GroupFit:
-    cells = analysis.cells
+) -> Fit[Separation]:
     if given is not None:
-        fit = analysis.separator.despite_given_noise(whittle, typical)
-    elif problem.family.may_be_coloured and problem.criterion == "likelihood":
-        fit = analysis.separator.with_any_noise(whittle, problem.family.colour_price, typical)
-    else:
-        fit = analysis.separator.despite_white_noise(whittle, typical)
+        return separator.despite_given_noise(whittle, typical)
+    if problem.family.may_be_coloured and problem.criterion == "likelihood":
+        return separator.with_any_noise(whittle, problem.family.colour_price, typical)
+    return separator.despite_white_noise(whittle, typical)
+
+
+def _group_fit(
+    problem: Problem, whittle: Whittle, given: Covariance | None, fit: Fit[Separation]
+) -> GroupFit:
+    cells = whittle.cells
     levels = retuned(whittle, fit.value.levels, problem.criterion, given is not None)
     unit = whittle.unit / cells.peak_gain
     signal, noise = whittle.parts(levels)

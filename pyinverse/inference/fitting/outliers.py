@@ -143,7 +143,7 @@ def piled_up(y: Array) -> Array:
     highest, lowest = flat.max(axis=1, keepdims=True), flat.min(axis=1, keepdims=True)
     found = to_host(np.stack([highest[:, 0], lowest[:, 0], *_on_limits(flat, highest, lowest)]))
     sides = np.zeros(flat.shape, np.int8)
-    for side, extremes, counts in ((1, *found[0::2]), (-1, *found[1::2])):
+    for side, extremes, counts in zip((1, -1), found[:2], found[2:], strict=True):
         shares = counts / flat.shape[1]
         plausible = (counts >= tuning.LEAST_PILE) & (shares <= tuning.LARGEST_NOISY_PILE)
         for row in np.flatnonzero(plausible & (side * extremes > 0)):

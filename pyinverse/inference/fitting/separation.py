@@ -129,8 +129,28 @@ class Separator:
         upper = whittle.knot_power * whittle.uncertainty
         noise = np.full(len(upper), upper.min())
         start = Levels(self._first_signal(whittle, noise), np.log(noise))
-        levels = self._fitted(whittle, start, self._white)
-        return Fit(Separation(levels, is_white=True), levels.log_posterior, levels.converged)
+        return _as_white(self._fitted(whittle, start, self._white))
+
+    def is_noise_hidden(self, levels: Levels) -> bool:
+        """Whether white noise rules at no frequency. The data then give only its upper limit."""
+        least_signal = float((self.cells.knot_gain * np.exp(levels.signal)).min())
+        noise = math.exp(levels.noise[0])
+        return noise < tuning.RULING_NOISE * (noise + least_signal)
+
+    def quietened(self, whittle: Whittle, loud: Fit[Separation]) -> Fit[Separation]:
+        """With far less white noise, if the signal is then as smooth. That loses little if it is
+        wrong, and gains much if it is right."""
+        levels = loud.value.levels
+        noise = levels.noise - tuning.QUIETENING
+        start = Levels(self._first_signal(whittle, np.exp(noise)), np.zeros_like(noise))
+        colour = whittle.unit * math.exp(noise[0]) * self.cells.white
+        held = self._fitted(whittle.with_colour(colour), start, self._known)
+        # The pull on the noise's level is no evidence for it.
+        if held.log_posterior < levels.log_posterior - tuning.NOISE_PULL * levels.noise[0]:
+            return loud
+        quiet = replace(_as_white(replace(held, noise=noise)), score=loud.score)
+        doubt = self._in_doubt(whittle, quiet, loud).value.doubt
+        return replace(quiet, value=replace(quiet.value, doubt=loud.value.doubt + 2 * doubt))
 
     def with_any_noise(
         self, whittle: Whittle, price: float, typical: Callable[[], Whittle]
@@ -156,7 +176,7 @@ class Separator:
         levels = chosen.value.levels
         shift = math.log(robust.unit / whittle.unit)
         colour = whittle.unit * np.exp(self.cells.hats @ levels.noise + shift)
-        held = Whittle(self.cells, whittle.unit * whittle.power, whittle.count, colour)
+        held = whittle.with_colour(colour)
         start = Levels(levels.signal + shift, np.zeros_like(levels.noise))
         is_free = self._signal_share(robust, levels) < tuning.SEEN_SHARE
         penalties = self._cautious().with_known_noise(is_free)
@@ -310,6 +330,10 @@ class Separator:
         # A signal far larger than the one that is seen for sure is not believed.
         doubt = chance * gap / (1 + (gap / (own + 1e-300) / tuning.LARGEST_DOUBT) ** 2)
         return replace(chosen, value=replace(chosen.value, doubt=doubt))
+
+
+def _as_white(levels: Levels) -> Fit[Separation]:
+    return Fit(Separation(levels, is_white=True), levels.log_posterior, levels.converged)
 
 
 def _shortfall_costs(fits: list[Levels]) -> list[float]:

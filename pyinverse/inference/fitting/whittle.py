@@ -235,6 +235,12 @@ class Whittle:
         """Two standard errors of that, as a factor."""
         return np.asarray(1 + 2 / np.sqrt(self.weights @ self.cells.hats + 1e-9))
 
+    def with_colour(self, colour: Array) -> Self:
+        """For a noise of that shape, in the data's units."""
+        shaped = copy.copy(self)
+        shaped.colour = colour / self.unit + tuning.QUIETEST_FITTED
+        return shaped
+
     def discounted(self, factors: Array) -> Self:
         """With each cell's weight divided by its factor."""
         lighter = copy.copy(self)
