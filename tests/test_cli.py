@@ -83,13 +83,13 @@ def test_pictures_keep_depth_and_transparency(suffix, dtype, tmp_path):
     assert np.load("s.npy").shape == blurred.shape
 
 
-def test_large_batches_go_in_parts(monkeypatch):
-    monkeypatch.setattr("pyinverse.cli.deconvolve._PART_ELEMENTS", 3000)
+def test_large_batches_go_through_files(monkeypatch):
+    monkeypatch.setattr("pyinverse.arrays.mapped.LARGE_ELEMENTS", 3000)
     np.save("y.npy", OBSERVED)
     run("deconvolve y.npy -k k.npy -o x.npy --noise-std 0.002")
     assert_close_normwise(
         np.load("x.npy"),
-        [pi.deconvolve(y, KERNEL, noise=pi.IsotropicCov(std=0.002)).x for y in OBSERVED],
+        pi.deconvolve(OBSERVED, KERNEL, noise=pi.IsotropicCov(std=0.002)).x,
         1e-9,
     )
 
@@ -199,7 +199,7 @@ def test_the_gain_of_counts_is_in_the_files_integers():
 
 
 def test_the_summary_covers_every_part(monkeypatch):
-    monkeypatch.setattr("pyinverse.cli.deconvolve._PART_ELEMENTS", 3000)
+    monkeypatch.setattr("pyinverse.arrays.mapped.LARGE_ELEMENTS", 3000)
     np.save("y.npy", OBSERVED * [[1], [100]])
     said = run("deconvolve y.npy -k k.npy -o x.npy --prior stationary")
     assert number_after("noise std", said) == pytest.approx(0.002, rel=0.3)
@@ -237,7 +237,7 @@ def test_weights_of_every_layout_leave_out_the_same_samples(monkeypatch):
     np.save("all.npy", weights)
     np.savetxt("all.csv", weights.T, delimiter=",")
     model = "--prior stationary --noise-std 0.002 --origin center"
-    monkeypatch.setattr("pyinverse.cli.deconvolve._PART_ELEMENTS", 300)
+    monkeypatch.setattr("pyinverse.arrays.mapped.LARGE_ELEMENTS", 300)
     for name in ("one.npy", "all.npy", "all.csv"):
         run(f"deconvolve y.npy -k k.npy -o x.npy --weights {name} {model}")
         assert_close_normwise(np.load("x.npy"), expected, 1e-6)

@@ -20,6 +20,7 @@ from .convert import (
     returned_like,
     working_dtype,
 )
+from .mapped import release
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
 BlockFunction: TypeAlias = Callable[[Array, int], Any]
@@ -101,6 +102,7 @@ class Batch:
 
         def fill(index: tuple[Any, ...], rows: Array, first: int) -> None:
             target[index] = function(rows, first).reshape(target[index].shape)
+            release(target)
 
         list(self._visit(fill))
         if overlap:

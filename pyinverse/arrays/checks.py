@@ -8,6 +8,7 @@ import numpy as np
 
 from ..limits import available_memory
 from .convert import Array, Shape, require_no_gradient, to_host
+from .mapped import is_large_file, release
 
 _SCAN_ELEMENTS = 1 << 18
 _SMALL_JOB_BYTES = 1 << 26  # Below this, asking how much is free would show in the time.
@@ -40,11 +41,14 @@ def _first_non_finite(array: Array) -> int | None:
     if array.size <= _SCAN_ELEMENTS and np.isfinite(array).all():
         return None
     seen = 0
+    is_stored = is_large_file(array)
     for index in leading_blocks(array.shape, _SCAN_ELEMENTS):
         finite = np.isfinite(array[index])
         if not finite.all():
             return seen + int(np.argmin(finite))
         seen += finite.size
+        if is_stored:
+            release(array)
     return None
 
 

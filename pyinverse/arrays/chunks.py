@@ -17,6 +17,7 @@ from .convert import (
     require_same_device,
 )
 from .kinds import is_instance, is_tensor
+from .mapped import empty_beside, release
 
 CHUNK_BYTES = 8 << 20
 _DEVICE_CHUNK_BYTES = 256 << 20
@@ -50,6 +51,22 @@ def row_chunks(
         )
 
 
+def fill_in_blocks(
+    out: Array, values: Array, change: Callable[[Array], Array] | None = None
+) -> Array:
+    """Copies `values`, or a `change` of each element, into `out`. Either may be a large file."""
+    # A view that skips most of a file still reads the pages that it spans.
+    spanned = max(abs(step) * n for step, n in zip(values.strides, values.shape, strict=True))
+    limit = CHUNK_BYTES * values.size // max(spanned, 8 * values.size, 1)
+    order = np.argsort([-abs(step) for step in values.strides], kind="stable").tolist()
+    source = values.transpose(order)
+    target = out.transpose(order)
+    for index in leading_blocks(source.shape, max(1, limit)):
+        target[index] = source[index] if change is None else change(source[index])
+        release(out, values)
+    return out
+
+
 def broadcast_bank(batch: Shape, bank: Shape, name: str) -> Shape:
     try:
         return np.broadcast_shapes(batch, bank)
@@ -70,7 +87,7 @@ def bank_members(bank: Shape, batch: Shape, like: Array) -> Array | None:
 def output_array(out: Any, shape: Shape, dtype: np.dtype[Any], **source: Array) -> Array:
     """A new array beside `source`, or a checked view of the caller's `out`."""
     if out is None:
-        return np.empty(shape, dtype, like=next(iter(source.values())))
+        return empty_beside(next(iter(source.values())), shape, dtype)
     if not (isinstance(out, np.ndarray) or is_tensor(out) or is_instance(out, "cupy", "ndarray")):
         raise TypeError(f"out must be a NumPy, CuPy or torch array, not {type(out).__name__}.")
     result = as_array(out, "out")

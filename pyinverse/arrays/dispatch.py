@@ -19,6 +19,8 @@ from .convert import (
     working_dtype,
 )
 from .kinds import is_distributed
+from .mapped import is_large_file
+from .spooled import SpooledBatch
 
 
 def as_batch(value: Any, name: str, shape: Shape) -> Batch:
@@ -26,7 +28,7 @@ def as_batch(value: Any, name: str, shape: Shape) -> Batch:
         from .distributed import DaskBatch
 
         return DaskBatch(value, name, shape)
-    return Batch(value, name, shape)
+    return (SpooledBatch if is_large_file(value) else Batch)(value, name, shape)
 
 
 def map_rows(

@@ -1,6 +1,5 @@
 """The command deconvolve."""
 
-import math
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,18 +12,18 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import files
 from ..arrays import Array, Shape, require_finite
+from ..arrays.chunks import fill_in_blocks
+from ..arrays.mapped import empty_beside, scratch_in
 from ..inference import Result, deconvolve
 from .inputs import Source, add_file_options, input_paths, output_options
 from .kernels import Kernel, add_kernel_options, read_kernel
 from .model import add_model_options, model_arguments
 from .picture import PLOT_SUFFIXES, Picture
 from .sampling import require_same_steps
-from .scale import report_blank_result, require_plausible_noise
+from .scale import report_blank_result, require_plausible_noise, sampled
 from .summary import Choices, summary
 from .support import Options, add_command, shows_progress, track
 from .weights import add_weight_options, read_weights
-
-_PART_ELEMENTS = 1 << 24  # A larger batch is read, fitted and written in parts.
 
 
 def add_commands(commands: Any) -> None:
@@ -59,33 +58,34 @@ def add_commands(commands: Any) -> None:
 
 @dataclass(frozen=True)
 class _Part:
-    """A slice of the data that is fitted by itself."""
+    """The data that one kernel blurred."""
 
     values: Array
     weights: Array | None
     taps: Array
 
 
-def _slices(values: Array, kernel: Kernel, axes: Any, split_axis: int) -> list[Array]:
-    if kernel.by_channel:
-        return np.split(values, len(kernel.taps), split_axis)
-    if (
-        values.size > _PART_ELEMENTS
-        and values.ndim > kernel.ndim
-        and (axes is None or 0 not in np.mod(axes, values.ndim))
-    ):
-        step = max(1, _PART_ELEMENTS // math.prod(values.shape[1:]))
-        return [values[start : start + step] for start in range(0, len(values), step)]
-    return [values]
-
-
-def _parts(
-    values: Array, weights: Array | None, kernel: Kernel, axes: Any, split_axis: int
-) -> list[_Part]:
-    split = partial(_slices, kernel=kernel, axes=axes, split_axis=split_axis)
+def _parts(values: Array, weights: Array | None, kernel: Kernel, channel_axis: int) -> list[_Part]:
+    if not kernel.by_channel:
+        return [_Part(values, weights, kernel.taps)]
+    split = partial(np.split, indices_or_sections=len(kernel.taps), axis=channel_axis)
     own_weights = repeat(None) if weights is None else split(weights)
-    own_taps = kernel.taps if kernel.by_channel else repeat(kernel.taps)
-    return list(map(_Part, split(values), own_weights, own_taps))
+    return list(map(_Part, split(values), own_weights, kernel.taps))
+
+
+def _joined(parts: list[Array], channel_axis: int) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    shape = list(parts[0].shape)
+    shape[channel_axis] *= len(parts)
+    whole = empty_beside(parts[0], tuple(shape), parts[0].dtype)
+    for target, part in zip(np.split(whole, len(parts), channel_axis), parts, strict=True):
+        fill_in_blocks(target, part)
+    return whole
+
+
+def _present(values: Array) -> Array:
+    return fill_in_blocks(empty_beside(values, values.shape, bool), values, lambda v: ~np.isnan(v))
 
 
 def _origin(words: list[str], kernel: Kernel) -> Any:
@@ -126,9 +126,10 @@ def _signal_axes(data: files.Recording, kernel: Kernel, axes: Any) -> Shape:
 
 
 def _explained(part: _Part, result: Result) -> Array:
-    """The data that the signal has to account for, with NaN for the samples that are left out."""
-    y = part.values if result.baseline is None else part.values - result.baseline
-    return y if part.weights is None else np.where(part.weights > 0, y, np.nan)
+    """A sample of what the signal has to account for, with NaN for what is left out."""
+    y = sampled(part.values)
+    y = y if result.baseline is None else y - sampled(result.baseline)
+    return y if part.weights is None else np.where(sampled(part.weights) > 0, y, np.nan)
 
 
 def _output_paths(options: Options) -> dict[str, Path]:
@@ -145,6 +146,11 @@ def _run(options: Options) -> None:
     files.require_writable(targets, input_paths(options))
     for path in paths.values():
         files.suffix_of(path)
+    with scratch_in(options.output.resolve().parent):
+        _deconvolve_file(options, paths, targets)
+
+
+def _deconvolve_file(options: Options, paths: dict[str, Path], targets: list[Path]) -> None:
     picture = Picture(options.plot) if options.plot else None
     data = options.input.read(options, gaps=options.gaps)
     files.require_writable(targets, data.companions)
@@ -162,23 +168,23 @@ def _run(options: Options) -> None:
         **model_arguments(options, partial(_signals_like, data, kernel.ndim, options), kernel.ndim),
     )
     row_order = slice(None, None, -1 if _runs_backwards(data, kernel) else 1)
-    split_axis = (data.channel_axis or 0) if kernel.by_channel else 0
+    channel_axis = data.channel_axis or 0
     signal_axes = _signal_axes(data, kernel, axes)
     weights = read_weights(options, data, signal_axes)
     weights = None if weights is None else weights[row_order]
-    parts = _parts(data.values[row_order], weights, kernel, axes, split_axis)
+    parts = _parts(data.values[row_order], weights, kernel, channel_axis)
 
     choices = []
     with ExitStack() as scratch:
-        spools = {name: scratch.enter_context(files.spool_beside(paths[name])) for name in paths}
+        found: dict[str, list[Array]] = {name: [] for name in paths}
         for part in track(parts) if len(parts) > 1 else parts:
-            mask = ~np.isnan(part.values) if options.gaps else None
+            mask = _present(part.values) if options.gaps else None
             result = solve(Y=part.values, kernel=part.taps, mask=mask, weights=part.weights)
             if options.std and result.std is None:
                 raise ValueError(f"--std is not available: {result.method} gives a point estimate.")
             report_blank_result(result.x, _explained(part, result), part.taps, axes, data)
-            for name, spool in spools.items():
-                spool.append(np.moveaxis(getattr(result, name), split_axis, 0))
+            for name, arrays in found.items():
+                arrays.append(getattr(result, name))
             choices.append(Choices.of(result, None if options.linear else data.full_scale))
             if picture:
                 picture.add(result, part.values, part.weights, signal_axes)
@@ -190,11 +196,11 @@ def _run(options: Options) -> None:
         settings = output_options(options, kernel.ndim)
         outputs = {
             paths[name]: (
-                np.moveaxis(spool.joined(), 0, split_axis)[row_order],
+                _joined(arrays, channel_axis)[row_order],
                 # A spread of light has no sRGB value.
                 replace(settings, linear=False) if name == "std" else settings,
             )
-            for name, spool in spools.items()
+            for name, arrays in found.items()
         }
         files.write(outputs, data)
     print(f"Wrote {options.output}: {headline}", *details, sep="\n  ")

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import files
 from ..arrays import Array
+from ..arrays.chunks import fill_in_blocks
 from .kernels import peak_gain
 
 _MOST_NOISE = 2  # Times the data's standard deviation, of which the noise is only a part.
@@ -14,9 +15,18 @@ _LOUD_GAIN = 10
 _SAMPLE_ELEMENTS = 1 << 22
 
 
+def sampled(values: Array) -> Array:
+    """A copy of evenly spaced places along the longest axis of a large array."""
+    step = values.size // _SAMPLE_ELEMENTS
+    if step < 2:
+        return values
+    spaced = values[(slice(None),) * int(np.argmax(values.shape)) + (slice(None, None, step),)]
+    return fill_in_blocks(np.empty(spaced.shape, spaced.dtype), spaced)
+
+
 def _spread(values: Array, axes: tuple[int, ...] | None = None) -> float:
-    """The standard deviation along `axes`, from evenly spaced rows of a large array."""
-    sample = np.ma.masked_invalid(values[:: max(1, values.size // _SAMPLE_ELEMENTS)])
+    """The standard deviation along `axes`."""
+    sample = np.ma.masked_invalid(sampled(values))
     variance = np.ma.filled(sample.var(axes, np.float64), 0)
     return float(np.sqrt(np.mean(variance)))
 

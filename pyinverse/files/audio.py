@@ -1,12 +1,14 @@
 """WAV and FLAC files, scaled to ±1."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, mapped
 from ..extras import require_extra
 from .audio_tags import inventory_of
 from .levels import loses_detail
@@ -19,6 +21,8 @@ _FLOAT_SUBTYPES = ("FLOAT", "DOUBLE")
 _BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 _WAV_FORMATS = ("WAV", "WAVEX", "RF64")
 _TAG = " tag"
+_BLOCK_FRAMES = 1 << 18
+_LARGEST_WAV = (1 << 32) - (1 << 20)  # Bytes of samples, with room for the tags.
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,37 @@ def _full_scale(subtype: str) -> int | None:
     return None if subtype in _FLOAT_SUBTYPES else 1 << (_BITS.get(subtype, 16) - 1)
 
 
+def _samples(file: Any) -> Array:
+    """A long recording goes to a scratch file."""
+    if file.frames * file.channels <= mapped.LARGE_ELEMENTS:
+        return np.asarray(file.read(file.frames))
+    with mapped.scratch_file() as scratch:
+        count = 0
+        while len(block := file.read(_BLOCK_FRAMES)):
+            scratch.write(block.data)
+            count += len(block)
+        scratch.flush()
+        return np.memmap(scratch, block.dtype, "r", shape=(count, *block.shape[1:]))
+
+
+def _blocks(values: Array) -> Iterator[Array]:
+    for start in range(0, len(values), _BLOCK_FRAMES):
+        yield values[start : start + _BLOCK_FRAMES]
+        mapped.release(values)
+
+
+def _extremes(values: Array) -> Array:
+    found = np.array([(block.min(), block.max()) for block in _blocks(values)])
+    return np.array([found.min(), found.max()])
+
+
 def read_audio(path: Path, options: Options) -> Recording:
     with require_extra("soundfile", "files").SoundFile(path) as file:
         encoding = Encoding(file.samplerate, file.subtype, file.format)
         tags = file.copy_metadata()
         promised = file.frames
         try:
-            values = file.read(promised)
+            values = _samples(file)
         except RuntimeError as error:
             raise ValueError(f"it is truncated or damaged ({error})") from error
     inventory = inventory_of(path)
@@ -60,25 +88,44 @@ def read_audio(path: Path, options: Options) -> Recording:
     return Recording(values, "audio", encoding, metadata, steps=steps, full_scale=full_scale)
 
 
-def _clipped(values: Array, name: str) -> Array:
-    clipped = np.clip(values, -1, 1)
-    removed = 1 - np.square(clipped).sum() / np.square(values).sum()
+def _report_clipping(values: Array, name: str) -> None:
+    sums = [
+        (np.count_nonzero(abs(block) > 1), np.sum(np.minimum(block**2, 1)), np.sum(block**2))
+        for block in _blocks(values)
+    ]
+    count, kept, energy = np.sum(sums, axis=0)
     notify(
-        f"{np.mean(clipped != values):.2%} of the samples were clipped to fit {name}, which "
-        f"removes {removed:.2%} of the energy. A .npy file keeps them."
+        f"{count / values.size:.2%} of the samples were clipped to fit {name}, which "
+        f"removes {1 - kept / energy:.2%} of the energy. A .npy file keeps them."
     )
-    return clipped
 
 
-def _fitting_subtype(path: Path, values: Array, source: Recording, container: str) -> str:
+class _WatchedFile(io.FileIO):
+    """It keeps the error of a failed write, since libsndfile does not report every one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while len(rest) and self.failure is None:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+
+def _fitting_subtype(path: Path, extremes: Array, source: Recording, container: str) -> str:
     """The input's, unless it would clip the result or round it to silence."""
     subtype: str = source.layout.subtype
     if not require_extra("soundfile", "files").check_format(container, subtype):
         notify(f"{container} cannot hold {subtype}, so {path.name} has 24 bits.")
         subtype = "PCM_24"
     full_scale = _full_scale(subtype)
-    peak = float(abs(values).max())
-    if full_scale is None or (peak <= 1 and not loses_detail(values, full_scale, source)):
+    peak = float(abs(extremes).max())
+    source = replace(source, values=_extremes(source.values))
+    if full_scale is None or (peak <= 1 and not loses_detail(extremes, full_scale, source)):
         return subtype
     if container in _WAV_FORMATS:
         notify(f"The result peaks at {peak:.3g} of full scale, so {path.name} has 32-bit floats.")
@@ -99,20 +146,26 @@ def write_audio(path: Path, values: Array, source: Recording, options: Options) 
     if container == "WAV" and encoding.container in _WAV_FORMATS:
         container = encoding.container
     holds_floats = container in _WAV_FORMATS and encoding.subtype in _FLOAT_SUBTYPES
-    if options.clip and not holds_floats and abs(values).max() > 1:
-        values = _clipped(values, path.name)
-    subtype = _fitting_subtype(path, values, source, container)
+    extremes = _extremes(values)
+    limit = 1 if options.clip and not holds_floats else np.inf
+    if abs(extremes).max() > limit:
+        _report_clipping(values, path.name)
+    subtype = _fitting_subtype(path, extremes.clip(-limit, limit), source, container)
+    sample_bytes = (_BITS | {"FLOAT": 32, "DOUBLE": 64}).get(subtype, 16) // 8
+    if container in _WAV_FORMATS and values.size * sample_bytes > _LARGEST_WAV:
+        container = "RF64"
     channels = 1 if values.ndim == 1 else values.shape[1]
-    # The file is built in memory, since libsndfile does not report every failed write.
-    buffer = io.BytesIO()
-    with soundfile.SoundFile(
-        buffer, "w", encoding.rate, channels, subtype, None, container
-    ) as file:
+    with (
+        _WatchedFile(path, "w+") as target,
+        soundfile.SoundFile(target, "w", encoding.rate, channels, subtype, None, container) as file,
+    ):
         for name, text in source.metadata.items():
             if name.endswith(_TAG):
                 setattr(file, name.removesuffix(_TAG), text)
-        file.write(values)
-    path.write_bytes(buffer.getbuffer())
+        for block in _blocks(values):
+            file.write(block.clip(-limit, limit))
+    if target.failure is not None:
+        raise target.failure
     # Each container drops some tags without a word.
     with soundfile.SoundFile(path) as file:
         return {name + _TAG for name in file.copy_metadata()}

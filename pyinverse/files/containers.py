@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..arrays.mapped import release
 from .notices import listed
 from .options import Options
 from .recording import Recording
@@ -35,8 +36,13 @@ def read_npy(path: Path, options: Options) -> Recording:
 
 def write_npy(path: Path, values: Array, source: Recording, options: Options) -> set[str]:
     with path.open("wb") as file:
+
+        def write(piece: bytes) -> None:
+            file.write(piece)
+            release(values)
+
         # Given a real file, NumPy reports a full disk only as a count of bytes.
-        np.lib.format.write_array(SimpleNamespace(write=file.write), values)
+        np.lib.format.write_array(SimpleNamespace(write=write), values)
     return set()
 
 

@@ -1,6 +1,5 @@
 """Collects a result that may be larger than memory."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import IO
 import numpy as np
 
 from ..arrays import Array
+from ..arrays.mapped import scratch_file, scratch_in
 from .atomic import naming_failures
 
 
@@ -38,9 +38,8 @@ class Spool:
 
 @contextmanager
 def spool_beside(output: Path) -> Iterator[Spool]:
-    """Its file has no name, so nothing is left behind however the process ends."""
-    with naming_failures(output):
-        file = tempfile.TemporaryFile(dir=output.resolve().parent)  # noqa: SIM115
+    with naming_failures(output), scratch_in(output.resolve().parent):
+        file = scratch_file()
     try:
         yield Spool(file, output)
     finally:

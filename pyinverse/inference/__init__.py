@@ -8,11 +8,13 @@ from .api.reconstruct import reconstruct
 from .result import Result
 from .solvers.exact.posterior import Posterior
 from .solvers.sampling.summary import SamplerState
+from .tiles.stream import Stream
 
 __all__ = [
     "Posterior",
     "Result",
     "SamplerState",
+    "Stream",
     "admm",
     "agem",
     "agem_admm",

@@ -7,11 +7,14 @@ right.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays import Array, Shape, require_choice, to_host
+from ..arrays import Array, Shape, as_array, require_choice, to_host
+from ..arrays.kinds import is_distributed
+from ..likelihoods.gaussian import as_weights
 from ..operators import Convolution
 from ..operators.convolution import OriginLike, resolve_origin
 from ..priors import Prior, PriorLike, as_prior
@@ -90,7 +93,7 @@ def _neighbour_correlations(Y: Array, axis: int) -> tuple[float, float]:
     rows = _SAMPLES_INSPECTED // min(Y.shape[-1], 2 * _MOST_CHANNELS)
     start = max(0, (Y.shape[axis] - rows) // 2)
     index[axis] = slice(start, start + rows)
-    table = to_host(Y[tuple(index)]).astype(np.float64)
+    table = to_host(as_array(Y[tuple(index)], "Y")).astype(np.float64)
     present = np.isfinite(table)
     table[~present] = 0
     # What all members of a batch share is no sign of a signal along it.
@@ -101,6 +104,35 @@ def _neighbour_correlations(Y: Array, axis: int) -> tuple[float, float]:
         float(abs(np.vdot(table[1:], table[:-1])) / energy),
         float(abs(np.vdot(table[:, 1:], table[:, :-1])) / energy),
     )
+
+
+def weight_factors(given: dict[str, Any], shape: Shape, axes: Shape) -> dict[str, Array]:
+    """The weights and masks that were given for a Y of `shape`, unread, with signal axes last."""
+    factors = {}
+    for name, value in given.items():
+        if value is None:
+            continue
+        factor = value if is_distributed(value) else to_host(as_array(value, name))
+        if factor.shape == tuple(shape[axis] for axis in axes):
+            factors[name] = factor
+        elif factor.shape == shape:
+            factors[name] = np.moveaxis(factor, axes, range(-len(axes), 0))
+        else:
+            raise ValueError(
+                f"{name} must have the shape of one signal or of Y, {shape}, not {factor.shape}."
+            )
+    return factors
+
+
+def weight_product(factors: dict[str, Array]) -> Array | None:
+    """Of such factors, or of the same piece of each."""
+    product = None
+    for name, given in factors.items():
+        factor = as_weights(given)
+        if name == "mask" and factor.dtype != bool and not np.isin(factor, (0, 1)).all():
+            raise ValueError("mask must be boolean, with the signal's shape; it is not indices.")
+        product = factor if product is None else product * factor
+    return product
 
 
 def choose_origin(taps: Array, origin: OriginLike, mode: str) -> OriginLike:

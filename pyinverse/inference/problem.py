@@ -1,5 +1,6 @@
 """The arguments that all inference calls share. Here they are checked and become objects, once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,6 +34,7 @@ from ..operators.structure import Blur, blur_of
 from ..priors import CANDIDATES, Prior, PriorLike, as_prior
 from ..priors.terms import Bounds
 from .arguments import BoundsLike, GroupsLike, NoiseLike
+from .calibration import Calibration
 from .fitting.baseline import BASELINES
 from .fitting.families import AUTO, ISOTROPIC, NOISE_FAMILIES, NoiseFamily
 
@@ -60,6 +62,7 @@ class Problem:
     criterion: str = "likelihood"
     baseline: str | None = None  # One of `BASELINES`. `run.solve` takes it off first.
     initial: Array | None = None  # The caller's starting signals, as (observations, *in_shape).
+    calibration: Calibration | None = None  # What an earlier fit found, in place of a new one.
 
     @classmethod
     def of(
@@ -75,6 +78,7 @@ class Problem:
         criterion: str = "likelihood",
         baseline: str | None = None,
         start: ArrayLike | None = None,
+        calibration: Calibration | None = None,
     ) -> Self:
         chooses_prior = prior is None
         if isinstance(prior, str):
@@ -99,6 +103,13 @@ class Problem:
                 "criterion sets the strength of the fitted prior. Give no prior or bounds."
             )
         likelihood, family = _noise_model(noise, batch)
+        if calibration is not None:
+            if len(calibration.priors) > 1 and len(calibration.labels) != batch.count:
+                raise ValueError(
+                    f"The model was fitted to each of {len(calibration.labels)} signals, but here "
+                    f"there are {batch.count}."
+                )
+            calibration = calibration.for_rows(0, batch.count)
         return cls(
             A=operator,
             Y=batch,
@@ -106,12 +117,13 @@ class Problem:
             chooses_prior=chooses_prior,
             likelihood=likelihood,
             family=family,
-            groups=None if groups is None else _labels(groups, batch),
+            groups=None if groups is None else group_labels(groups, batch.batch_shape),
             weights=combined,
             bounds=None if bounds is None else _checked_bounds(bounds, operator.in_shape),
             criterion=criterion,
             baseline=baseline,
             initial=None if start is None else starting_signals(start, operator, batch),
+            calibration=calibration,
         )
 
     @cached_property
@@ -173,15 +185,17 @@ def _checked_prior(prior: PriorLike, A: Operator, Y: Batch) -> Prior:
     return checked
 
 
-def _labels(groups: Any, Y: Batch) -> Array:
+def group_labels(groups: Any, batch_shape: Shape) -> Array:
+    """From 0 up, for each observation."""
+    count = math.prod(batch_shape)
     if isinstance(groups, str):
         shared = require_choice(groups, "groups", ("all", "each")) == "all"
-        return np.zeros(Y.count, int) if shared else np.arange(Y.count)
+        return np.zeros(count, int) if shared else np.arange(count)
     on_device = hasattr(groups, "get") and hasattr(groups, "device")
     labels = to_host(groups) if on_device else np.asarray(groups)
-    if labels.shape not in (Y.batch_shape, (Y.count,)):
+    if labels.shape not in (batch_shape, (count,)):
         raise ValueError(
-            f"groups must have a label for each observation, {Y.batch_shape}, not shape "
+            f"groups must have a label for each observation, {batch_shape}, not shape "
             f"{labels.shape}."
         )
     require_finite(labels, "groups")

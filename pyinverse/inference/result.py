@@ -10,8 +10,10 @@ from ..covariances import Covariance, GroupedCov
 from ..extras import require_extra
 from ..likelihoods import Likelihood
 from ..priors import Prior
+from .calibration import Calibration
 from .solvers.exact.posterior import Posterior
 from .solvers.sampling.summary import SamplerState
+from .tiles.stream import Stream, TileSolver
 
 
 @dataclass(repr=False, eq=False)
@@ -37,6 +39,8 @@ class Result:
             leaves out one that holds code which cannot go with it.
         reason: Why that method ran.
         baseline: The fitted background, shaped like the observations, if one was asked for.
+        calibration: What a fit to the data found, in the form that `model` needs.
+        model: What `stream` applies. Only `deconvolve` gives one.
 
     Example:
         >>> unit = pi.IsotropicCov(std=1)
@@ -57,6 +61,8 @@ class Result:
     prior: Prior | None = None
     reason: str = ""
     baseline: Array | None = None
+    calibration: Calibration | None = None
+    model: TileSolver | None = None
 
     @property
     def std(self) -> Array | None:
@@ -65,6 +71,36 @@ class Result:
         if callable(source):
             source = self.std_source = source()
         return source
+
+    def stream(self, hop: int | None = None) -> Stream:
+        """Apply the model that `deconvolve` fitted to a record that arrives in blocks.
+
+        Args:
+            hop: How many samples one solve gives, rounded up to a multiple of 64 in 1-D. A shorter
+                hop has less delay, and costs more.
+
+        Returns:
+            A `Stream`, with `push`, `flush` and `delay`.
+
+        Raises:
+            ValueError: If the model is tied to a record of one size, as a baseline is.
+
+        Example:
+            >>> rng = np.random.default_rng(0)
+            >>> y = np.convolve(rng.normal(size=9000).cumsum(), [0.2, 0.6, 0.2], "valid")
+            >>> y += rng.normal(size=len(y))
+            >>> result = pi.deconvolve(y, [0.2, 0.6, 0.2])
+            >>> stream = result.stream()
+            >>> parts = [stream.push(block) for block in np.array_split(y, 30)]
+            >>> np.allclose(np.concatenate([*parts, stream.flush()]), result.x, atol=0.1)
+            True
+        """
+        if self.model is None:
+            raise ValueError(
+                "Only a result of deconvolve can be streamed, and after saving only if its prior "
+                "holds no code."
+            )
+        return Stream(self.model, hop)
 
     def to_arviz(self) -> Any:
         """Hand the draws to ArviZ, which must be installed.
@@ -90,7 +126,7 @@ class Result:
         try:
             pickle.dumps(self.prior)
         except (pickle.PicklingError, AttributeError, TypeError):
-            return vars(self) | {"prior": None}
+            return vars(self) | {"prior": None, "calibration": None, "model": None}
         return vars(self)
 
     def __str__(self) -> str:

@@ -56,7 +56,9 @@ def solve(problem: Problem, method: str, controls: Controls) -> Result:
 
 def run_exact(problem: Problem, plan: Plan, controls: Controls) -> Result:
     with controls.report("reconstruct", 2) as report:
-        return linear_result(problem, plan, first_guess(problem, plan), controls, report)
+        start = first_guess(problem, plan)
+        result = linear_result(problem, plan, start, controls, report)
+    return replace(result, calibration=start.calibration)
 
 
 def run_reweighting(problem: Problem, plan: Plan, controls: Controls) -> Result:
@@ -101,6 +103,7 @@ def run_reweighting(problem: Problem, plan: Plan, controls: Controls) -> Result:
         },
         std_source=partial(_reweighted_std, solver, kept, blocks),
         prior=start.prior,
+        calibration=start.calibration,
         reason=f"{plan.reason} {outcomes[0].reason}",
     )
 
@@ -150,6 +153,7 @@ def run_admm(problem: Problem, plan: Plan, controls: Controls) -> Result:
         converged=started and bool(change <= tol) and (pilot is None or pilot.converged),
         diagnostics={"iterations": int(taken), "change": float(change)},
         prior=prior,
+        calibration=start.calibration,
         reason=plan.reason,
     )
 

@@ -20,6 +20,7 @@ from ..priors.terms import Scale, per_row
 from ..progress import Progress
 from . import tuning
 from .arguments import RngLike, random_key
+from .calibration import Calibration
 from .fitting.families import NoiseFamily, family_of
 from .fitting.noise import fit_blind, fit_noise
 from .guides import guide_for
@@ -42,6 +43,7 @@ class Start:
     # Where outliers were left out: (observations without them, their pilot estimates) for each
     # block, as `Batch.advance` keeps and hands on its states.
     cleaned: Any = None
+    calibration: Calibration | None = None  # That of a blind fit.
 
 
 def first_guess(problem: Problem, plan: Plan, rng: RngLike = 0) -> Start:
@@ -64,6 +66,7 @@ def _gaussian_guess(problem: Problem, plan: Plan, rng: RngLike) -> Start:
             pilot=blind.value.posterior(problem),
             converged=blind.converged,
             doubts=blind.value.doubts,
+            calibration=Calibration.of(blind.value),
         )
     prior = problem.given_prior
     noise = problem.covariance

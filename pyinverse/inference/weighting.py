@@ -17,6 +17,7 @@ from ..likelihoods import GaussianNoise, Likelihood
 from ..operators import Diagonal, Mask, Operator
 from ..priors import joined_priors
 from .arguments import Controls
+from .calibration import Calibration
 from .problem import Problem
 from .result import Result
 
@@ -97,6 +98,7 @@ def _one_row(problem: Problem, y: Array, row: int) -> Problem:
         likelihood=likelihood,
         groups=None,
         initial=None if problem.initial is None else problem.initial[row : row + 1],
+        calibration=problem.calibration and problem.calibration.for_rows(row, 1),
     )
 
 
@@ -135,4 +137,5 @@ def _joined(problem: Problem, parts: list[Result], controls: Controls) -> Result
         posterior=None,
         std_source=partial(_stacked_std, problem, parts) if has_std else None,
         prior=prior,
+        calibration=Calibration.joined([part.calibration for part in parts]),
     )

@@ -11,7 +11,11 @@ from ..affine.estimator import AffineEstimator, Solution
 from ..affine.sample import PairSummary
 from ..affine.statistics import Statistics
 from ..arrays import Moments, as_parameter
+from ..inference.calibration import Calibration
+from ..inference.choice import Model
+from ..inference.request import Request
 from ..inference.solvers.sampling.summary import RunningMoments
+from ..inference.tiles.model import FittedModel
 from ..operators.adapters import SparseMatrix
 from ..operators.base import Product, Scaled, Sum, Transpose
 
@@ -91,7 +95,9 @@ def _describe_result(result: inference.Result) -> Fields:
     """A prior that holds the user's code is left out, so that the rest can be saved."""
     names = "x std noise method converged diagnostics draws posterior state reason baseline"
     fields = _plain(inference.Result, names).describe(result)
-    return fields | {"prior": result.prior if _can_be_saved(result.prior) else None}
+    if not _can_be_saved(result.prior):
+        return fields | {"prior": None}
+    return fields | {"prior": result.prior, "model": result.model}
 
 
 _KINDS = {
@@ -151,6 +157,14 @@ _KINDS = {
         _describe_result,
         lambda std, **rest: inference.Result(std_source=std, **rest),
     ),
+    "FittedModel": _plain(
+        FittedModel,
+        "kernel origin mode axes request iterations tol",
+        lambda origin, axes, **rest: FittedModel(origin=tuple(origin), axes=tuple(axes), **rest),
+    ),
+    "Request": _plain(Request, "prior noise bounds criterion baseline method calibration"),
+    "Calibration": _plain(Calibration, "labels priors noises doubts choices"),
+    "Choice": _plain(Model, "likelihood prior is_gaussian iterations"),
     "SamplerState": _plain(
         inference.SamplerState,
         "key step rule precondition spread checksum anchor position signals step_sizes curvatures "

@@ -1,57 +1,16 @@
 """Deconvolution of recordings and images, as they come."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ...arrays import (
-    Array,
-    NotFiniteError,
-    as_array,
-    as_parameter,
-    contiguous,
-    on_host,
-    require_finite,
-    returned_like,
-    split_masked,
-    to_device_of,
-    to_host,
-)
-from ...backends.threads import parallel_for
-from ...covariances import Covariance, GroupedCov
-from ...likelihoods import GaussianNoise
-from ...likelihoods.gaussian import as_weights
-from ...operators import Mask
-from ...priors import PriorLike, as_prior
+from ...arrays import Array
+from ...priors import PriorLike
 from ...progress import Callback
 from ..arguments import BoundsLike, Controls, GroupsLike, NoiseLike, RngLike
-from ..geometry import choose_axes, lay_out
-from ..problem import Problem
+from ..deconvolution import deconvolved
+from ..request import Request
 from ..result import Result
-from ..run import solve
-
-_SHARED_COPY = 1 << 20  # Elements.
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """From (batch, signal) arrays of the model back to the caller's axes."""
-
-    window: tuple[slice, ...]
-    axes: tuple[int, ...]
-    kind: Any
-
-    def restore(self, values: Array) -> Array:
-        cropped = values[(slice(None),) * (values.ndim - len(self.axes)) + self.window]
-        moved = np.moveaxis(cropped, range(-len(self.axes), 0), self.axes)
-        return returned_like(_contiguous_copy(moved), self.kind)
-
-    def std_of(self, result: Result) -> Array:
-        return self.restore(result.std)
 
 
 def deconvolve(
@@ -73,13 +32,15 @@ def deconvolve(
     iterations: int | None = None,
     tol: float | None = None,
     rng: RngLike = 0,
+    out: Array | None = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> Result:
     """Undo the blur `kernel` in `Y`. The noise and the prior are found from Y, unless given.
 
     Args:
-        Y: The recording, image or volume, or a batch of them. It may be a masked array.
+        Y: The recording, image or volume, or a batch of them. It may be a masked array, a
+            memory-mapped one or a Dask array. A very large signal is solved in overlapping tiles.
         kernel: The impulse response or point spread function, with one to three axes. It is used as
             it is, and is not scaled to a sum of one.
         prior: What is known of the signals. With None it is chosen from the data. "stationary" fits
@@ -115,6 +76,7 @@ def deconvolve(
             the signals' spread, that of reweighting in the noise's standard deviations, or the
             relative change of EM's noise.
         rng: A seed or a `numpy.random.Generator`, for the methods that draw random numbers.
+        out: An array to write the estimate into, which may be memory-mapped.
         progress: Whether to show a progress bar.
         callback: A function that is called with a report as the work goes on.
 
@@ -133,107 +95,18 @@ def deconvolve(
         >>> bool(np.std(result.x - signal) < np.std(blurred - signal) / 2)
         True
     """
-    Y, present = split_masked(Y, "Y")
-    observed = as_array(Y, "Y")
-    taps = as_parameter(kernel, "kernel")
-    if not 1 <= taps.ndim <= 3 or not taps.any():
-        raise ValueError(f"kernel must have one to three axes and not be zero; it is {taps.shape}.")
-    model = None if isinstance(prior, str) else prior  # Named priors suit any shape.
-    signal_axes = choose_axes(observed, taps.shape, axes, model)
-    last = range(-taps.ndim, 0)
-    given_noise = noise
-    factors = {"Y": present, "weights": weights, "mask": None if mask is None else Mask(mask).keep}
-    if isinstance(noise, GaussianNoise):
-        factors["The noise's weights"] = noise.weights
-        noise = GaussianNoise(noise.cov)
-    product = _product(factors, observed.shape, signal_axes)
-    data = np.moveaxis(observed, signal_axes, last)
-    geometry = lay_out(taps, data.shape[-taps.ndim :], mode, origin, model)
-    A = geometry.A
-    window = geometry.window
-    if isinstance(bounds, tuple | list) and len(bounds) == 2:
-        bounds = _widened(bounds[0], A.in_shape, window), _widened(bounds[1], A.in_shape, window)
-    kept = product
-    if product is not None:
-        product = np.moveaxis(product, signal_axes, last)
-        product = product.reshape(A.out_shape) if product.size == A.shape[0] else product
-    if geometry.usable is not None:
-        product = geometry.usable if product is None else product * geometry.usable
-
-    try:
-        problem = Problem.of(
-            A,
-            data,
-            geometry.prior or prior,
-            noise,
-            groups,
-            weights=product,
-            bounds=bounds,
-            criterion=criterion,
-            baseline=baseline,
-        )
-    except NotFiniteError:  # The error should name the place in the caller's own axes.
-        used = True if kept is None else to_device_of(kept > 0, observed)
-        require_finite(np.where(used, observed, 0), "Y")
-        raise
+    request = Request(prior, noise, groups, bounds, criterion, baseline, method)
     controls = Controls(
-        rng=rng, iterations=iterations, tol=tol, progress=progress, callback=callback
+        rng=rng, iterations=iterations, tol=tol, out=out, progress=progress, callback=callback
     )
-    whole = solve(problem, method, controls)
-
-    layout = _Layout(window=window, axes=signal_axes, kind=returned_like(observed[:0].copy(), Y))
-    return replace(
-        whole,
-        x=layout.restore(whole.x),
-        noise=given_noise
-        if isinstance(given_noise, Covariance | GroupedCov | GaussianNoise)
-        else whole.noise,
-        diagnostics=whole.diagnostics | {"origin": geometry.origin},
-        baseline=None
-        if whole.baseline is None
-        else replace(layout, window=()).restore(whole.baseline),
-        prior=as_prior(prior) if geometry.is_continued else whole.prior,
-        std_source=None if whole.std_source is None else partial(layout.std_of, whole),
+    return deconvolved(
+        Y,
+        kernel,
+        request,
+        controls,
+        origin=origin,
+        axes=axes,
+        mode=mode,
+        mask=mask,
+        weights=weights,
     )
-
-
-def _contiguous_copy(values: Array) -> Array:
-    """Unless they are contiguous. Threads share the page faults of a large one."""
-    if values.size < _SHARED_COPY or values.flags.c_contiguous or not on_host(values):
-        return contiguous(values)
-    copy = np.empty(values.shape, values.dtype)
-    parallel_for(
-        len(values),
-        values[0].size,
-        lambda begin, end: np.copyto(copy[begin:end], values[begin:end]),
-    )
-    return copy
-
-
-def _product(
-    factors: dict[str, ArrayLike | None], shape: tuple[int, ...], axes: tuple[int, ...]
-) -> Array | None:
-    """Of the weights and masks that were given, with an axis for each of Y's."""
-    product = None
-    for name, given in factors.items():
-        if given is None:
-            continue
-        factor = as_weights(given)
-        if factor.shape == tuple(shape[axis] for axis in axes):
-            factor = factor.reshape((1,) * (len(shape) - len(axes)) + factor.shape)
-            factor = np.moveaxis(factor, range(-len(axes), 0), axes)
-        elif factor.shape != shape:
-            raise ValueError(
-                f"{name} must have the shape of one signal or of Y, {shape}, not {factor.shape}."
-            )
-        product = factor if product is None else product * factor
-    return product
-
-
-def _widened(limit: Any, shape: tuple[int, ...], window: tuple[slice, ...]) -> Any:
-    """A bound on the window, continued over the rest of the signal."""
-    spans = [range(n)[part] for n, part in zip(shape, window, strict=True)]
-    if np.shape(limit) != tuple(map(len, spans)):
-        return limit
-    widths = [(span.start, n - span.stop) for span, n in zip(spans, shape, strict=True)]
-    return np.pad(to_host(as_array(limit, "bounds")), widths, "edge")

@@ -7,9 +7,8 @@ from ...operators import OperatorLike
 from ...priors import PriorLike
 from ...progress import Callback
 from ..arguments import BoundsLike, Controls, GroupsLike, NoiseLike, RngLike
-from ..problem import Problem
+from ..request import Request
 from ..result import Result
-from ..run import solve
 
 
 def reconstruct(
@@ -78,18 +77,8 @@ def reconstruct(
         >>> print(result.method, result.x, result.std)
         dense [3.] [0.5]
     """
-    problem = Problem.of(
-        A,
-        Y,
-        prior,
-        noise,
-        groups,
-        weights=weights,
-        bounds=bounds,
-        criterion=criterion,
-        baseline=baseline,
-    )
+    request = Request(prior, noise, groups, bounds, criterion, baseline, method)
     controls = Controls(
         rng=rng, iterations=iterations, tol=tol, out=out, progress=progress, callback=callback
     )
-    return solve(problem, method, controls)
+    return request.solved(A, Y, weights, controls)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Array, as_batch
-from ...covariances import GroupedCov
+from ...covariances import GroupedCov, masked
 from ...operators import Diagonal, Mask, Operator
-from ...priors import Prior
+from ...priors import FittedPrior, Prior
 from .. import tuning
+from ..calibration import Calibration
 from ..plan import NoiseFit, fits_by_periodogram
 from ..problem import Problem
 from .blind import BlindFit, fit_by_periodogram
@@ -37,6 +38,8 @@ def fit_noise(problem: Problem, prior: Prior, how: NoiseFit) -> Fit[GroupedCov]:
 
 def fit_blind(problem: Problem) -> Fit[BlindFit]:
     """A stationary prior, and the noise unless that is known."""
+    if problem.calibration is not None:
+        return Fit(value=_as_calibrated(problem, problem.calibration), score=0.0, converged=True)
     if not fits_by_periodogram(problem):
         return fit_by_eigenvectors(problem)
     even, inflation = _at_even_gain(problem)
@@ -45,6 +48,16 @@ def fit_blind(problem: Problem) -> Fit[BlindFit]:
         return replace(fit, value=with_edges_explained(problem, fit.value))
     noise = _as_observed(problem, fit.value.noise, inflation)
     return replace(fit, value=replace(fit.value, noise=noise))
+
+
+def _as_calibrated(problem: Problem, kept: Calibration) -> BlindFit:
+    mask = None if problem.blur is None else problem.blur.mask
+    return BlindFit(
+        prior=FittedPrior(kept.priors, kept.labels),
+        noise=problem.grouped([masked(noise, mask) for noise in kept.noises], kept.labels),
+        doubts=kept.doubts,
+        depths=np.ones(len(kept.priors)),
+    )
 
 
 def _at_even_gain(problem: Problem) -> tuple[Problem, float]:
