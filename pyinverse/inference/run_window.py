@@ -15,7 +15,9 @@ from ..priors import FittedPrior, Prior, joined_priors
 from ..priors.terms import Bounds
 from ..progress import Progress
 from .arguments import Controls
+from .calibration import Calibration
 from .choice import Model, choose_models
+from .fitting.noise import fit_blind
 from .linear import doubted_std, linear_result
 from .plan import Plan
 from .problem import Problem
@@ -40,13 +42,19 @@ class _Solved:
 
 def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
     with controls.report("reconstruct", None) as report:
+        kept = problem.calibration
+        # Clicks stand out only under a fit that they have spoiled, so each tile makes its own.
+        screened = replace(problem, calibration=None) if _finds_outliers(problem) else problem
         found, Y, blocks = survey(
-            _with_gaussian_noise(problem),
+            _with_gaussian_noise(screened),
             finds_outliers=_finds_outliers(problem),
             expects_outliers=not problem.is_gaussian,
         )
         problem = replace(problem, Y=Y)
-        found, models = choose_models(problem, found, excerpts(problem, found, blocks))
+        if kept is not None and kept.choices:
+            found, models = Survey(found.frame, fit_blind(problem).value, True), kept.choices
+        else:
+            found, models = choose_models(problem, found, excerpts(problem, found, blocks))
         is_screened = blocks is not None and problem.Y.total_of(blocks, lambda b: b is not None)
         posterior = found.blind.posterior(problem)
         plan = replace(plan, reason=f"{plan.reason} {_reason(problem, models)}".strip())
@@ -65,6 +73,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
                     _std, problem, found, posterior, partial(problem.Y.advance, solve)
                 )
             result.diagnostics = _diagnostics(models)
+            result.calibration = Calibration.of(found.blind, models)
             return result
         effort = Effort(iterations=controls.iterations, tol=controls.tol, calls=controls.iterations)
         solved = problem.Y.advance(
@@ -90,6 +99,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         std_source=partial(_std, problem, found, posterior, partial(_identity, factors)),
         prior=_prior(found, models),
         reason=plan.reason + masked,
+        calibration=Calibration.of(found.blind, models),
     )
 
 
