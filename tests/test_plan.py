@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pyinverse as pi
-from pyinverse.inference import plan, tuning
+from pyinverse.inference import exact_choice, plan, tuning
 from pyinverse.inference.fitting.families import NOISE_FAMILIES
 from pyinverse.inference.problem import Problem
 from pyinverse.operators.structure import blur_of
@@ -78,7 +78,10 @@ def problem_for(prior, noise, operator, size, **options):
         ("none", "auto", "window", 20, "blind exact blind"),
         ("none", "white", "window", HUGE, "known window blind"),
         ("none", "auto", "gains", HUGE, "blind window blind"),
-        ("none", "auto", "general", FITTABLE, "blind exact blind"),
+        ("none", "auto", "general", SMALL, "blind exact blind"),
+        ("none", "auto", "general", LARGE, "blind contest blind"),
+        ("none", "coloured", "general", HUGE, "known exact blind"),
+        ("linear", "auto", "general", HUGE, "blind exact blind"),
         ("none", "poisson", "window", LARGE, "known window blind"),
         ("none", "student", "image", LARGE, "blind window blind"),
         ("none", "auto", "window", tuning.SHORTEST_PERIODOGRAM + 1, "blind exact blind"),
@@ -118,7 +121,7 @@ def problem_for(prior, noise, operator, size, **options):
         ("density", "white", "window", LARGE, "known agem none"),
         ("laplace", "auto", "window", LARGE, "solver agem none"),
         ("sparse", "auto", "window", 20, "blind admm blind"),
-        ("sparse", "white", "general", HUGE, "known admm none"),
+        ("sparse", "white", "general", HUGE, "known contest blind"),
         ("tv", "white", "window", 20, "known admm blind"),
         ("weighted tv", "white", "window", SMALL, "known admm none"),
         ("weighted tv", "white", "window", LARGE, "known window blind"),
@@ -178,14 +181,17 @@ def test_exact_methods_give_the_dense_answer(rng, prior, noise, operator, size, 
     ],
 )
 def test_thresholds_of_the_exact_methods(A, groups, method):
-    assert plan.choose_exact_solver(A, pi.GaussianPrior(0, AR).form, WHITE, groups).method == method
+    assert (
+        exact_choice.choose_exact_solver(A, pi.GaussianPrior(0, AR).form, WHITE, groups).method
+        == method
+    )
 
 
 @pytest.mark.parametrize(("beyond", "method"), [(0, "banded"), (1, "cg")])
 def test_the_largest_band(beyond, method):
     n = int(tuning.LARGEST_BAND / 100) + beyond
     A = gaps(n) @ pi.Convolution(np.ones(100), n, "same")
-    assert plan.choose_structured_solver(A, AR, WHITE).method == method
+    assert exact_choice.choose_structured_solver(A, AR, WHITE).method == method
 
 
 def test_thresholds_of_the_other_choices():
@@ -243,7 +249,6 @@ def test_every_method_that_applies_gives_one_answer(rng, method):
         ("stationary", "white", "window", 20, "banded", "banded needs a 1-D"),
         ("mixture", "white", "window", 20, "cg", "cannot solve a mixture"),
         ("markov", "auto", "general", HUGE, "exact", "cannot estimate this noise"),
-        ("none", "auto", "general", HUGE, "auto", "only under a Convolution"),
         ("none", "white", "window", 20, "agem", "needs a prior"),
         ("tv", "white", "window", 20, "dense", "needs a Gaussian or mixture prior"),
         ("sparse", "white", "window", 20, "agem", "cannot be sampled"),

@@ -11,18 +11,19 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ..arrays import Shape, require_choice
-from ..covariances import Covariance, GroupedCov
+from ..covariances import GroupedCov
 from ..operators import Operator
 from ..operators.structure import Blur, blur_of
 from ..priors import Prior
-from ..priors.forms import Form, GaussianForm
 from . import tuning
+from .exact_choice import EXACT_METHODS, is_periodic_noise, is_small, size_of
 from .fitting.families import NoiseFamily, Statistic
 from .problem import Problem
-from .stationary import StationaryModel
 
-EXACT_METHODS = ("dense", "periodic", "toeplitz", "banded", "cg")
 METHODS = ("auto", "exact", *EXACT_METHODS, "admm", "agem", "dmsp", "daep")
+
+# Samples of an observation from which an eighth of them can tell two priors apart.
+_LEAST_CONTESTED = 256
 
 # "known":    nothing is fitted.
 # "blind":    white noise, together with a stationary prior.
@@ -35,7 +36,7 @@ NoiseFit: TypeAlias = Literal["known", "blind", "dense", "spectral", "dmsp", "so
 # moments of its guide.
 Pilot: TypeAlias = Literal["prior", "blind", "guide", "none"]
 Solver: TypeAlias = Literal[
-    "exact", "window", "reweighting", "admm", "agem", "dmsp", "daep", "mala"
+    "exact", "window", "contest", "reweighting", "admm", "agem", "dmsp", "daep", "mala"
 ]
 
 
@@ -56,7 +57,9 @@ def choose_plan(problem: Problem, method: str = "auto") -> Plan:
     if require_choice(method, "method", METHODS) == "auto" and (reason := _window_reason(problem)):
         noise_fit: NoiseFit = _blind_fit(problem)
         return Plan(noise_fit=noise_fit, solver="window", reason=reason, pilot="blind")
-    if prior is not None and prior.needs_blur:
+    if method == "auto" and (reason := _contest_reason(problem)):
+        return Plan(noise_fit=_blind_fit(problem), solver="contest", reason=reason, pilot="blind")
+    if prior is not None and any(member.needs_blur for member in prior.members):
         raise ValueError(
             f'{type(prior).__name__} needs method="auto", a convolution of at least '
             f"{tuning.SHORTEST_PERIODOGRAM} samples and noise that is stationary or independent."
@@ -112,6 +115,26 @@ def _window_reason(problem: Problem) -> str | None:
     return None
 
 
+def _contest_reason(problem: Problem) -> str | None:
+    """Why held-out samples are to choose the prior, if they are."""
+    prior = problem.prior
+    known = problem.covariance
+    is_plain = problem.criterion == "likelihood" and problem.initial is None
+    is_white = problem.family.allows_white and not problem.family.is_counts
+    if problem.blur is not None or is_small(problem.A) or not (is_plain and is_white):
+        return None
+    if not problem.is_gaussian or problem.A.shape[0] < _LEAST_CONTESTED:
+        return None
+    noises = [] if known is None else [known[group] for group in range(len(known))]
+    if not all(noise.is_independent and np.all(noise.std) for noise in noises):
+        return None
+    if problem.chooses_prior:
+        return "No prior was given, so one is chosen from the data."
+    if prior is not None and prior.is_open and prior.has_convex_terms:
+        return "The prior's weight is the one that best predicts held-out samples."
+    return None
+
+
 def _suits_window(problem: Problem, blur: Blur) -> bool:
     convolution = blur.convolution
     if problem.A.shape[0] < tuning.SHORTEST_PERIODOGRAM or not problem.family.allows_white:
@@ -122,19 +145,9 @@ def _suits_window(problem: Problem, blur: Blur) -> bool:
         return False
     known = problem.covariance
     if known is not None:
-        return all(_is_periodic_noise(blur, known[group]) for group in range(len(known)))
+        return all(is_periodic_noise(blur, known[group]) for group in range(len(known)))
     likelihood = problem.likelihood
     return likelihood is None or (blur.gain is None and np.ndim(likelihood.std) == 0)
-
-
-def _is_periodic_noise(blur: Blur, noise: Covariance) -> bool:
-    """Whether it is stationary on the blur's grid, apart from each sample's own extra variance."""
-    if noise.is_independent:
-        return (blur.is_uniform and np.ndim(noise.std) == 0) or bool(np.all(noise.std))
-    counts_places = blur.mask is None or noise.unmasked is not noise
-    whole = noise.unmasked
-    is_stationary = whole.has_spectrum or whole.lags(blur.grid) is not None
-    return blur.gain is None and counts_places and is_stationary
 
 
 def _best_method(problem: Problem) -> tuple[str, str]:
@@ -184,7 +197,7 @@ def _exact_plan(problem: Problem, method: str, reason: str) -> Plan:
 
 def _splitting_plan(problem: Problem, reason: str) -> Plan:
     prior = problem.prior
-    if prior is not None and not (prior.has_convex_terms or prior.has_denoiser):
+    if prior is not None and not all(m.has_convex_terms or m.has_denoiser for m in prior.members):
         raise TypeError(f"{type(prior).__name__} has no denoiser, which admm needs. Use mala.")
     noise_fit, pilot = _first_guess(problem)
     return Plan(noise_fit=noise_fit, solver="admm", reason=reason, pilot=pilot)
@@ -217,7 +230,7 @@ def _first_guess(problem: Problem) -> tuple[NoiseFit, Pilot]:
     needs_blind = fits_noise and not (prior.has_denoiser and problem.is_gaussian)
     if (
         needs_blind
-        or (prior.needs_pilot and prior.form is None)
+        or (prior.form is None and any(member.needs_pilot for member in prior.members))
         or (problem.family.allows_white and is_large_blur(problem))
     ):
         return _blind_fit(problem), "blind"
@@ -229,7 +242,7 @@ def _fits_noise(problem: Problem) -> bool:
     likelihood = problem.likelihood
     if likelihood is None or likelihood.needs_level:
         return True
-    return likelihood.has_outliers and can_fit_blind(problem)
+    return likelihood.has_outliers and has_quick_blind_fit(problem)
 
 
 def _blind_fit(problem: Problem) -> NoiseFit:
@@ -239,10 +252,10 @@ def _blind_fit(problem: Problem) -> NoiseFit:
             'their sum is seen. Use noise="stationary", a noise covariance fitted on a stretch of '
             "pure noise, or a prior fitted on examples."
         )
-    if not can_fit_blind(problem):
+    if problem.criterion != "likelihood" and not has_quick_blind_fit(problem):
         raise ValueError(
-            "At this size a prior or a noise can be fitted only under a Convolution, perhaps "
-            "masked. Give a prior with all its settings, and a noise covariance."
+            f'At this size, criterion="{problem.criterion}" works only under a Convolution, '
+            'perhaps masked. Use "likelihood".'
         )
     return "blind" if _fits_noise(problem) else "known"
 
@@ -265,119 +278,18 @@ def choose_noise_fit(problem: Problem, prior: Prior) -> NoiseFit | None:
     suits_spectrum &= family.is_stationary
     if suits_spectrum and gaussian.cov.lags(problem.A.in_shape) is not None:
         return "spectral"
-    return "dense" if family.is_dense or _size(problem.A) <= tuning.LARGEST_DENSE_FIT else None
+    return "dense" if family.is_dense or size_of(problem.A) <= tuning.LARGEST_DENSE_FIT else None
 
 
-@dataclass(frozen=True)
-class ExactChoice:
-    """How an exact posterior is solved."""
-
-    method: str  # One of `EXACT_METHODS`.
-    reason: str
-    model: StationaryModel | None = None
-    blur: Blur | None = None  # For "periodic".
-    band: int = 0  # The diagonals on one side, for "banded".
-    uses_precision: bool = False  # Whether "cg" solves for the signal, and not the observation.
-
-
-def choose_exact_solver(
-    A: Operator, form: Form, noise: Covariance, groups: int = 1, method: str = "auto"
-) -> ExactChoice:
-    """For one of `groups` noises. Raises if the `method` that was asked for does not apply."""
-    if method == "dense":
-        return ExactChoice("dense", "It is solved by matrices.")
-    if not isinstance(form, GaussianForm):
-        if method != "auto":
-            raise ValueError(f'The method {method} cannot solve a mixture. Use method="dense".')
-        return ExactChoice("dense", "A mixture is solved by matrices.")
-    if method == "auto" and (form.cov.is_dense or noise.is_dense):
-        return ExactChoice("dense", "A full covariance is solved by matrices.")
-    if periodic := _periodic_choice(A, form.cov, noise, method):
-        return periodic
-    if method == "auto" and _size(A) <= (
-        tuning.GROUPED_DENSE_SIZE if groups > 1 else tuning.DENSE_SIZE
-    ):
-        return ExactChoice("dense", "It is small, so matrices are fastest.")
-    return choose_structured_solver(A, form.cov, noise, method)
-
-
-def choose_structured_solver(
-    A: Operator, prior: Covariance, noise: Covariance, method: str = "auto"
-) -> ExactChoice:
-    """The fastest that forms no matrix, for the structure that these objects declare."""
-    if periodic := _periodic_choice(A, prior, noise, method):
-        return periodic
-    model = StationaryModel.of(A, prior, noise)
-    uniform = model is not None and model.is_exact
-    line = model.blur if model is not None and len(model.blur.grid) == 1 else None
-    if method in ("auto", "toeplitz") and uniform and line and line.is_window:
-        reason = "A stationary window on a line is a Toeplitz system."
-        return ExactChoice("toeplitz", reason, model)
-    band = _band(line, prior, noise) if line else math.inf
-    largest = tuning.LARGEST_UNIFORM_BAND if uniform else tuning.LARGEST_BAND
-    narrow = band <= tuning.WIDEST_BAND and A.shape[1] * (band + 1) <= largest
-    if (method == "auto" and narrow) or (method == "banded" and band < math.inf):
-        reason = "The kernel and the covariances have short memories, so the system is banded."
-        return ExactChoice("banded", reason, model, band=int(band))
-    if method == "toeplitz":
-        raise ValueError(
-            'The method toeplitz needs a 1-D "valid" convolution with no gaps or weights, and a '
-            'stationary prior and Gaussian noise. Use method="cg".'
-        )
-    if method == "banded":
-        raise ValueError(
-            "The method banded needs a 1-D convolution that does not wrap, and a prior and a noise "
-            'that are autoregressive or independent. Use method="cg".'
-        )
-    whole_response = (
-        line is not None
-        and line.is_uniform
-        and (line.convolution.mode, line.convolution.boundary) == ("full", "zero")
-    )
-    return ExactChoice(
-        "cg",
-        "It is solved by conjugate gradients, with no matrix.",
-        model,
-        uses_precision=whole_response and model is not None and model.is_invertible(),
-    )
-
-
-def _periodic_choice(
-    A: Operator, prior: Covariance, noise: Covariance, method: str
-) -> ExactChoice | None:
-    if method != "periodic" and not (method == "auto" and prior.has_spectrum):
-        return None
-    blur = blur_of(A)
-    is_stationary = prior.has_spectrum or prior.lags(A.in_shape) is not None
-    if blur is None or not (blur.is_window and is_stationary and _is_periodic_noise(blur, noise)):
-        if method == "auto":
-            return None
-        raise ValueError(
-            'The method periodic needs a "valid" convolution, a stationary prior, and noise that '
-            'is stationary or independent. Use method="cg".'
-        )
-    if method == "auto":
-        is_even = blur.is_uniform and (not noise.is_independent or np.ndim(noise.std) == 0)
-        if A.shape[0] < tuning.SHORTEST_PERIODOGRAM or (is_small(A) and not is_even):
-            return None
-        if blur.has_gap_of(tuning.WIDE_GAP[len(blur.grid) - 1]):
-            return None
-    reason = "On a periodic grid it is one filter, once the unseen samples are solved for."
-    return ExactChoice("periodic", reason, blur=blur)
-
-
-def _band(blur: Blur, prior: Covariance, noise: Covariance) -> float:
-    if blur.convolution.boundary == "wrap" or (blur.mask and noise.memory):
-        return math.inf
-    return max(blur.convolution.kernel.size - 1 + noise.memory, prior.memory)
-
-
-def choose_data_step(A: Operator, is_shared: bool) -> Literal["dense", "preconditioned", "plain"]:
+def choose_data_step(
+    A: Operator, is_shared: bool
+) -> Literal["dense", "preconditioned", "probed", "plain"]:
     """ADMM's. `is_shared` says that one system serves all rows and all iterations."""
     if is_shared and is_small(A):
         return "dense"
-    large_enough = A.shape[1] > tuning.LARGEST_UNPRECONDITIONED
-    return "preconditioned" if large_enough and blur_of(A) is not None else "plain"
+    if blur_of(A) is None:
+        return "plain" if is_small(A) else "probed"
+    return "preconditioned" if A.shape[1] > tuning.LARGEST_UNPRECONDITIONED else "plain"
 
 
 def choose_target(
@@ -412,14 +324,6 @@ def choose_thinning(A: Operator, steps: int) -> int:
     return tuning.THINNING if alike else 1
 
 
-def _size(A: Operator) -> int:
-    return max(A.shape)
-
-
-def is_small(A: Operator) -> bool:
-    return _size(A) <= tuning.DENSE_SIZE
-
-
 def is_large_blur(problem: Problem) -> bool:
     return not is_small(problem.A) and problem.blur is not None
 
@@ -432,8 +336,19 @@ def fits_by_periodogram(problem: Problem) -> bool:
     return blur.is_uniform or not is_small(problem.A)
 
 
-def can_fit_blind(problem: Problem) -> bool:
-    return _size(problem.A) <= tuning.LARGEST_DENSE_FIT or fits_by_periodogram(problem)
+def fits_by_matrices(problem: Problem) -> bool:
+    """Whether a blind fit that has no periodogram does, or else by iterations."""
+    if size_of(problem.A) > tuning.LARGEST_DENSE_FIT:
+        return False
+    known = problem.covariance
+    is_singular = known is not None and not np.all(known.std)
+    return (
+        problem.A.shape[0] <= tuning.DENSE_SIZE or problem.criterion != "likelihood" or is_singular
+    )
+
+
+def has_quick_blind_fit(problem: Problem) -> bool:
+    return size_of(problem.A) <= tuning.LARGEST_DENSE_FIT or fits_by_periodogram(problem)
 
 
 def can_explore(A: Operator) -> bool:
@@ -447,7 +362,7 @@ def starts_chains_at_mode(A: Operator, prior: Prior) -> bool:
 
 
 def has_dense_variance(A: Operator) -> bool:
-    return _size(A) <= tuning.LARGEST_DENSE_VARIANCE
+    return size_of(A) <= tuning.LARGEST_DENSE_VARIANCE
 
 
 def probes_every_column(A: Operator) -> bool:

@@ -63,6 +63,7 @@ class Problem:
     baseline: str | None = None  # One of `BASELINES`. `run.solve` takes it off first.
     initial: Array | None = None  # The caller's starting signals, as (observations, *in_shape).
     calibration: Calibration | None = None  # What an earlier fit found, in place of a new one.
+    is_complex: bool = False  # Whether A is a `RealForm`, perhaps weighted.
 
     @classmethod
     def of(
@@ -129,6 +130,11 @@ class Problem:
     @cached_property
     def blur(self) -> Blur | None:
         return blur_of(self.A)
+
+    @property
+    def signal_shape(self) -> Shape:
+        """Without the axis that holds the two parts of a complex signal."""
+        return self.A.in_shape[self.is_complex :]
 
     @property
     def covariance(self) -> GroupedCov | None:

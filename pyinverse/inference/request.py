@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from ..operators import OperatorLike
-from ..priors import PriorLike
+from ..priors import PriorLike, TotalVariation
 from .arguments import BoundsLike, Controls, GroupsLike, NoiseLike
 from .calibration import Calibration
+from .exact_choice import is_small
+from .flattening import has_open_shape, require_known_shape
 from .problem import Problem
 from .result import Result
 from .run import solve
@@ -41,4 +43,13 @@ class Request:
             baseline=self.baseline,
             calibration=self.calibration,
         )
+        if _ties_neighbours(problem):
+            is_image = problem.prior is not None and problem.prior.ndim > 1
+            require_known_shape(problem.A, problem.Y.head(1), is_image)
         return solve(problem, self.method, controls)
+
+
+def _ties_neighbours(problem: Problem) -> bool:
+    """Whether the answer hangs on a shape that the operator leaves open."""
+    is_chosen = problem.chooses_prior and not is_small(problem.A)
+    return has_open_shape(problem.A) and (is_chosen or isinstance(problem.prior, TotalVariation))

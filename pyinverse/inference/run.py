@@ -16,6 +16,7 @@ from ..priors import Prior
 from . import tuning
 from .arguments import Controls, random_key
 from .background import without_baseline
+from .contest import run_contest
 from .fitting.families import ISOTROPIC
 from .guides import guide_for, starting_posterior
 from .linear import linear_result
@@ -30,7 +31,15 @@ from .solvers.monte_carlo_em import PAPER_FIRST_VARIANCE, default_recipe, maximi
 from .solvers.reweighting import Reweighted, Reweighting
 from .solvers.sampling.e_step import Recipe
 from .solvers.splitting import SplitSolution, alternate
-from .start import checked_start, descent_start, em_start, first_guess, starting_rows, term_scale
+from .start import (
+    Start,
+    checked_start,
+    descent_start,
+    em_start,
+    first_guess,
+    starting_rows,
+    term_scale,
+)
 from .weighting import solve_weighted
 
 
@@ -114,25 +123,38 @@ def _reweighted_std(solver: Reweighting, Y: Batch, blocks: object) -> Array:
 
 
 def run_admm(problem: Problem, plan: Plan, controls: Controls) -> Result:
+    return _split(problem, plan, controls, first_guess(problem, plan, controls.rng))
+
+
+def _split(problem: Problem, plan: Plan, controls: Controls, start: Start) -> Result:
     A = problem.A
     Y = problem.Y
     bounds = problem.bounds
-    start = first_guess(problem, plan, controls.rng)
     started = checked_start(start.converged)
     prior = start.prior
     likelihood = start.likelihood
     pilot = start.pilot
     start_of = partial(starting_rows, A, pilot, problem.initial)
     iterations = controls.iterations or tuning.ADMM_ITERATIONS
-    tol = controls.tol or (
-        tuning.CONVEX_TOLERANCE if prior.has_convex_terms else tuning.DENOISER_TOLERANCE
-    )
+    is_convex = all(member.has_convex_terms for member in prior.members)
+    tol = controls.tol or (tuning.CONVEX_TOLERANCE if is_convex else tuning.DENOISER_TOLERANCE)
 
     def solve_block(y: Array, first: int, cleaned: tuple[Array, Array] | None) -> SplitSolution:
         x = start_of(y, first, cleaned)
+        if prior.labels is None or prior.has_convex_terms:
+            return solve_rows(y, first, x)
+        rows = [solve_rows(y[k : k + 1], first + k, x[k : k + 1]) for k in range(len(y))]
+        return SplitSolution(
+            x=np.concatenate([row.x for row in rows]),
+            iterations=max(row.iterations for row in rows),
+            change=max(row.change for row in rows),
+        )
+
+    def solve_rows(y: Array, first: int, x: Array) -> SplitSolution:
         own = likelihood.for_rows(first, len(y))
-        scale = term_scale(A, y, first, own, pilot if prior.needs_pilot else None)
-        terms = prior.for_rows(first, len(y)).terms(scale)
+        own_prior = prior.for_rows(first, len(y))
+        scale = term_scale(A, y, first, own, pilot if own_prior.needs_pilot else None)
+        terms = own_prior.terms(scale)
         if bounds is not None:
             terms = bounds.added_to(terms, scale)
         step = GeneralDataStep(A, y, own, terms, x)
@@ -252,6 +274,7 @@ def run_agem(
 _RUNNERS: dict[str, Callable[[Problem, Plan, Controls], Result]] = {
     "exact": run_exact,
     "window": run_window,
+    "contest": partial(run_contest, split=_split),
     "reweighting": run_reweighting,
     "admm": run_admm,
     "agem": run_agem,

@@ -24,7 +24,7 @@ from .calibration import Calibration
 from .fitting.families import NoiseFamily, family_of
 from .fitting.noise import fit_blind, fit_noise
 from .guides import guide_for
-from .plan import Plan, can_fit_blind, choose_noise_fit, is_large_blur
+from .plan import Plan, choose_noise_fit, has_quick_blind_fit, is_large_blur
 from .problem import Problem
 from .scales import data_precision, mean_gain, mean_power
 from .solvers.descent import descend
@@ -187,7 +187,7 @@ def em_start(problem: Problem, guide: Prior | None) -> tuple[GroupedCov, NoiseFa
         return fit.value, family, fit.converged
     power = mean_power(problem)
     labels = problem.groupings[0]
-    if not can_fit_blind(problem):
+    if not has_quick_blind_fit(problem):
         levels = np.full(labels.max() + 1, tuning.GUESSED_FIRST_NOISE * power)
         return problem.grouped(levels, labels), family, True
     blind = fit_blind(problem.with_white_noise(problem.groups if family.is_stationary else labels))

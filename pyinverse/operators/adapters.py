@@ -26,7 +26,8 @@ def as_operator(obj: OperatorLike, shape: ShapeLike | None = None) -> Operator:
         obj: One of our operators, a 2-D array, a SciPy sparse matrix or `LinearOperator`, or a
             PyLops operator, whose `dims` and `dimsd` become the signal shapes.
         shape: The shape of a signal, for a matrix that acts on flattened images. A square matrix
-            then gives signals of that shape too, and any other gives vectors.
+            then gives signals of that shape too, and any other gives vectors. A single length
+            says that the signals really are lines, for a call that asks.
 
     Returns:
         The operator.
@@ -36,7 +37,7 @@ def as_operator(obj: OperatorLike, shape: ShapeLike | None = None) -> Operator:
         array([10.])
     """
     operator = _converted(obj)
-    if shape is None or as_shape(shape) == operator.in_shape:
+    if shape is None or (as_shape(shape) == operator.in_shape and len(operator.in_shape) > 1):
         return operator
     reshape = Identity(shape)
     if len(operator.in_shape) > 1 or math.prod(reshape.in_shape) != operator.shape[1]:

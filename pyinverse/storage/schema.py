@@ -18,6 +18,7 @@ from ..inference.solvers.sampling.summary import RunningMoments
 from ..inference.tiles.model import FittedModel
 from ..operators.adapters import SparseMatrix
 from ..operators.base import Product, Scaled, Sum, Transpose
+from ..priors.reflected import ReflectedPrior
 
 Fields = dict[str, Any]
 
@@ -129,6 +130,7 @@ _KINDS = {
     "MaskedCov": _plain(covariances.MaskedCov, "whole mask"),
     "GroupedCov": _plain(covariances.GroupedCov, "covs labels ndim"),
     "GaussianPrior": _plain(priors.GaussianPrior, "mean cov"),
+    "ReflectedPrior": _plain(ReflectedPrior, "power"),
     "MixturePrior": _plain(priors.MixturePrior, "weights means covs"),
     "LaplacePrior": _plain(priors.LaplacePrior, "scale mean"),
     "DAE": _plain(priors.DAE, "weights biases activations sigma shape guide losses", _build_dae),

@@ -10,10 +10,11 @@ from ...operators import Diagonal, Mask, Operator
 from ...priors import FittedPrior, Prior
 from .. import tuning
 from ..calibration import Calibration
-from ..plan import NoiseFit, fits_by_periodogram
+from ..plan import NoiseFit, fits_by_matrices, fits_by_periodogram
 from ..problem import Problem
 from .blind import BlindFit, fit_by_periodogram
 from .blind_dense import fit_by_eigenvectors
+from .blind_free import fit_without_matrices
 from .edges import with_edges_explained
 from .families import ISOTROPIC
 from .marginal import fit_by_matrices
@@ -41,7 +42,7 @@ def fit_blind(problem: Problem) -> Fit[BlindFit]:
     if problem.calibration is not None:
         return Fit(value=_as_calibrated(problem, problem.calibration), score=0.0, converged=True)
     if not fits_by_periodogram(problem):
-        return fit_by_eigenvectors(problem)
+        return (fit_by_eigenvectors if fits_by_matrices(problem) else fit_without_matrices)(problem)
     even, inflation = _at_even_gain(problem)
     fit = fit_by_periodogram(even)
     if even is problem:

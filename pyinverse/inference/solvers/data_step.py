@@ -7,6 +7,7 @@ from ...covariances.spectra import cosine_filter, cosine_spectrum
 from ...likelihoods import Likelihood
 from ...linalg.cg import LinearMap, conjugate_gradients
 from ...operators import Convolution, Operator
+from ...operators.probing import cosine_gains
 from ...operators.structure import Blur, blur_of
 from ...priors.terms import Term, cosine_frequencies
 from .. import tuning
@@ -44,6 +45,10 @@ class GeneralDataStep:
             self._iterations = tuning.PRECONDITIONED_DATA_STEP_ITERATIONS
             if cov is None or blur.gain is not None:
                 self._iterations = tuning.UNEVEN_DATA_STEP_ITERATIONS
+        elif choice == "probed":
+            precision = float(likelihood.information(y, A(x)).mean())
+            self._precondition = self._cosine_inverse(precision * cosine_gains(A))
+            self._iterations = tuning.UNEVEN_DATA_STEP_ITERATIONS
 
     def _approximate_at(self, x: Array) -> None:
         self._quadratic = self._likelihood.quadratic(self._y, self._A(x))
@@ -72,7 +77,11 @@ class GeneralDataStep:
             lags = stationary_lags(cov[int(cov.labels[0])], blur.grid)[0]
         noise = cosine_spectrum(lags, shape)
         gain = blur.coverage * cosine_spectrum(blur.autocorrelation, shape).clip(0)
-        total = gain / np.maximum(noise, 1e-13 * noise.max())
+        return self._cosine_inverse(gain / np.maximum(noise, 1e-13 * noise.max()))
+
+    def _cosine_inverse(self, total: Array) -> LinearMap:
+        """Of the system in which the data have this precision for each cosine."""
+        shape = self._A.in_shape
         typical = [float(np.exp(np.log(term.penalty).mean())) for term in self._terms]
         for term, penalty in zip(self._terms, typical, strict=True):
             total += penalty * term.power_gain(cosine_frequencies(shape))

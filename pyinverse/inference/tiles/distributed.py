@@ -46,8 +46,10 @@ class DaskRecords(Records):
         )
 
     def scores(self, function: TileFunction, cuts: Cuts) -> Array:
-        found = self._mapped(function, cuts, [[1] * len(own) for own in cuts], np.float64)
-        return found.compute().reshape(self.count, -1)
+        numbers = 1 + len(cuts)
+        lengths = [*([1] * len(own) for own in cuts[:-1]), [numbers] * len(cuts[-1])]
+        found = self._mapped(function, cuts, lengths, np.float64)
+        return found.compute().reshape(self.count, -1, numbers)
 
     def signals(
         self, function: TileFunction, cuts: Cuts, parts: list[list[slice]], out: Array

@@ -50,12 +50,12 @@ class Records:
         return ((row, spans) for row in range(self.count) for spans in product(*cuts))
 
     def scores(self, function: TileFunction, cuts: Cuts) -> Array:
-        """A number for each tile, as (signals, tiles)."""
+        """For each tile, a number and one more for each axis, as (signals, tiles, numbers)."""
         found = [
             function(row, spans, *self.read(row, [span.read for span in spans]))
             for row, spans in self._tiles(cuts)
         ]
-        return np.reshape(found, (self.count, -1))
+        return np.reshape(found, (self.count, -1, 1 + len(cuts)))
 
     def signals(
         self, function: TileFunction, cuts: Cuts, parts: list[list[slice]], out: Array

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, Shape
+from ...arrays import Array, Shape, to_host
 from ...arrays.kinds import is_distributed
 from ...arrays.mapped import empty_beside, is_mapped
 from ...progress import Progress
@@ -18,7 +18,7 @@ from ..result import Result
 from .joining import joined, of_group
 from .model import FittedModel, obstacle_to_tiles
 from .records import Cuts, Records
-from .sample import chosen_cells, excerpt_shape, liveliness
+from .sample import excerpt_places, excerpt_shape, liveliest, require_finite_tile
 from .spans import Span, aligned, cut
 
 # Samples of one signal up to which it is solved whole: if it is mapped or a Dask array, and if it
@@ -95,22 +95,20 @@ def _records(Y: Array, factors: dict[str, Array], ndim: int) -> Records:
 def _fits(records: Records, model: FittedModel, labels: Array) -> list[_Fit] | None:
     has_weights = bool(records.names)
     size = excerpt_shape(model.kernel.shape, records.shape, has_weights)
-    cells = [cut(length, side, 0) for length, side in zip(records.shape, size, strict=True)]
-    scores = records.scores(partial(_score, records.batch_shape, model.axes), cells)
-    if np.isneginf(scores.max(axis=1)).any():
+    sides = np.maximum(size, TILE_SIDE[len(size) - 1]).tolist()
+    cuts = [cut(length, side, 0) for length, side in zip(records.shape, sides, strict=True)]
+    scores = records.scores(partial(_score, records.batch_shape, model.axes, size), cuts)
+    if np.isneginf(scores[..., 0].max(axis=1)).any():
         raise ValueError("Every observation needs at least one sample that is not missing.")
     fits = []
     for group in range(labels.max() + 1):
         rows = np.flatnonzero(labels == group)
-        excerpts = []
-        for pick in chosen_cells(scores[rows], size, has_weights):
-            member, *cell = np.unravel_index(pick, (len(rows), *map(len, cells)))
-            starts = np.minimum(
-                [own[number].start for own, number in zip(cells, cell, strict=True)],
-                np.subtract(records.shape, size),
+        excerpts = [
+            records.read(
+                int(rows[member]), [slice(a, a + n) for a, n in zip(at, size, strict=True)]
             )
-            region = list(map(slice, starts.tolist(), (starts + size).tolist()))
-            excerpts.append(records.read(int(rows[member]), region))
+            for member, at in excerpt_places(scores[rows], records.shape, size, has_weights)
+        ]
         own = replace(model, request=of_group(model.request, int(rows[0]), len(labels)))
         result = own.solved(np.stack([y for y, _ in excerpts]), excerpts[0][1])
         fitted = own.fitted(result)
@@ -126,11 +124,12 @@ def _fits(records: Records, model: FittedModel, labels: Array) -> list[_Fit] | N
 def _score(
     batch_shape: Shape,
     axes: Shape,
+    size: Shape,
     row: int,
     spans: Sequence[Span],
     y: Array,
     weights: Array | None,
-) -> float:
+) -> Array:
     def place(index: Shape) -> str:
         """In the caller's axes."""
         inner = {axis: span.first + at for axis, span, at in zip(axes, spans, index, strict=True)}
@@ -138,7 +137,9 @@ def _score(
         every = range(-len(batch_shape) - len(axes), 0)
         return f"Y[{', '.join(str(inner[a] if a in inner else next(batch)) for a in every)}]"
 
-    return liveliness(y, weights, place)
+    values = to_host(y)
+    require_finite_tile(values, weights, place)
+    return liveliest(values, weights, size) + [0, *(span.first for span in spans)]
 
 
 def _assembled(

@@ -7,14 +7,15 @@ import numpy as np
 
 from ....arrays import Array, Cache, contiguous, row_slices, to_device_of
 from ....covariances import Covariance
-from ....covariances.spectra import RowMap, cropped
+from ....covariances.spectra import RowMap, cosine_filter, cropped
 from ....linalg import BandedCholesky, cholesky_banded
 from ....linalg.cg import conjugate_gradients
 from ....linalg.errors import warn_unconverged
 from ....operators import Convolution, Diagonal, Operator, Toeplitz
+from ....operators.probing import cosine_gains
 from ....priors.forms import GaussianForm
 from ... import tuning
-from ...plan import ExactChoice
+from ...exact_choice import ExactChoice
 from ...stationary import StationaryModel
 
 
@@ -163,10 +164,15 @@ class _SignalSolver(StructuredSolver):
 
 
 class WholeResponseSolver(_SignalSolver):
-    """For a full convolution it is the precision that is nearly Toeplitz, and Cy that is not."""
+    """For a full convolution it is the precision that is nearly Toeplitz, and Cy that is not. Under
+    an operator with no structure, only the precision has a preconditioner."""
 
     @cached_property
     def _precondition(self) -> RowMap:
+        power = self.choice.cosine_power
+        if power is not None:
+            data = cosine_gains(self.A) * np.mean(self.noise.std**-2.0)
+            return cosine_filter(1 / (data + 1 / power))
         assert self.stationary is not None
         return self.stationary.signal_preconditioner()
 

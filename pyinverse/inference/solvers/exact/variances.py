@@ -9,7 +9,8 @@ from ....arrays.chunks import rows_per_chunk
 from ....covariances.spectra import fast_shape
 from ....priors.forms import GaussianForm
 from ... import tuning
-from ...plan import choose_structured_solver, has_dense_variance
+from ...exact_choice import choose_structured_solver
+from ...plan import has_dense_variance
 from ...stationary import StationaryModel
 from .dense import DenseModel, DenseSolver
 from .methods import structured_solver

@@ -1,0 +1,143 @@
+"""How an exact posterior is solved. Like `plan.py`, this is pure."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..covariances import Covariance
+from ..covariances.cosine import CosineCov
+from ..operators import Operator
+from ..operators.structure import Blur, blur_of
+from ..priors.forms import Form, GaussianForm
+from . import tuning
+from .stationary import StationaryModel
+
+EXACT_METHODS = ("dense", "periodic", "toeplitz", "banded", "cg")
+_BY_GRADIENTS = "It is solved by conjugate gradients, with no matrix."
+
+
+def size_of(A: Operator) -> int:
+    return max(A.shape)
+
+
+def is_small(A: Operator) -> bool:
+    return size_of(A) <= tuning.DENSE_SIZE
+
+
+@dataclass(frozen=True)
+class ExactChoice:
+    """How an exact posterior is solved."""
+
+    method: str  # One of `EXACT_METHODS`.
+    reason: str
+    model: StationaryModel | None = None
+    blur: Blur | None = None  # For "periodic".
+    band: int = 0  # The diagonals on one side, for "banded".
+    uses_precision: bool = False  # Whether "cg" solves for the signal, and not the observation.
+    cosine_power: Array | None = None  # The prior's, if a cosine transform makes it diagonal.
+
+
+def choose_exact_solver(
+    A: Operator, form: Form, noise: Covariance, groups: int = 1, method: str = "auto"
+) -> ExactChoice:
+    """For one of `groups` noises. Raises if the `method` that was asked for does not apply."""
+    if method == "dense":
+        return ExactChoice("dense", "It is solved by matrices.")
+    if not isinstance(form, GaussianForm):
+        if method != "auto":
+            raise ValueError(f'The method {method} cannot solve a mixture. Use method="dense".')
+        return ExactChoice("dense", "A mixture is solved by matrices.")
+    if method == "auto" and (form.cov.is_dense or noise.is_dense):
+        return ExactChoice("dense", "A full covariance is solved by matrices.")
+    if periodic := _periodic_choice(A, form.cov, noise, method):
+        return periodic
+    if method == "auto" and size_of(A) <= (
+        tuning.GROUPED_DENSE_SIZE if groups > 1 else tuning.DENSE_SIZE
+    ):
+        return ExactChoice("dense", "It is small, so matrices are fastest.")
+    return choose_structured_solver(A, form.cov, noise, method)
+
+
+def choose_structured_solver(
+    A: Operator, prior: Covariance, noise: Covariance, method: str = "auto"
+) -> ExactChoice:
+    """The fastest that forms no matrix, for the structure that these objects declare."""
+    if periodic := _periodic_choice(A, prior, noise, method):
+        return periodic
+    if method in ("auto", "cg") and isinstance(prior, CosineCov) and np.all(noise.std):
+        return ExactChoice("cg", _BY_GRADIENTS, uses_precision=True, cosine_power=prior.power)
+    model = StationaryModel.of(A, prior, noise)
+    uniform = model is not None and model.is_exact
+    line = model.blur if model is not None and len(model.blur.grid) == 1 else None
+    if method in ("auto", "toeplitz") and uniform and line and line.is_window:
+        reason = "A stationary window on a line is a Toeplitz system."
+        return ExactChoice("toeplitz", reason, model)
+    band = _band(line, prior, noise) if line else math.inf
+    largest = tuning.LARGEST_UNIFORM_BAND if uniform else tuning.LARGEST_BAND
+    narrow = band <= tuning.WIDEST_BAND and A.shape[1] * (band + 1) <= largest
+    if (method == "auto" and narrow) or (method == "banded" and band < math.inf):
+        reason = "The kernel and the covariances have short memories, so the system is banded."
+        return ExactChoice("banded", reason, model, band=int(band))
+    if method == "toeplitz":
+        raise ValueError(
+            'The method toeplitz needs a 1-D "valid" convolution with no gaps or weights, and a '
+            'stationary prior and Gaussian noise. Use method="cg".'
+        )
+    if method == "banded":
+        raise ValueError(
+            "The method banded needs a 1-D convolution that does not wrap, and a prior and a noise "
+            'that are autoregressive or independent. Use method="cg".'
+        )
+    whole_response = (
+        line is not None
+        and line.is_uniform
+        and (line.convolution.mode, line.convolution.boundary) == ("full", "zero")
+    )
+    return ExactChoice(
+        "cg",
+        _BY_GRADIENTS,
+        model,
+        uses_precision=whole_response and model is not None and model.is_invertible(),
+    )
+
+
+def _periodic_choice(
+    A: Operator, prior: Covariance, noise: Covariance, method: str
+) -> ExactChoice | None:
+    if method != "periodic" and not (method == "auto" and prior.has_spectrum):
+        return None
+    blur = blur_of(A)
+    is_stationary = prior.has_spectrum or prior.lags(A.in_shape) is not None
+    if blur is None or not (blur.is_window and is_stationary and is_periodic_noise(blur, noise)):
+        if method == "auto":
+            return None
+        raise ValueError(
+            'The method periodic needs a "valid" convolution, a stationary prior, and noise that '
+            'is stationary or independent. Use method="cg".'
+        )
+    if method == "auto":
+        is_even = blur.is_uniform and (not noise.is_independent or np.ndim(noise.std) == 0)
+        if A.shape[0] < tuning.SHORTEST_PERIODOGRAM or (is_small(A) and not is_even):
+            return None
+        if blur.has_gap_of(tuning.WIDE_GAP[len(blur.grid) - 1]):
+            return None
+    reason = "On a periodic grid it is one filter, once the unseen samples are solved for."
+    return ExactChoice("periodic", reason, blur=blur)
+
+
+def _band(blur: Blur, prior: Covariance, noise: Covariance) -> float:
+    if blur.convolution.boundary == "wrap" or (blur.mask and noise.memory):
+        return math.inf
+    return max(blur.convolution.kernel.size - 1 + noise.memory, prior.memory)
+
+
+def is_periodic_noise(blur: Blur, noise: Covariance) -> bool:
+    """Whether it is stationary on the blur's grid, apart from each sample's own extra variance."""
+    if noise.is_independent:
+        return (blur.is_uniform and np.ndim(noise.std) == 0) or bool(np.all(noise.std))
+    counts_places = blur.mask is None or noise.unmasked is not noise
+    whole = noise.unmasked
+    is_stationary = whole.has_spectrum or whole.lags(blur.grid) is not None
+    return blur.gain is None and counts_places and is_stationary

@@ -1,0 +1,147 @@
+"""Chooses a prior and its weight under any operator, by how well it predicts held-out samples.
+
+That needs no noise level, which the stationary fit can get wrong where a signal has sharp edges.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Array, to_host
+from ...covariances import Covariance, DiagonalCov, GroupedCov, IsotropicCov, masked
+from ...likelihoods import GaussianNoise
+from ...operators import Mask, Operator
+from ...priors import Prior
+from ...priors.terms import Bounds, Scale
+from ...progress import Progress
+from ..solvers.data_step import GeneralDataStep
+from ..solvers.exact.posterior import Posterior
+from ..solvers.splitting import alternate
+from ..start import term_scale
+
+_HELD_OUT = 8  # One sample in so many.
+_STEP = 2.5  # Between two weights that are tried.
+_MOST_STEPS = 7  # From the usual weight.
+# ADMM starts from the last weight's estimate, and need not settle for a comparison.
+_ITERATIONS = 40
+_TOLERANCE = 1e-3
+_LEAD = 2.0  # Standard errors by which a penalty must beat the stationary prior.
+_LEAST_GAIN = 0.002  # The share of the error by which a further step must lower it.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    candidate: Prior | None  # None is the stationary prior.
+    factor: float  # On the candidate's usual weight.
+    noise_factor: float  # On the noise's variance, to bring it between the errors that were seen.
+    errors: dict[str, float]  # The least held-out error of each kind, over the noise's variance.
+
+
+def weighted(candidate: Prior, factor: float, scale: Scale, shape: tuple[int, ...]) -> Prior:
+    """With its usual weight times `factor`. Weights are in inverse units of the signal."""
+    assert scale.rms_difference is not None
+    finer = replace(
+        scale, precision=scale.precision * factor**2, rms_difference=scale.rms_difference / factor
+    )
+    variants = candidate.variants(finer, shape)
+    return variants[len(variants) // 2]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    x: Array
+    held: Array  # The squared error of each held-out sample, over its noise's variance.
+    kept: float  # The mean of that over the others.
+
+    @property
+    def error(self) -> float:
+        return float(self.held.mean())
+
+
+class _Split:
+    """Of (rows, *shape) observations that share the `stationary` prior and the `noise`."""
+
+    def __init__(
+        self, A: Operator, y: Array, stationary: Prior, noise: Covariance, bounds: Bounds | None
+    ) -> None:
+        order = np.random.default_rng(0).permutation(A.shape[0]).reshape(A.out_shape)
+        self._keep = order % _HELD_OUT > 0
+        mask = Mask(self._keep)
+        self._whole = A
+        self._observed = y
+        self._variances = noise.std**2
+        self._bounds = bounds
+        self._A = mask @ A
+        self._y = mask(y)
+        self._noise = masked(noise, mask)
+        pilot = Posterior(self._A, stationary, self._noise, free_mean=True)
+        self._scale = term_scale(self._A, self._y, 0, self._likelihood(1), pilot)
+        self.linear = self._judged(pilot.mean_rows(self._y, 0))
+
+    def _likelihood(self, factor: float) -> GaussianNoise:
+        std = self._noise.std * factor**0.5
+        louder = DiagonalCov(std=std) if np.ndim(std) else IsotropicCov(std=std)
+        return GaussianNoise(GroupedCov([louder], np.zeros(len(self._y), int)))
+
+    def _judged(self, x: Array) -> _Trial:
+        squares = to_host(self._whole(x) - self._observed).astype(float) ** 2 / self._variances
+        return _Trial(x, squares[:, ~self._keep].ravel(), float(squares[:, self._keep].mean()))
+
+    def tried(self, prior: Prior, factor: float, x: Array) -> _Trial:
+        """A louder noise stands for a heavier weight, since that keeps ADMM at its pace."""
+        scale = replace(self._scale, precision=self._scale.precision / factor)
+        if prior.is_open:
+            prior = weighted(prior, 1, self._scale, self._A.in_shape)
+        terms = prior.terms(scale)
+        if self._bounds is not None:
+            terms = self._bounds.added_to(terms, scale)
+        step = GeneralDataStep(self._A, self._y, self._likelihood(factor), terms, x)
+        silent = Progress("", None)
+        found = alternate(step, terms, x, tol=_TOLERANCE, iterations=_ITERATIONS, report=silent)
+        return self._judged(found.x)
+
+    def search(self, candidate: Prior, to_beat: float) -> tuple[float, _Trial]:
+        """The best factor on the weight. It walks downhill."""
+        place = 0
+        best = self.tried(candidate, 1, self.linear.x)
+        for way in (1, -1):
+            while abs(place + way) <= _MOST_STEPS:
+                trial = self.tried(candidate, _STEP ** (place + way), best.x)
+                if not trial.error < (1 - _LEAST_GAIN) * best.error:
+                    break
+                pace = trial.error / best.error
+                place += way
+                best = trial
+                if best.error * pace ** (_MOST_STEPS - abs(place)) > to_beat:
+                    break  # At this pace it cannot win.
+            if place:
+                break
+        return _STEP**place, best
+
+
+def judge(
+    A: Operator,
+    y: Array,
+    stationary: Prior,
+    noise: Covariance,
+    bounds: Bounds | None,
+    candidates: list[Prior],
+    with_stationary: bool,
+) -> Verdict:
+    """For noise whose samples are independent."""
+    split = _Split(A, y, stationary, noise, bounds)
+    plain = split.linear if bounds is None else split.tried(stationary, 1, split.linear.x)
+    errors = {"stationary": plain.error} if with_stationary else {}
+    trials = []
+    for candidate in candidates:
+        factor, trial = split.search(candidate, min(errors.values(), default=math.inf))
+        errors[candidate.name] = trial.error
+        trials.append((candidate, factor, trial))
+    winner, factor, best = min(trials, key=lambda entry: entry[2].error)
+    lead = plain.held - best.held
+    if with_stationary and not lead.mean() > _LEAD * lead.std() / math.sqrt(lead.size):
+        return Verdict(None, 1.0, 1.0, errors)
+    # An estimate follows some of the noise that it saw, and none of the rest.
+    noise_factor = min(max(1.0, best.kept), best.error)
+    return Verdict(winner, factor, noise_factor, errors)
