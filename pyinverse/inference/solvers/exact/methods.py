@@ -3,7 +3,7 @@
 from ....covariances import Covariance
 from ....operators import Operator
 from ....priors.forms import GaussianForm
-from ...plan import ExactChoice
+from ...exact_choice import ExactChoice
 from .periodic import PeriodicSolver
 from .structured import (
     BandedSolver,

@@ -24,7 +24,7 @@ from ....priors import Prior, PriorLike, as_prior
 from ....priors.forms import Form, GaussianForm
 from ... import tuning
 from ...arguments import CovarianceLike, RngLike, random_key
-from ...plan import EXACT_METHODS, ExactChoice, choose_exact_solver
+from ...exact_choice import EXACT_METHODS, ExactChoice, choose_exact_solver
 from .dense import DenseModel, DenseSolver
 from .level import Level
 from .methods import structured_solver
