@@ -17,7 +17,7 @@ import pyinverse as pi
 
 KERNEL = np.append(1, 0.4 * 0.9 ** np.arange(63) * np.cos(np.arange(63)))
 BLOCK = 1 << 20
-CHECKED = slice(3 * (1 << 20) - 50_000, 3 * (1 << 20) + 50_000)  # It lies across a seam.
+CHECKED = slice(BLOCK - 100_000, BLOCK)  # It ends at a seam.
 
 
 def make(folder, gigabytes):

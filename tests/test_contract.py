@@ -68,6 +68,9 @@ LINEAR = {
     "posterior": lambda u: pi.Posterior(A, mixture(u), white(u)).mean,
     "posterior std": lambda u: pi.Posterior(A, mixture(u), white(u)).std,
 }
+TAKE_COMPLEX = {
+    *("convolution", "adjoint", "product", "toeplitz", "cholesky", "banded", "blind", "deconvolve"),
+}
 INFERENCE = {
     "blind": lambda u: inference(pi.reconstruct),
     "exact": lambda u: inference(pi.reconstruct, mixture(u)),
@@ -127,8 +130,11 @@ def test_bad_data_is_named(backend, name):
         spoiled[1, 0, 5] = spoiled[1, 2, 1] = value
         with pytest.raises(ValueError, match=rf"must be finite, but \w\[1, 0, 5\] is {value}"):
             call(spoiled)
-    with pytest.raises(TypeError, match="is complex"):
-        call(Y + 0j)
+    if name in TAKE_COMPLEX:
+        assert call(Y + 0j).dtype == np.complex128
+    else:
+        with pytest.raises(TypeError, match="is complex"):
+            call(Y + 0j)
     with pytest.raises(TypeError, match="real numbers"):
         call(None)
 

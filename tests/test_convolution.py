@@ -52,11 +52,9 @@ def test_float64_kernel_does_not_promote(backend):
     assert pi.Convolution(np.ones(3), 8)(np.ones(8, np.float32)).dtype == np.float32
 
 
-def test_complex_is_refused():
-    with pytest.raises(TypeError, match="kernel is complex"):
-        pi.Convolution([1, 1j], 4)
-    with pytest.raises(TypeError, match="x is complex"):
-        pi.Convolution([1, 1], 2)(np.array([1, 1j]))
+def test_the_imaginary_part_is_kept():
+    assert np.allclose(pi.Convolution([1, 1j], 2)([1, 2]), [1, 2 + 1j, 2j])
+    assert np.allclose(pi.Convolution([1, 1], 2)([1, 1j]), [1, 1 + 1j, 1j])
 
 
 def test_loud_signals_do_not_leak(kernels, method, rng):

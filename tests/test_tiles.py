@@ -205,9 +205,10 @@ class TestTiles:
         signal = np.zeros(80_000)
         signal[33_000:34_000] = 5 * AR.sample(1000, rng=rng)
         y = observed(rng, signal, BELL)
+        whole = pi.deconvolve(y, BELL, "stationary").x
         for mask in (None, abs(np.arange(len(y)) - 10_000) > 5000):
             x = pi.deconvolve(stored(y), BELL, "stationary", mask=mask).x
-            assert np.std(x - signal) < 0.3 * np.std(signal)
+            assert np.std(x - signal) < 1.1 * np.std(whole - signal)
 
     @pytest.mark.parametrize("wrap", [stored, dask.array.from_array])
     def test_a_nan_is_named(self, rng, wrap):

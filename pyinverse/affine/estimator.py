@@ -1,7 +1,7 @@
 """What the seven estimators share, and the unrestricted one."""
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,11 +20,15 @@ from ..arrays import (
     require_positive,
     to_host,
 )
+from ..arrays.parts import to_parts
 from ..covariances import FAMILIES, Covariance, CovarianceLike, as_covariance
 from ..operators import Operator, OperatorLike, single_operator
+from ..operators.real_form import RealForm
 from ..operators.simple import multiply_rows
 from ..priors import GaussianPrior, as_gaussian_prior
+from ..priors.complex_signals import covariance_of_parts, prior_of_parts
 from .arguments import with_shared_arguments
+from .complex_maps import circular, complex_matrix, complex_vector, real_pairs
 from .gradient import Trained, train_affine
 from .sample import PairSummary, Sample
 from .scikit import not_fitted_error, r2_score
@@ -46,9 +50,17 @@ class Solution:
     def constants(self) -> tuple[Constant, Constant]:
         return Constant(np.ascontiguousarray(self.W.T)), Constant(self.b)
 
+    @cached_property
+    def complex_constants(self) -> tuple[Constant, Constant]:
+        """Where it maps the parts of complex signals."""
+        matrix = np.ascontiguousarray(complex_matrix(self.W).T)
+        return Constant(matrix), Constant(complex_vector(self.b))
+
 
 class AffineEstimator:
     """Learns ``x̂ = W y + b``, in scikit-learn's manner. Observations are the features."""
+
+    _allows_complex = False
 
     def __init__(
         self,
@@ -90,7 +102,8 @@ class AffineEstimator:
             raise ValueError(f"shrinkage must be 'auto' or from 0 to 1, not {self.shrinkage}.")
         if self.moments == "empirical" and self.noise != "full":
             raise ValueError("Empirical moments have no noise model. Use moments='model'.")
-        return single_operator(self.A)
+        operator = single_operator(self.A, self._allows_complex)
+        return RealForm(operator) if operator.is_complex else operator
 
     def fit(self, Y: ArrayLike, X: ArrayLike) -> Self:
         """Learn the map from example pairs, in one pass over them.
@@ -108,7 +121,7 @@ class AffineEstimator:
             array([[0.5]])
         """
         operator = self._checked_operator()
-        summary = PairSummary.of(operator, Y, X)
+        summary = PairSummary.of(operator, *real_pairs(operator, Y, X))
         self._solution = self._solve(operator, summary)
         self._operator, self._summary = operator, PairSummary.of_moments(summary.moments)
         return self
@@ -136,7 +149,7 @@ class AffineEstimator:
             )
         operator = self._operator or self._checked_operator()
         seen = 0 if self._summary is None else self._summary.moments.count
-        summary = PairSummary.of(operator, Y, X, first=seen)
+        summary = PairSummary.of(operator, *real_pairs(operator, Y, X), first=seen)
         self._summary = summary if self._summary is None else self._summary + summary
         self._operator, self._solution = operator, None
         return self
@@ -160,6 +173,9 @@ class AffineEstimator:
         advice = "Use reconstruct, which forms no matrix for a stationary prior and noise."
         require_memory(8 * sum(operator.shape) ** 2, "A dense fit of this size", advice)
         gaussian = as_gaussian_prior(prior)
+        if isinstance(operator, RealForm):
+            gaussian = as_gaussian_prior(prior_of_parts(gaussian, operator.original.in_shape))
+            noise = covariance_of_parts(noise, operator.original.out_shape, "noise")
         statistics = Statistics.of_model(
             operator.to_dense(),
             gaussian.mean_of(operator.in_shape).ravel(),
@@ -175,6 +191,8 @@ class AffineEstimator:
         return self
 
     def _solve(self, operator: Operator, summary: PairSummary) -> Solution:
+        if isinstance(operator, RealForm):
+            summary = replace(summary, moments=circular(summary.moments, operator.shape[0]))
         return self._solve_chosen(self._select(Sample.of(operator, summary)))
 
     def _solve_chosen(self, chosen: Candidate) -> Solution:
@@ -212,12 +230,14 @@ class AffineEstimator:
             array([1., 3.])
         """
         operator, solution = self._fitted()
-        matrix, offset = solution.constants
+        is_complex = isinstance(operator, RealForm)
+        shapes = operator.out_shape[is_complex:], operator.in_shape[is_complex:]
+        matrix, offset = solution.complex_constants if is_complex else solution.constants
 
         def estimate(y: Array, x: Array, members: Array | None) -> bool:
             return multiply_rows(y, matrix.like(y), x, offset.like(y))
 
-        return map_rows(estimate, Y, "Y", operator.out_shape, operator.in_shape, out)
+        return map_rows(estimate, Y, "Y", *shapes, out, is_complex=is_complex)
 
     def score(self, Y: ArrayLike, X: ArrayLike) -> float:
         """Measure the estimates by scikit-learn's R².
@@ -236,13 +256,20 @@ class AffineEstimator:
             >>> round(estimator.score([[-1], [1]], [[-1], [1]]), 6)
             0.75
         """
-        estimates = to_host(as_array(self.predict(Y), "Y"))
-        signals = to_host(as_array(X, "X"))
+        estimates = to_host(as_array(self.predict(Y), "Y", self._is_complex))
+        signals = to_host(as_array(X, "X", self._is_complex))
         if estimates.shape != signals.shape:
             raise ValueError(f"X must have shape {estimates.shape}, not {signals.shape}.")
         require_finite(signals, "X")
         n = len(self.coef_)
+        if self._is_complex:
+            signals, estimates = (to_parts(v.reshape(-1, n), 1) for v in (signals, estimates))
+            n *= 2
         return r2_score(signals.reshape(-1, n), estimates.reshape(-1, n))
+
+    @property
+    def _is_complex(self) -> bool:
+        return isinstance(self._fitted_operator(), RealForm)
 
     def _detail(self, name: str) -> Any:
         try:
@@ -253,22 +280,24 @@ class AffineEstimator:
     @property
     def n_features_in_(self) -> int:
         """How many samples one observation has."""
-        return self._fitted_operator().shape[0]
+        return self._fitted_operator().shape[0] // (1 + self._is_complex)
 
     @property
     def coef_(self) -> Array:
         """W, of shape (n, m) over flattened signals."""
-        return self._fitted()[1].W
+        W = self._fitted()[1].W
+        return complex_matrix(W) if self._is_complex else W
 
     @property
     def intercept_(self) -> Array:
         """b, of shape (n,) over flattened signals."""
-        return self._fitted()[1].b
+        b = self._fitted()[1].b
+        return complex_vector(b) if self._is_complex else b
 
     @property
     def risk_(self) -> float:
         """The expected squared error of one new signal, summed over its samples."""
-        return self._fitted()[1].risk
+        return self._fitted()[1].risk / (1 + self._is_complex)  # Parts have twice the power.
 
     @property
     def moments_(self) -> str:
@@ -341,6 +370,8 @@ class AffineEstimator:
 class LMMSE(AffineEstimator):
     """The affine map ``x̂ = W y + b`` of least mean squared error, as a scikit-learn regressor.
 
+    Under a complex operator it takes complex pairs, and W and b are complex.
+
     Args:
         {shared arguments}
 
@@ -351,3 +382,5 @@ class LMMSE(AffineEstimator):
         >>> pi.LMMSE(A).fit(Y[:400], X[:400]).score(Y[400:], X[400:]) > 0.95
         True
     """
+
+    _allows_complex = True

@@ -24,6 +24,7 @@ from .convert import (
     ShapeLike,
     as_array,
     contiguous,
+    holds_complex,
     on_host,
     require_same_device,
     returned_like,
@@ -33,7 +34,7 @@ from .convert import (
     to_host,
     working_dtype,
 )
-from .dispatch import as_batch, map_rows
+from .dispatch import as_batch, map_linear, map_rows
 from .examples import RandomLike, as_examples, as_generator, as_table
 from .moments import Moments
 
@@ -58,6 +59,8 @@ __all__ = [
     "as_shape",
     "as_table",
     "contiguous",
+    "holds_complex",
+    "map_linear",
     "map_rows",
     "on_host",
     "require_choice",

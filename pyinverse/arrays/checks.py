@@ -36,7 +36,7 @@ def leading_blocks(shape: Shape, limit: int) -> Iterator[tuple[Any, ...]]:
 
 
 def _first_non_finite(array: Array) -> int | None:
-    if array.dtype.kind != "f":
+    if array.dtype.kind not in "fc":
         return None
     if array.size <= _SCAN_ELEMENTS and np.isfinite(array).all():
         return None
@@ -57,7 +57,7 @@ def all_finite(array: Array) -> bool:
 
 
 def not_finite_error(
-    name: str, shape: Shape, flat: int, value: float, advice: str = _MISSING_ADVICE
+    name: str, shape: Shape, flat: int, value: complex, advice: str = _MISSING_ADVICE
 ) -> NotFiniteError:
     place = ", ".join(str(int(i)) for i in np.unravel_index(flat, shape))
     where = f"{name}[{place}]" if shape else name
@@ -68,7 +68,7 @@ def require_finite(array: Array, name: str, advice: str = _MISSING_ADVICE) -> No
     flat = _first_non_finite(array)
     if flat is not None:
         value = array[tuple(map(int, np.unravel_index(flat, array.shape)))]
-        raise not_finite_error(name, array.shape, flat, float(to_host(value)), advice)
+        raise not_finite_error(name, array.shape, flat, to_host(value).item(), advice)
 
 
 def require_integer(value: Any, name: str, minimum: int = 1) -> int:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .checks import require_finite
-from .convert import Array, as_array, to_device_of, to_host
+from .convert import Array, as_array, complex_dtype, to_device_of, to_host
 
 _Value = TypeVar("_Value")
 
@@ -35,20 +35,24 @@ class Constant:
         self._copies = Cache()
 
     def like(self, other: Array) -> Array:
-        dtype = other.dtype if self.host.dtype.kind == "f" else self.host.dtype
+        kind = self.host.dtype.kind
+        dtype = other.dtype if kind == "f" else self.host.dtype
+        dtype = complex_dtype(other.dtype) if kind == "c" else dtype
         return self._copies.get_or_make(
             (dtype, str(other.device)), lambda: to_device_of(self.host, other, dtype)
         )
 
 
-def as_parameter(value: Any, name: str, ndim: int | None = None) -> Array:
-    """A private, read-only, finite float64 copy, so that the caller may reuse their array."""
-    array = to_host(as_array(value, name))
+def as_parameter(
+    value: Any, name: str, ndim: int | None = None, allows_complex: bool = False
+) -> Array:
+    """A private, read-only, finite copy in double precision, so the caller may reuse theirs."""
+    array = to_host(as_array(value, name, allows_complex))
     if ndim is not None and array.ndim != ndim:
         raise ValueError(f"{name} must be {ndim}-dimensional, not of shape {array.shape}.")
     if array.size == 0:
         raise ValueError(f"{name} is empty.")
     require_finite(array, name)
-    copy = array.astype(np.float64, order="C")
+    copy = array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, order="C")
     copy.flags.writeable = False
     return copy

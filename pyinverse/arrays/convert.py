@@ -25,23 +25,33 @@ Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = int | Sequence[int] | NDArray[Any]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_SINGLE = {("f", 4), ("c", 8)}
 
 
 class ComplexError(TypeError, ValueError):
     """An argument is complex. scikit-learn expects a ValueError for that."""
 
 
-def as_array(value: Any, name: str) -> Array:
-    """View `value` as an array of real numbers, without copying where it is one.
+def holds_complex(value: Any) -> bool:
+    """Whether `value` is an array, or nested lists, of complex numbers. It reads no array."""
+    if is_tensor(value):
+        return bool(value.is_complex())
+    if is_nested(value):
+        return any(holds_complex(entry) for _, entry in arrays_within(value))
+    return isinstance(value, complex) or getattr(getattr(value, "dtype", None), "kind", "") == "c"
+
+
+def as_array(value: Any, name: str, allows_complex: bool = False) -> Array:
+    """View `value` as an array of numbers, without copying where it is one.
 
     What a plain array cannot hold is refused: masked entries, and a tensor's gradient.
     """
     if type(value) is np.ndarray:
-        return _real(value, value, name)
+        return _numbers(value, value, name, allows_complex)
     data, keep = _view(value, name)
     if keep is not None:
         raise masked_error(name, keep)
-    return _real(data, value, name)
+    return _numbers(data, value, name, allows_complex)
 
 
 def split_masked(values: Any, name: str) -> tuple[Any, Array | None]:
@@ -56,7 +66,7 @@ def split_masked(values: Any, name: str) -> tuple[Any, Array | None]:
     data, keep = _view(values, name)
     if keep is None:
         return values, None
-    data = _real(data, values, name)
+    data = _numbers(data, values, name, allows_complex=True)
     return np.where(keep, data, data.dtype.type(0)), keep
 
 
@@ -114,13 +124,13 @@ def _without_masks(value: Any) -> Any:
     return list(map(_without_masks, value)) if is_nested(value) else np.asarray(value)
 
 
-def _real(array: Array, original: object, name: str) -> Array:
-    if array.dtype.kind in "biuf":
+def _numbers(array: Array, original: object, name: str, allows_complex: bool) -> Array:
+    if array.dtype.kind in ("biufc" if allows_complex else "biuf"):
         return array
     if array.dtype.kind == "c":
         raise ComplexError(
-            f"Complex data not supported: {name} is complex. "
-            "Pass its real and imaginary parts separately."
+            f"Complex data not supported: {name} is complex. Operators, cholesky, deconvolve, "
+            "reconstruct and the LMMSE of a complex operator take complex data."
         )
     if is_sparse(original):
         raise TypeError(f"{name} is sparse, but must be a dense array. Pass its .toarray().")
@@ -199,9 +209,15 @@ def require_same_device(**arrays: Array) -> None:
 
 
 def working_dtype(*arrays: Array) -> np.dtype[Any]:
-    """float32 if all are float32, and otherwise float64."""
-    single = all(array.dtype.kind == "f" and array.dtype.itemsize == 4 for array in arrays)
-    return FLOAT32 if single else FLOAT64
+    """Single precision if all have it, and otherwise double. It is complex if any is."""
+    kinds = {(array.dtype.kind, array.dtype.itemsize) for array in arrays}
+    real = FLOAT32 if kinds <= _SINGLE else FLOAT64
+    return complex_dtype(real) if any(kind == "c" for kind, _ in kinds) else real
+
+
+def complex_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Of the same precision as a working type."""
+    return np.promote_types(dtype, np.complex64)
 
 
 def is_contiguous(array: Array, dtype: np.dtype[Any]) -> bool:

@@ -1,6 +1,7 @@
 """Takes a caller's signals to a function of rows, in this process or on Dask's workers."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from .convert import (
     Array,
     Shape,
     as_array,
+    complex_dtype,
     contiguous,
+    holds_complex,
     is_contiguous,
     on_host,
     returned_like,
@@ -20,6 +23,7 @@ from .convert import (
 )
 from .kinds import is_distributed
 from .mapped import is_large_file
+from .parts import on_each_part
 from .spooled import SpooledBatch
 
 
@@ -39,18 +43,26 @@ def map_rows(
     out_shape: Shape,
     out: Any = None,
     bank: Shape = (),
+    is_complex: bool = False,
 ) -> Array:
-    """Apply `function` to each signal of `value`, with all that a public call promises."""
+    """Apply `function` to each signal of `value`, with all that a public call promises.
+
+    If it `is_complex`, it is given complex rows whatever `value` holds.
+    """
     plain = type(value) is np.ndarray and value.dtype.kind == "f"
     if not plain and not bank and is_distributed(value):
         from .distributed import DaskBatch
 
         def by_block(rows: Array, first: int) -> Array:
-            return map_rows(function, rows, name, in_shape, out_shape)
+            return map_rows(function, rows, name, in_shape, out_shape, is_complex=is_complex)
 
-        return DaskBatch(value, name, in_shape).signals(by_block, out_shape, out)
-    x = value if plain else as_array(value, name)
+        if is_complex:
+            value = value.astype(complex_dtype(working_dtype(value)))
+        batched = DaskBatch(value, name, in_shape, allows_complex=is_complex)
+        return batched.signals(by_block, out_shape, out)
+    x = value if plain else as_array(value, name, is_complex)
     batch, dtype = split_batch(x, in_shape, name), working_dtype(x)
+    dtype = complex_dtype(dtype) if is_complex else dtype
     if out is None and not bank and (plain or on_host(x)) and is_contiguous(x, dtype):
         result = np.empty(batch + out_shape, dtype)
         finite = function(x.reshape((-1, *in_shape)), result.reshape((-1, *out_shape)), None)
@@ -67,6 +79,24 @@ def map_rows(
     if out is not None:
         return out
     return result if plain else returned_like(result, value)
+
+
+def map_linear(
+    function: RowFunction,
+    value: Any,
+    name: str,
+    in_shape: Shape,
+    out_shape: Shape,
+    out: Any = None,
+    bank: Shape = (),
+    is_complex: bool = False,
+) -> Array:
+    """`map_rows` for a linear `function`. A real one takes complex signals part by part."""
+    is_real = type(value) is np.ndarray and value.dtype.kind == "f"
+    if not is_complex and not is_real and holds_complex(value):
+        function = partial(on_each_part, function)
+        is_complex = True
+    return map_rows(function, value, name, in_shape, out_shape, out, bank, is_complex)
 
 
 def _fill(function: RowFunction, x: Array, out: Array, batch: Shape, members: Array | None) -> bool:

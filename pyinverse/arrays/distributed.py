@@ -18,17 +18,16 @@ def flattened(array: Any, name: str, shape: Shape) -> Any:
     """As (rows, *shape), with whole signals in each chunk."""
     if np.isnan(array.shape).any():
         raise ValueError(f"{name} has chunks of unknown size. Call its compute_chunk_sizes first.")
-    as_array(np.empty(0, array.dtype), name)
     split_batch(array, shape, name)
     whole = array.rechunk(dict.fromkeys(range(array.ndim - len(shape), array.ndim), -1))
     return whole.reshape(-1, *shape).rechunk(dict.fromkeys(range(1, len(shape) + 1), -1))
 
 
 def _checked(name: str, whole: Shape, dtype: Any, block: Array, first: int) -> Array:
-    block = as_array(block, f"{name}'s block from signal {first}")
+    block = as_array(block, f"{name}'s block from signal {first}", dtype.kind == "c")
     if not all_finite(block):
         flat = int(np.argmin(np.isfinite(block)))
-        raise not_finite_error(name, whole, first * block[0].size + flat, float(block.flat[flat]))
+        raise not_finite_error(name, whole, first * block[0].size + flat, block.flat[flat].item())
     return contiguous(block, dtype)
 
 
@@ -50,7 +49,15 @@ def _summed(parts: list[Any]) -> Any:
 
 
 class DaskBatch(Batch):
-    def __init__(self, value: Any, name: str, shape: Shape, row_chunks: Any = None) -> None:
+    def __init__(
+        self,
+        value: Any,
+        name: str,
+        shape: Shape,
+        row_chunks: Any = None,
+        allows_complex: bool = False,
+    ) -> None:
+        as_array(np.empty(0, value.dtype), name, allows_complex)
         super().__init__(value, name, shape)
         rows = flattened(value, name, shape)
         self._rows = rows if row_chunks is None else rows.rechunk({0: row_chunks})

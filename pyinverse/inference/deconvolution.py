@@ -22,7 +22,6 @@ from ..arrays import (
     split_masked,
     to_device_of,
     to_host,
-    working_dtype,
 )
 from ..arrays.chunks import fill_in_blocks, output_array
 from ..arrays.kinds import is_distributed
@@ -38,6 +37,7 @@ from .request import Request
 from .result import Result
 from .tiles.model import FittedModel
 from .tiles.sections import needs_sections, solve_in_sections
+from .tiles.spans import within
 from .tiles.tiled import needs_tiles, solve_in_tiles
 
 _SHARED_COPY = 1 << 20  # Elements.
@@ -57,7 +57,7 @@ def deconvolved(
 ) -> Result:
     Y, present = split_masked(Y, "Y")
     observed = _unread(Y)
-    taps = as_parameter(kernel, "kernel")
+    taps = as_parameter(kernel, "kernel", allows_complex=True)
     if not 1 <= taps.ndim <= 3 or not taps.any():
         raise ValueError(f"kernel must have one to three axes and not be zero; it is {taps.shape}.")
     shaped_prior = None if isinstance(request.prior, str) else request.prior
@@ -102,10 +102,10 @@ def deconvolved(
 def _unread(Y: Any) -> Array:
     """As `as_array`, but a Dask array stays one."""
     if not is_distributed(Y):
-        return as_array(Y, "Y")
+        return as_array(Y, "Y", allows_complex=True)
     if np.isnan(Y.shape).any():
         raise ValueError("Y has chunks of unknown size. Call its compute_chunk_sizes first.")
-    as_array(np.empty(0, Y.dtype), "Y")
+    as_array(np.empty(0, Y.dtype), "Y", allows_complex=True)
     return Y
 
 
@@ -114,7 +114,9 @@ def _checked_out(out: Any, observed: Array, model: FittedModel) -> Array | None:
         return None
     if is_distributed(observed):
         raise TypeError("A Dask result takes no out=. Write it with dask.array.store.")
-    target = output_array(out, model.shape_for(observed.shape), working_dtype(observed), Y=observed)
+    target = output_array(
+        out, model.shape_for(observed.shape), model.dtype_for(observed), Y=observed
+    )
     if np.may_share_memory(target, observed):
         raise ValueError("out must not share memory with Y, which is read again after a write.")
     return target
@@ -157,15 +159,14 @@ def _solved_whole(
         raise
     return replace(
         whole,
-        x=whole.x[(..., *window)],
+        x=within(whole.x, window),
         prior=as_prior(prior) if geometry.is_continued else whole.prior,
         std_source=None if whole.std_source is None else partial(_std_within, whole, window),
     )
 
 
 def _std_within(result: Result, window: tuple[slice, ...]) -> Array:
-    std: Array = result.std
-    return std[(..., *window)]
+    return within(result.std, window)
 
 
 def _widened(limit: Any, shape: tuple[int, ...], window: tuple[slice, ...]) -> Any:

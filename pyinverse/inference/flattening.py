@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Array, to_host
+from ..arrays import Array
 from ..operators import Operator
 from ..operators.base import ForeignOperator, Product, Scaled, Sum, Transpose
 from ..operators.simple import Matrix
@@ -42,10 +42,10 @@ def image_width(line: Array) -> int | None:
     return max(found, key=lambda w: correlation[w], default=None)
 
 
-def require_known_shape(A: Operator, y: Array, is_image: bool) -> None:
-    """For a prior that ties neighbours together. `is_image` says that it expects images."""
-    n = A.shape[1]
-    width = image_width(to_host(A.adjoint(y)).ravel().astype(complex))
+def require_line(back_projection: Array, is_image: bool) -> None:
+    """`is_image` says that the prior expects images, whatever the data show."""
+    n = len(back_projection)
+    width = image_width(back_projection.astype(complex))
     if width is None and not is_image:
         return
     shape = "(height, width)" if width is None else (n // width, width)

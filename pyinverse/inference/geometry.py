@@ -93,13 +93,14 @@ def _neighbour_correlations(Y: Array, axis: int) -> tuple[float, float]:
     rows = _SAMPLES_INSPECTED // min(Y.shape[-1], 2 * _MOST_CHANNELS)
     start = max(0, (Y.shape[axis] - rows) // 2)
     index[axis] = slice(start, start + rows)
-    table = to_host(as_array(Y[tuple(index)], "Y")).astype(np.float64)
+    table = to_host(as_array(Y[tuple(index)], "Y", allows_complex=True))
+    table = table.astype(np.promote_types(table.dtype, np.float64))
     present = np.isfinite(table)
     table[~present] = 0
     # What all members of a batch share is no sign of a signal along it.
     table = (table - table.sum(0) / np.maximum(present.sum(0), 1)) * present
     table /= abs(table).max() or 1
-    energy = np.vdot(table, table) or 1
+    energy = np.vdot(table, table).real or 1
     return (
         float(abs(np.vdot(table[1:], table[:-1])) / energy),
         float(abs(np.vdot(table[:, 1:], table[:, :-1])) / energy),
@@ -139,7 +140,7 @@ def choose_origin(taps: Array, origin: OriginLike, mode: str) -> OriginLike:
     """`origin` itself, unless it is "auto"."""
     if not (isinstance(origin, str) and origin == "auto"):
         return origin
-    found = find_origin(taps)
+    found = find_origin(abs(taps) if taps.dtype.kind == "c" else taps)
     if found is None and mode == "same":
         peak = peak_of(taps)
         raise ValueError(

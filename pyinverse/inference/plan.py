@@ -12,7 +12,8 @@ import numpy as np
 
 from ..arrays import Shape, require_choice
 from ..covariances import GroupedCov
-from ..operators import Operator
+from ..operators import Convolution, Operator
+from ..operators.real_form import convolution_behind
 from ..operators.structure import Blur, blur_of
 from ..priors import Prior
 from . import tuning
@@ -271,6 +272,8 @@ def choose_noise_fit(problem: Problem, prior: Prior) -> NoiseFit | None:
     gaussian = prior.gaussian
     if gaussian is None or gaussian.cov.is_dense or is_small(problem.A):
         return "dense"
+    if problem.is_complex:
+        return "blind"
     family = problem.family
     blur = problem.blur
     # Dividing by uneven gains leaves white noise white, but not coloured noise stationary.
@@ -336,10 +339,20 @@ def fits_by_periodogram(problem: Problem) -> bool:
     return blur.is_uniform or not is_small(problem.A)
 
 
+def complex_blur(problem: Problem) -> Convolution | None:
+    """The convolution of a complex problem, if a blind fit can go by its periodogram."""
+    blur = convolution_behind(problem.A)
+    if blur is None or blur.shape[0] < 2 * tuning.SHORTEST_PERIODOGRAM:
+        return None
+    return blur
+
+
 def fits_by_matrices(problem: Problem) -> bool:
     """Whether a blind fit that has no periodogram does, or else by iterations."""
     if size_of(problem.A) > tuning.LARGEST_DENSE_FIT:
         return False
+    if problem.is_complex:  # The prior of a fit by matrices would tie the two parts together.
+        return math.prod(problem.signal_shape) == 1
     known = problem.covariance
     is_singular = known is not None and not np.all(known.std)
     return (

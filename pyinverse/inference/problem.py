@@ -83,7 +83,7 @@ class Problem:
     ) -> Self:
         chooses_prior = prior is None
         if isinstance(prior, str):
-            prior = _NAMED_PRIORS[require_choice(prior, "prior, if it is a name,", _NAMED_PRIORS)]
+            prior = named_prior(prior)
         if baseline is not None:
             require_choice(baseline, "baseline", BASELINES)
         operator = single_operator(A)
@@ -170,6 +170,11 @@ class Problem:
     def with_white_noise(self, groups: Array | None) -> Self:
         """Of a level that is to be fitted."""
         return replace(self, likelihood=None, family=ISOTROPIC, groups=groups)
+
+
+def named_prior(name: str) -> Prior | None:
+    """None is the stationary one, which is to be fitted."""
+    return _NAMED_PRIORS[require_choice(name, "prior, if it is a name,", _NAMED_PRIORS)]
 
 
 def _noise_model(noise: NoiseLike, Y: Batch) -> tuple[Likelihood | None, NoiseFamily]:

@@ -1,15 +1,19 @@
 """What `deconvolve` and `reconstruct` are asked for, apart from the operator and the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
-from ..operators import OperatorLike
+from ..arrays import holds_complex, to_host
+from ..arrays.parts import from_parts
+from ..operators import Operator, OperatorLike, single_operator
 from ..priors import PriorLike, TotalVariation
+from ..priors.complex_signals import as_given
 from .arguments import BoundsLike, Controls, GroupsLike, NoiseLike
 from .calibration import Calibration
+from .complex_data import complex_result, problem_of_parts
 from .exact_choice import is_small
-from .flattening import has_open_shape, require_known_shape
+from .flattening import has_open_shape, require_line
 from .problem import Problem
 from .result import Result
 from .run import solve
@@ -31,8 +35,10 @@ class Request:
     def solved(
         self, A: OperatorLike, Y: ArrayLike, weights: ArrayLike | None, controls: Controls
     ) -> Result:
-        problem = Problem.of(
-            A,
+        operator = single_operator(A, allows_complex=True)
+        is_complex = operator.is_complex or holds_complex(Y)
+        problem = (problem_of_parts if is_complex else Problem.of)(
+            operator,
             Y,
             self.prior,
             self.noise,
@@ -43,13 +49,18 @@ class Request:
             baseline=self.baseline,
             calibration=self.calibration,
         )
-        if _ties_neighbours(problem):
-            is_image = problem.prior is not None and problem.prior.ndim > 1
-            require_known_shape(problem.A, problem.Y.head(1), is_image)
-        return solve(problem, self.method, controls)
+        _require_known_shape(operator, problem)
+        if not is_complex:
+            return solve(problem, self.method, controls)
+        result = solve(problem, self.method, replace(controls, out=None))
+        return complex_result(result, operator, Y, self.prior, self.noise, controls.out)
 
 
-def _ties_neighbours(problem: Problem) -> bool:
-    """Whether the answer hangs on a shape that the operator leaves open."""
+def _require_known_shape(A: Operator, problem: Problem) -> None:
+    """Where the prior ties neighbours together, and `A` leaves open which those are."""
+    prior = problem.prior and as_given(problem.prior)
     is_chosen = problem.chooses_prior and not is_small(problem.A)
-    return has_open_shape(problem.A) and (is_chosen or isinstance(problem.prior, TotalVariation))
+    if has_open_shape(A) and (is_chosen or isinstance(prior, TotalVariation)):
+        line = problem.A.adjoint(problem.Y.head(1))
+        line = from_parts(line, 1) if problem.is_complex else line
+        require_line(to_host(line).ravel(), is_image=prior is not None and prior.ndim > 1)

@@ -2,8 +2,9 @@
 
 from .banded import BandedCholesky, cholesky_banded
 from .cg import CGResult, cg
-from .dense import Cholesky, cholesky
+from .dense import Cholesky
 from .errors import ConvergenceWarning, LinAlgError
+from .hermitian import cholesky
 from .sylvester import solve_lyapunov, solve_sylvester
 
 __all__ = [

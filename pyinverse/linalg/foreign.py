@@ -27,20 +27,21 @@ def signal_shapes(operator: Any) -> tuple[Shape, Shape]:
 
 
 def foreign_product(operator: Any, rows: Array, transposed: bool = False) -> Array:
-    """`operator`, or its transpose, times each row of a 2-D array."""
+    """`operator`, or its adjoint, times each row of a 2-D array."""
     if not on_host(rows):
         raise ValueError("A SciPy or PyLops operator needs arrays on the host.")
     if is_sparse(operator):
-        return ((operator.T if transposed else operator) @ rows.T).T
+        return ((operator.T @ rows.T.conj()).conj() if transposed else operator @ rows.T).T
+    is_complex = rows.dtype.kind == "c"
     prefix, name = "r" if transposed else "", "The result of A"
     # Foreign code gets copies, because it may write to its argument or reuse its result.
     if _multiplies_matrices(operator, prefix):
-        return as_array(getattr(operator, f"{prefix}matmat")(rows.T.copy()), name).T
+        return as_array(getattr(operator, f"{prefix}matmat")(rows.T.copy()), name, is_complex).T
     multiply = getattr(operator, f"{prefix}matvec")
     products = np.empty((len(rows), operator.shape[transposed]), rows.dtype)
     for row, product in zip(rows, products, strict=True):
         with np.errstate(over="ignore"):
-            product[:] = as_array(multiply(row.copy()), name).reshape(-1)
+            product[:] = as_array(multiply(row.copy()), name, is_complex).reshape(-1)
     return products
 
 

@@ -3,10 +3,10 @@
 import math
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import ShapeLike, as_array, as_shape, require_finite
+from ..arrays.convert import ComplexError
 from ..arrays.kinds import is_sparse, is_tensor
 from ..linalg.foreign import ForeignMatrix, is_foreign
 from .base import ForeignOperator, Operator, own_operator
@@ -64,10 +64,14 @@ def _converted(obj: Any) -> Operator:
     return Matrix(array)
 
 
-def single_operator(obj: OperatorLike) -> Operator:
+def single_operator(obj: OperatorLike, allows_complex: bool = False) -> Operator:
     """As `as_operator`, for work that takes no kernel for each signal, and passes no gradient."""
     operator = as_operator(obj)
     operator.require_single("Estimation")
+    if operator.is_complex and not allows_complex:
+        raise ComplexError(
+            "Complex data not supported: A is complex. Use reconstruct, deconvolve or LMMSE."
+        )
     return without_gradient(operator)
 
 
@@ -76,6 +80,6 @@ class SparseMatrix(ForeignOperator):
 
     def __init__(self, matrix: Any) -> None:
         copy = matrix.tocsr(copy=True)
-        require_finite(as_array(copy.data, "A"), "A.data")
-        self.matrix = copy.astype(np.float64, copy=False)
+        require_finite(as_array(copy.data, "A", allows_complex=True), "A.data")
+        self.matrix = copy.astype(complex if copy.dtype.kind == "c" else float, copy=False)
         super().__init__(self.matrix)

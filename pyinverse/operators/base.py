@@ -12,13 +12,15 @@ from ..arrays import (
     Shape,
     all_finite,
     as_parameter,
-    map_rows,
+    holds_complex,
+    map_linear,
     require_memory,
     row_slices,
     split_batch,
 )
 from ..arrays.chunks import bank_members, broadcast_bank
 from ..arrays.kinds import is_tensor, needs_gradient
+from ..arrays.parts import on_each_part
 from ..linalg.foreign import foreign_product, is_foreign, signal_shapes
 from .solver_interface import SolverInterface, as_operand, join_pylops
 
@@ -37,6 +39,7 @@ class Operator(SolverInterface):
         in_shape: The shape of one signal that it takes.
         out_shape: The shape of one signal that it gives.
         bank_shape: Empty, unless the operator holds one map for each signal of a batch.
+        is_complex: Whether its entries are. A real operator takes complex signals too.
 
     Example:
         >>> A = pi.Mask([True, False, True]) @ pi.Convolution([1, 1], 2)
@@ -46,8 +49,8 @@ class Operator(SolverInterface):
     """
 
     bank_shape: Shape = ()
+    is_complex = False
 
-    dtype = np.dtype(np.float64)  # SciPy's solvers ask. A call keeps its input's type.
     __array_ufunc__ = None  # Makes `array @ operator` come here.
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
@@ -58,13 +61,14 @@ class Operator(SolverInterface):
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
         """Writes the map of each row of `x` to `out`, and returns whether all was finite.
 
-        Both are contiguous (rows, ...) arrays of one type. In a bank, `members` holds the flat
-        index of the map that each row takes; otherwise it is None.
+        Both are contiguous (rows, ...) arrays of one type, which is complex just if the operator
+        is. In a bank, `members` holds the flat index of the map that each row takes; otherwise
+        it is None.
         """
 
     @abstractmethod
     def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
-        """As `forward_rows` with its `out` and `members`, for the transpose and the rows of `y`."""
+        """As `forward_rows` with its `out` and `members`, for the adjoint and the rows of `y`."""
 
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
         """Apply the operator to each signal.
@@ -82,18 +86,18 @@ class Operator(SolverInterface):
         """
         if type(x) is not np.ndarray and self._records_gradient(x, "x", self.in_shape, out):
             return self._with_gradient(x, False)
-        rows = self.forward_rows
-        return map_rows(rows, x, "x", self.in_shape, self.out_shape, out, self.bank_shape)
+        shapes = self.in_shape, self.out_shape
+        return map_linear(self.forward_rows, x, "x", *shapes, out, self.bank_shape, self.is_complex)
 
     def adjoint(self, y: ArrayLike, out: Array | None = None) -> Array:
-        """Apply the operator's transpose to each signal.
+        """Apply the operator's conjugate transpose to each signal.
 
         Args:
             y: Signals of shape (..., *out_shape).
             out: An array to write the result to.
 
         Returns:
-            ``Aᵀ y``, of shape (..., *in_shape).
+            ``Aᴴ y``, of shape (..., *in_shape).
 
         Example:
             >>> pi.Convolution([1, 2], 2).adjoint([1, 0, 1])
@@ -101,12 +105,17 @@ class Operator(SolverInterface):
         """
         if type(y) is not np.ndarray and self._records_gradient(y, "y", self.out_shape, out):
             return self._with_gradient(y, True)
-        rows = self.adjoint_rows
-        return map_rows(rows, y, "y", self.out_shape, self.in_shape, out, self.bank_shape)
+        shapes = self.out_shape, self.in_shape
+        return map_linear(self.adjoint_rows, y, "y", *shapes, out, self.bank_shape, self.is_complex)
 
     def _records_gradient(self, x: Any, name: str, shape: Shape, out: Array | None) -> bool:
         if not is_tensor(x) or not any(map(needs_gradient, (x, *self._tensors().values()))):
             return False
+        if self.is_complex or any(map(holds_complex, (x, *self._tensors().values()))):
+            raise ValueError(
+                "Gradients flow only through real operators and signals, and here one is complex. "
+                "Detach the tensors, or call within `with torch.no_grad():`."
+            )
         if out is not None:
             raise ValueError("out= cannot carry a gradient. Leave it out, or detach the tensor.")
         split_batch(x, shape, name)
@@ -144,12 +153,17 @@ class Operator(SolverInterface):
     @property
     def T(self) -> "Operator":
         """The transpose, as an operator."""
-        return Transpose(self)
+        return Conjugate(self.H) if self.is_complex else self.H
 
     @property
     def H(self) -> "Operator":
-        """SciPy's and PyLops's name for the adjoint. Operators are real, so it is `T`."""
-        return self.T
+        """The adjoint, which is the conjugate transpose, as an operator."""
+        return Transpose(self)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float64 or complex128, for SciPy's solvers. A call keeps its input's precision."""
+        return np.dtype(np.complex128 if self.is_complex else np.float64)
 
     @overload
     def __matmul__(self, other: "Operator | LinearOperator[Any]") -> "Operator": ...
@@ -164,10 +178,10 @@ class Operator(SolverInterface):
 
     def __rmatmul__(self, other: ArrayLike) -> Array:
         rows = as_operand(other, "The left operand")
-        return _reversed_axes(self._product(_reversed_axes(rows), True))
+        return _reversed_axes(self.T._product(_reversed_axes(rows), False))
 
     def _product(self, columns: Array, transposed: bool) -> Array:
-        operator = self.T if transposed else self
+        operator = self.H if transposed else self
         self.require_single("A matrix product")
         m, n = operator.shape
         if columns.ndim not in (1, 2) or len(columns) != n:
@@ -179,7 +193,7 @@ class Operator(SolverInterface):
         rows = operator(_reversed_axes(columns).reshape(*count, *operator.in_shape))
         return _reversed_axes(rows.reshape(*count, m))
 
-    def __mul__(self, other: "float | Operator") -> "Operator":
+    def __mul__(self, other: "complex | Operator") -> "Operator":
         """A multiple, or the composition, which SciPy and PyLops write with this sign too."""
         return self @ own_operator(other) if is_foreign(other) else self.__rmul__(other)
 
@@ -199,7 +213,7 @@ class Operator(SolverInterface):
         """Form the operator's matrix.
 
         Returns:
-            The float64 (m, n) matrix that acts on flattened signals, with `bank_shape` in front.
+            The (m, n) matrix of `dtype` that acts on flattened signals, with `bank_shape` in front.
 
         Raises:
             MemoryError: If it would not fit in memory.
@@ -221,18 +235,19 @@ class Operator(SolverInterface):
     def _columns(self) -> Array:
         """The matrix, from the map of each unit vector."""
         m, n = self.shape
-        columns = np.empty((n, *self.bank_shape, m))
+        columns = np.empty((n, *self.bank_shape, m), self.dtype)
         for part in row_slices(columns, n + columns[0].size):
             units = np.eye(len(columns[part]), n, part.start)
             images = self(units.reshape(-1, *[1] * len(self.bank_shape), *self.in_shape))
             columns[part] = images.reshape(columns[part].shape)
         return np.moveaxis(columns, 0, -1)
 
-    def to_scipy(self, dtype: DTypeLike = np.float64) -> "LinearOperator[Any]":
+    def to_scipy(self, dtype: DTypeLike | None = None) -> "LinearOperator[Any]":
         """Wrap the operator for code that insists on SciPy's class.
 
         Args:
-            dtype: The type that it declares, in which SciPy's solvers then work.
+            dtype: The type that it declares, in which SciPy's solvers then work. By default it is
+                the operator's own.
 
         Returns:
             A `scipy.sparse.linalg.LinearOperator` on flattened signals.
@@ -245,7 +260,8 @@ class Operator(SolverInterface):
 
         self.require_single("to_scipy")
         forward, backward = self.matmat, self.rmatmat
-        return LinearOperator(self.shape, forward, backward, forward, np.dtype(dtype), backward)
+        declared = self.dtype if dtype is None else np.dtype(dtype)
+        return LinearOperator(self.shape, forward, backward, forward, declared, backward)
 
     def require_single(self, purpose: str) -> None:
         """Raises a ValueError that names `purpose`, if the operator is a bank of several maps."""
@@ -273,8 +289,7 @@ class ForeignOperator(Operator):
     """A SciPy or PyLops operator."""
 
     def __init__(self, wrapped: Any) -> None:
-        if np.dtype(getattr(wrapped, "dtype", None)).kind == "c":
-            raise TypeError("A is complex. Only real operators are supported.")
+        self.is_complex = np.dtype(getattr(wrapped, "dtype", None)).kind == "c"
         self.wrapped = wrapped
         self.in_shape, self.out_shape = signal_shapes(wrapped)
 
@@ -297,12 +312,13 @@ class ForeignOperator(Operator):
 
 
 class Transpose(Operator):
-    """``original.T``."""
+    """``original.H``."""
 
     def __init__(self, original: Operator) -> None:
         self.original = original
         self.in_shape, self.out_shape = original.out_shape, original.in_shape
         self.bank_shape = original.bank_shape
+        self.is_complex = original.is_complex
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
         return self.original.adjoint_rows(x, out, members)
@@ -311,7 +327,7 @@ class Transpose(Operator):
         return self.original.forward_rows(y, out, members)
 
     @property
-    def T(self) -> Operator:
+    def H(self) -> Operator:
         return self.original
 
     def _tensors(self) -> dict[str, Any]:
@@ -321,28 +337,54 @@ class Transpose(Operator):
         return self.original._with_gradient(x, not transposed)
 
     def detach(self) -> Operator:
-        return self.original.detach().T if self._tensors() else self
+        return self.original.detach().H if self._tensors() else self
+
+
+class Conjugate(Operator):
+    """The operator whose entries are the conjugates of a complex one's."""
+
+    is_complex = True
+
+    def __init__(self, original: Operator) -> None:
+        self.original = original
+        self.in_shape, self.out_shape = original.in_shape, original.out_shape
+        self.bank_shape = original.bank_shape
+
+    def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
+        return _conjugated(self.original, x, out, members)
+
+    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
+        return _conjugated(self.original.H, y, out, members)
+
+
+def _conjugated(operator: Operator, x: Array, out: Array, members: Array | None) -> bool:
+    finite = apply_rows(operator, x.conj(), out, members)
+    np.conjugate(out, out=out)
+    return finite
+
+
+def apply_rows(operator: Operator, x: Array, out: Array, members: Array | None) -> bool:
+    """`forward_rows`, also for a real operator on complex rows."""
+    if x.dtype.kind == "c" and not operator.is_complex:
+        return on_each_part(operator.forward_rows, x, out, members)
+    return operator.forward_rows(x, out, members)
 
 
 class Scaled(Operator):
     """``factor * original``."""
 
-    def __init__(self, original: Operator, factor: float) -> None:
+    def __init__(self, original: Operator, factor: complex) -> None:
         self.original = original
-        self.factor = float(as_parameter(factor, "An operator's factor", ndim=0))
+        self.factor = as_parameter(factor, "An operator's factor", 0, allows_complex=True).item()
+        self.is_complex = original.is_complex or isinstance(self.factor, complex)
         self.in_shape, self.out_shape = original.in_shape, original.out_shape
         self.bank_shape = original.bank_shape
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
-        return self.original.forward_rows(x, out, members) and self._scale(out)
+        return apply_rows(self.original, x, out, members) and _scale(out, self.factor)
 
     def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
-        return self.original.adjoint_rows(y, out, members) and self._scale(out)
-
-    def _scale(self, out: Array) -> bool:
-        with np.errstate(over="ignore", invalid="ignore"):
-            out *= self.factor
-        return all_finite(out)
+        return apply_rows(self.original.H, y, out, members) and _scale(out, self.factor.conjugate())
 
     def _tensors(self) -> dict[str, Any]:
         return self.original._tensors()
@@ -354,17 +396,25 @@ class Scaled(Operator):
         return Scaled(self.original.detach(), self.factor) if self._tensors() else self
 
 
+def _scale(out: Array, factor: complex) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        out *= factor
+    return all_finite(out)
+
+
 class _Pair(Operator):
     """An operator that is made of two. Where one of two shapes is flat, signals are reshaped."""
 
     def __init__(self, left: Operator, right: Operator) -> None:
         self._parts = left, right
+        self.is_complex = left.is_complex or right.is_complex
         self.bank_shape = broadcast_bank(left.bank_shape, right.bank_shape, "the left operator")
 
     def _apply_part(self, operator: Operator, x: Array, out: Array, members: Array | None) -> bool:
         """One part's `forward_rows`, for shapes and members that are those of the whole."""
         table = bank_members(operator.bank_shape, self.bank_shape, x)
-        return operator.forward_rows(
+        return apply_rows(
+            operator,
             x.reshape(-1, *operator.in_shape),
             out.reshape(-1, *operator.out_shape),
             None if table is None or members is None else table.reshape(-1)[members],
@@ -404,7 +454,7 @@ class Product(_Pair):
         self.in_shape, self.out_shape = inner.in_shape, outer.out_shape
 
     def _in_order(self, transposed: bool) -> tuple[Operator, Operator]:
-        return (self.outer.T, self.inner.T) if transposed else (self.inner, self.outer)
+        return (self.outer.H, self.inner.H) if transposed else (self.inner, self.outer)
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
         return self._in_turn(*self._in_order(False), x, out, members)
@@ -445,7 +495,7 @@ class Sum(_Pair):
         return self._added(self.left, self.right, x, out, members)
 
     def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
-        return self._added(self.left.T, self.right.T, y, out, members)
+        return self._added(self.left.H, self.right.H, y, out, members)
 
     def _added(
         self, left: Operator, right: Operator, x: Array, out: Array, members: Array | None

@@ -89,7 +89,8 @@ class Convolution(SlidingOperator, ParametricOperator):
         *,
         method: str = "auto",
     ) -> None:
-        self.kernel = as_parameter(kernel, "kernel")
+        self.kernel = as_parameter(kernel, "kernel", allows_complex=True)
+        self.is_complex = self.kernel.dtype.kind == "c"
         self.in_shape = as_shape(shape)
         self.mode = require_choice(mode, "mode", MODES)
         self.boundary = require_choice(boundary, "boundary", BOUNDARIES)
@@ -129,7 +130,7 @@ class Convolution(SlidingOperator, ParametricOperator):
             sources(start, span, length, self._sum.boundary)
             for start, span, length in zip(self._sum.offset, spans, self.in_shape, strict=True)
         ]
-        dense = np.zeros((math.prod(self.bank_shape), m, n))
+        dense = np.zeros((math.prod(self.bank_shape), m, n), self.dtype)
         for tap in np.argwhere(taps.any(axis=0)):
             read = [s[k : k + size] for s, k, size in zip(places, tap, self.out_shape, strict=True)]
             grid = np.stack(np.meshgrid(*read, indexing="ij")).reshape(len(read), m)

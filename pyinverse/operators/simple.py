@@ -51,7 +51,8 @@ class Matrix(ParametricOperator):
     _parameter_names = ("a",)
 
     def __init__(self, a: ArrayLike) -> None:
-        self._matrix = Constant(as_parameter(a, "a", ndim=2))
+        self._matrix = Constant(as_parameter(a, "a", ndim=2, allows_complex=True))
+        self.is_complex = self.a.dtype.kind == "c"
         self.out_shape, self.in_shape = self.a.shape[:1], self.a.shape[1:]
 
     @property
@@ -63,7 +64,11 @@ class Matrix(ParametricOperator):
         return multiply_rows(x, self._matrix.like(x).T, out)
 
     def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
-        return multiply_rows(y, self._matrix.like(y), out)
+        if not self.is_complex:
+            return multiply_rows(y, self._matrix.like(y), out)
+        finite = multiply_rows(y.conj(), self._matrix.like(y), out)
+        np.conjugate(out, out=out)
+        return finite
 
     def _dense(self) -> Array:
         return self.a.copy()
@@ -73,12 +78,13 @@ class Matrix(ParametricOperator):
         return {"a": y.reshape(-1, m).T @ x.reshape(-1, n)}
 
 
-class _SelfAdjoint(Operator):
-    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
-        return self.forward_rows(y, out, members)
+def _multiply(x: Array, factors: Array, out: Array) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        np.multiply(x, factors, out=out)
+    return all_finite(out)
 
 
-class Diagonal(_SelfAdjoint, ParametricOperator):
+class Diagonal(ParametricOperator):
     """Multiplication of each sample by its own factor.
 
     Args:
@@ -92,7 +98,8 @@ class Diagonal(_SelfAdjoint, ParametricOperator):
     _parameter_names = ("d",)
 
     def __init__(self, d: ArrayLike) -> None:
-        self._weights = Constant(as_parameter(d, "d"))
+        self._weights = Constant(as_parameter(d, "d", allows_complex=True))
+        self.is_complex = self.d.dtype.kind == "c"
         self.in_shape = self.out_shape = as_shape(self.d.shape, "d")
 
     @property
@@ -101,15 +108,17 @@ class Diagonal(_SelfAdjoint, ParametricOperator):
         return self._weights.host
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.multiply(x, self._weights.like(x), out=out)
-        return all_finite(out)
+        return _multiply(x, self._weights.like(x), out)
+
+    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
+        factors = self._weights.like(y)
+        return _multiply(y, factors.conj() if self.is_complex else factors, out)
 
     def _parameter_gradients(self, x: Any, y: Any) -> dict[str, Any]:
         return {"d": (x * y).sum_to_size(self.in_shape)}
 
 
-class Identity(_SelfAdjoint):
+class Identity(Operator):
     """A copy of each signal: the operator of plain denoising.
 
     Args:
@@ -126,6 +135,9 @@ class Identity(_SelfAdjoint):
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
         out[...] = x
         return all_finite(out)
+
+    def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
+        return self.forward_rows(y, out, members)
 
 
 class Mask(Operator):

@@ -14,7 +14,7 @@ from ..arrays.kinds import is_tensor
 
 def as_operand(value: Any, name: str) -> Array:
     """As `as_array`, but a tensor stays one, and so keeps its gradient."""
-    return value if is_tensor(value) else as_array(value, name)
+    return value if is_tensor(value) else as_array(value, name, allows_complex=True)
 
 
 def join_pylops() -> None:
@@ -46,7 +46,7 @@ class SolverInterface(ABC):
 
     @abstractmethod
     def _product(self, columns: Array, transposed: bool) -> Array:
-        """The matrix, or its transpose, times a vector or a matrix."""
+        """The matrix, or its adjoint, times a vector or a matrix."""
 
     def matvec(self, x: ArrayLike) -> Array:
         """``A x`` as a flat vector, for one signal `x` of any shape."""

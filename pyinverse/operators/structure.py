@@ -81,7 +81,7 @@ def blur_of(A: Operator) -> Blur | None:
         return Blur(A)
     if A not in _COMPOSED:
         ndim = len(A.in_shape)
-        if ndim > 3 or A.bank_shape:
+        if ndim > 3 or A.bank_shape or A.is_complex:
             return None
         _COMPOSED[A] = _after(A, Blur(Convolution(np.ones((1,) * ndim), A.in_shape)))
     return _COMPOSED[A]

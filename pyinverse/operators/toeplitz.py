@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Cache, map_rows
+from ..arrays import Array, Cache, map_linear
 from .toeplitz_inverse import ToeplitzInverse
 from .toeplitz_product import ToeplitzProduct
 
@@ -13,7 +13,7 @@ class Toeplitz(ToeplitzProduct):
     Args:
         column: The first column.
         row: The first row. As in `scipy.linalg.toeplitz`, ``row[0]`` is ignored. Without a row
-            the matrix is symmetric.
+            the matrix is symmetric, or Hermitian.
 
     Example:
         >>> pi.Toeplitz([1, 2], [1, 3, 4]).to_dense()
@@ -45,4 +45,4 @@ class Toeplitz(ToeplitzProduct):
         if self.in_shape != self.out_shape:
             raise ValueError(f"solve needs a square matrix, not one of shape {self.shape}.")
         inverse = self._cache.get_or_make("inverse", lambda: ToeplitzInverse(self))
-        return map_rows(inverse, b, "b", self.in_shape, self.in_shape, out)
+        return map_linear(inverse, b, "b", self.in_shape, self.in_shape, out, (), self.is_complex)

@@ -1,5 +1,7 @@
 """Ways to the first and last columns of a Toeplitz matrix's inverse. Any may break down."""
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Array
@@ -47,7 +49,7 @@ def by_leading_block(matrix: ToeplitzProduct) -> tuple[Array, Array]:
 
 
 def _end_units(matrix: ToeplitzProduct) -> Array:
-    units = np.zeros((2, len(matrix.column)))
+    units = np.zeros((2, len(matrix.column)), matrix.dtype)
     units[0, 0] = units[1, -1] = 1
     return units
 
@@ -62,10 +64,12 @@ def by_iteration(matrix: ToeplitzProduct) -> tuple[Array, Array]:
     taper, size = 1 - np.arange(n) / n, scipy.fft.next_fast_len(n, real=True)
     circulant = np.pad(column * taper, (0, size - n))
     circulant[size - n + 1 :] += (row * taper)[:0:-1]
-    gains = 1 / scipy.fft.rfft(circulant)
+    forward: Any = scipy.fft.fft if matrix.is_complex else scipy.fft.rfft
+    backward: Any = scipy.fft.ifft if matrix.is_complex else scipy.fft.irfft
+    gains = 1 / forward(circulant)
 
     def precondition(r: Array) -> Array:
-        return scipy.fft.irfft(scipy.fft.rfft(r, size) * gains, size)[..., :n]
+        return backward(forward(r, size) * gains, size)[..., :n]
 
     if matrix.is_symmetric and gains.real.min() > 0:
         try:
@@ -73,7 +77,7 @@ def by_iteration(matrix: ToeplitzProduct) -> tuple[Array, Array]:
             return first, first[::-1]
         except LinAlgError:
             pass
-    inverse = LinearOperator((n, n), precondition, dtype=np.float64)
+    inverse = LinearOperator((n, n), precondition, dtype=matrix.dtype)
     first, last = (
         gmres(matrix.to_scipy(), unit, rtol=1e-13, restart=40, maxiter=8, M=inverse)[0]
         for unit in units

@@ -32,6 +32,8 @@ _EPS = float(np.finfo(np.float64).eps)
 
 
 def _peak(rows: Array) -> Array:
+    if rows.dtype.kind == "c":
+        return abs(rows).max(axis=-1)
     return np.maximum(rows.max(axis=-1), -rows.min(axis=-1))
 
 
@@ -41,7 +43,8 @@ class _Triangle(SlidingOperator):
     def __init__(self, taps: Array, delay: int, n: int) -> None:
         self.in_shape = self.out_shape = (n,)
         if delay >= n:
-            taps, delay = np.zeros(1), 0
+            taps, delay = np.zeros(1, taps.dtype), 0
+        self.is_complex = taps.dtype.kind == "c"
         self._sum = SlidingSum(taps[None, ::-1], (n,), (n,), (1 - len(taps) - delay,))
 
 
@@ -57,6 +60,7 @@ class ToeplitzInverse:
         row = None if matrix.is_symmetric else matrix.row / self._scale
         self._matrix, self._cache = ToeplitzProduct(column, row), Cache()
         probe = np.random.default_rng(0).standard_normal((1, len(column)))
+        probe = probe.astype(matrix.dtype)
         for approximate in self._approximations():
             self._approximate, solution = approximate, self._refined(probe, approximate)
             if solution is not None:
@@ -70,12 +74,13 @@ class ToeplitzInverse:
     def __call__(self, b: Array, out: Array, members: Array | None) -> bool:
         if not all_finite(b):
             return False
-        single = b.itemsize == 4 and self._condition < 1e3
+        double = self._matrix.dtype
+        single = b.itemsize < double.itemsize and self._condition < 1e3
         for part in row_slices(b, 4 * b.shape[1]):
-            rows = b[part] if single else b[part].astype(np.float64, copy=False)
+            rows = b[part] if single else b[part].astype(double, copy=False)
             solution = self._refined(rows, self._approximate)
             if solution is None:
-                rows = rows.astype(np.float64)
+                rows = rows.astype(double)
                 solution = self._refined(rows, self._approximate)
             if solution is None:
                 solution = self._by_elimination(rows)
@@ -117,18 +122,18 @@ class ToeplitzInverse:
         yield self._by_elimination
 
     def _from_columns(self, first: Array, last: Array) -> LinearMap:
-        def lower(column: Array, shift: int = 0, scale: float = 1) -> "_Triangle":
+        def lower(column: Array, shift: int = 0, scale: complex = 1) -> "_Triangle":
             # What has decayed far below rounding error only makes the transforms longer.
             used = np.flatnonzero(abs(column) > _EPS**1.25 * abs(column).max())
             start, stop = int(used.min(initial=len(column) - 1)), int(used.max(initial=0)) + 1
             return _Triangle(column[start:stop] / scale, start + shift, len(column))
 
         # Symmetry makes the two triangles of each product the same.
-        symmetric, corner = self._matrix.is_symmetric, float(first[0])
+        symmetric, corner = self._matrix.is_symmetric, first[0].item()
         if not corner or not all_finite(first) or not all_finite(last):
             raise LinAlgError
         left = lower(first, 0, corner), lower(last, 1, corner)
-        right = left if symmetric else (lower(last[::-1]), lower(first[::-1], 1))
+        right = left if symmetric else (lower(last[::-1].conj()), lower(first[::-1].conj(), 1))
         factor = corner if symmetric else 1.0
 
         def approximate(b: Array) -> Array:
@@ -140,7 +145,10 @@ class ToeplitzInverse:
         return approximate
 
     def _by_elimination(self, b: Array) -> Array:
-        from scipy.linalg import lapack
+        from scipy.linalg import get_lapack_funcs
+
+        getrf = get_lapack_funcs("getrf", dtype=self._matrix.dtype)
+        getrs = get_lapack_funcs("getrs", dtype=self._matrix.dtype)
 
         def factorize() -> tuple[Array, Array]:
             require_memory(
@@ -148,14 +156,14 @@ class ToeplitzInverse:
                 "Fast Toeplitz solvers break down on this matrix, and a dense solve",
                 "Check that it is not singular.",
             )
-            factors, pivots, failed = lapack.dgetrf(self._matrix.to_dense().T, overwrite_a=True)
+            factors, pivots, failed = getrf(self._matrix.to_dense().T, overwrite_a=True)
             if failed:
                 raise _singular()
             return factors, pivots
 
         factors, pivots = self._cache.get_or_make("lu", factorize)
         # SciPy's wrapper renumbers the pivots in place while it runs, so threads cannot share them.
-        solution = lapack.dgetrs(factors, pivots.copy(), to_host(b).T, trans=1)[0]
+        solution = getrs(factors, pivots.copy(), to_host(b).T, trans=1)[0]
         return to_device_of(solution.T, b, b.dtype)
 
 

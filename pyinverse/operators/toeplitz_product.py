@@ -24,10 +24,15 @@ class ToeplitzProduct(SlidingOperator, ParametricOperator):
     _parameter_names = ("column", "row")
 
     def __init__(self, column: ArrayLike, row: ArrayLike | None = None) -> None:
-        self.column = as_parameter(column, "column", ndim=1)
-        self.row = self.column if row is None else as_parameter(row, "row", ndim=1)
+        self.column = as_parameter(column, "column", 1, allows_complex=True)
+        self.row = self.column if row is None else as_parameter(row, "row", 1, allows_complex=True)
+        self.is_complex = "c" in (self.column.dtype.kind, self.row.dtype.kind)
+        if self.is_complex:
+            self.row = (self.row.conj() if row is None else self.row).astype(complex)
+            self.column = self.column.astype(complex)
         self.out_shape, self.in_shape = self.column.shape, self.row.shape
-        self.is_symmetric = row is None or np.array_equal(self.column[1:], self.row[1:])
+        # Only for real matrices, whose recursion is a kernel.
+        self.is_symmetric = not self.is_complex and np.array_equal(self.column[1:], self.row[1:])
         # Outer diagonals of zeros are dropped, so a banded matrix costs what its band does.
         below, above = _trimmed(self.column), _trimmed(self.row)
         taps = np.concatenate([below[::-1], above[1:]])[None]

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array, Cache, Constant, RowFunction, Shape
 from ..backends import Correlation, backend_for
 from ..backends.contract import ZERO, Extent
+from .complex_sum import ComplexSum
 from .simple import multiply_rows
 
 _MANY_SIGNALS = 64
@@ -62,20 +63,27 @@ class SlidingSum:
         exact = SlidingSum(
             self.taps, self.in_shape, self.out_shape, self.offset, self.boundary, "direct"
         )
-        images = np.empty((n, *self.out_shape))
-        exact(np.eye(n).reshape(n, *self.in_shape), images, None)
+        images = np.empty((n, *self.out_shape), self.taps.dtype)
+        exact(np.eye(n, dtype=images.dtype).reshape(n, *self.in_shape), images, None)
         return Constant(images.reshape(n, -1))
 
     def transposed(self, first: Shape, lengths: Shape, boundary: int = ZERO) -> "SlidingSum":
-        """The transpose of the sum over the continued signal, at `lengths` places from `first`."""
-        flipped = np.flip(self.taps, tuple(range(1, self.taps.ndim)))
+        """The adjoint of the sum over the continued signal, at `lengths` places from `first`."""
+        flipped = np.flip(self.taps, tuple(range(1, self.taps.ndim))).conj()
         offset = tuple(
             start - shift - taps + 1
             for start, shift, taps in zip(first, self.offset, self.taps.shape[1:], strict=True)
         )
         return SlidingSum(flipped, self.out_shape, lengths, offset, boundary, self.method)
 
+    def _with_taps(self, taps: Array) -> "SlidingSum":
+        return SlidingSum(
+            taps, self.in_shape, self.out_shape, self.offset, self.boundary, self.method
+        )
+
     def _plan(self, x: Array) -> RowFunction:
+        if self.taps.dtype.kind == "c":
+            return ComplexSum(self.taps, self._with_taps)
         taps, offset = self.taps, list(self.offset)
         if self.boundary == ZERO:  # Taps that only ever meet zeros are dropped.
             for axis, (n, m) in enumerate(zip(self.in_shape, self.out_shape, strict=True)):

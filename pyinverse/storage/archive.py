@@ -38,6 +38,8 @@ def _described(obj: object) -> tuple[str, Fields]:
 def _encoded(value: Any, arrays: list[Array]) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, complex):
+        value = np.array(value)
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, str | bool | int | float):
@@ -47,7 +49,7 @@ def _encoded(value: Any, arrays: list[Array]) -> Any:
     if isinstance(value, dict):
         return {"dict": {key: _encoded(item, arrays) for key, item in value.items()}}
     if hasattr(value, "device"):
-        arrays.append(to_host(as_array(value, "An array")))
+        arrays.append(to_host(as_array(value, "An array", allows_complex=True)))
         return {"array": len(arrays) - 1}
     kind, fields = _described(value)
     return {"kind": kind, "fields": {name: _encoded(item, arrays) for name, item in fields.items()}}
@@ -97,7 +99,7 @@ class _Reader:
             np.lib.format.read_magic(file)
             shape, _, dtype = np.lib.format.read_array_header_2_0(file)
             if (
-                dtype.kind not in "biuf"
+                dtype.kind not in "biufc"
                 or file.tell() + math.prod(shape) * dtype.itemsize != info.file_size
             ):
                 raise ValueError(f"{info.filename} does not match its header")

@@ -11,13 +11,16 @@ from ..affine.estimator import AffineEstimator, Solution
 from ..affine.sample import PairSummary
 from ..affine.statistics import Statistics
 from ..arrays import Moments, as_parameter
+from ..covariances.circular import CircularCov
 from ..inference.calibration import Calibration
 from ..inference.choice import Model
 from ..inference.request import Request
 from ..inference.solvers.sampling.summary import RunningMoments
 from ..inference.tiles.model import FittedModel
 from ..operators.adapters import SparseMatrix
-from ..operators.base import Product, Scaled, Sum, Transpose
+from ..operators.base import Conjugate, Product, Scaled, Sum, Transpose
+from ..operators.real_form import RealForm
+from ..priors.complex_signals import CircularPrior
 from ..priors.reflected import ReflectedPrior
 
 Fields = dict[str, Any]
@@ -39,6 +42,7 @@ def _plain(cls: type, names: str, build: Callable[..., Any] | None = None) -> _K
 def _describe_estimator(estimator: AffineEstimator) -> Fields:
     fitted = estimator.__sklearn_is_fitted__()
     operator, solution = estimator._fitted() if fitted else (None, None)
+    operator = operator.original if isinstance(operator, RealForm) else operator
     return {
         "params": estimator.get_params() | {"A": operator or operators.as_operator(estimator.A)},
         "solution": solution,
@@ -114,6 +118,7 @@ _KINDS = {
     "Sum": _plain(Sum, "left right"),
     "Scaled": _plain(Scaled, "original factor"),
     "Transpose": _plain(Transpose, "original"),
+    "Conjugate": _plain(Conjugate, "original"),
     "SparseMatrix": _Kind(
         SparseMatrix,
         lambda A: {
@@ -127,6 +132,8 @@ _KINDS = {
     "StationaryCov": _plain(covariances.StationaryCov, "autocovariance"),
     "SpectralCov": _plain(covariances.SpectralCov, "frequencies power ndim stripes resolution"),
     "AutoregressiveCov": _plain(covariances.AutoregressiveCov, "coefs innovation_std"),
+    "CircularCov": _plain(CircularCov, "centre sides level"),
+    "CircularPrior": _plain(CircularPrior, "cov"),
     "MaskedCov": _plain(covariances.MaskedCov, "whole mask"),
     "GroupedCov": _plain(covariances.GroupedCov, "covs labels ndim"),
     "GaussianPrior": _plain(priors.GaussianPrior, "mean cov"),

@@ -10,9 +10,10 @@ from ...operators import Diagonal, Mask, Operator
 from ...priors import FittedPrior, Prior
 from .. import tuning
 from ..calibration import Calibration
-from ..plan import NoiseFit, fits_by_matrices, fits_by_periodogram
+from ..plan import NoiseFit, complex_blur, fits_by_matrices, fits_by_periodogram
 from ..problem import Problem
 from .blind import BlindFit, fit_by_periodogram
+from .blind_complex import fit_complex_spectra
 from .blind_dense import fit_by_eigenvectors
 from .blind_free import fit_without_matrices
 from .edges import with_edges_explained
@@ -41,6 +42,8 @@ def fit_blind(problem: Problem) -> Fit[BlindFit]:
     """A stationary prior, and the noise unless that is known."""
     if problem.calibration is not None:
         return Fit(value=_as_calibrated(problem, problem.calibration), score=0.0, converged=True)
+    if (blur := complex_blur(problem)) is not None:
+        return fit_complex_spectra(problem, blur.kernel)
     if not fits_by_periodogram(problem):
         return (fit_by_eigenvectors if fits_by_matrices(problem) else fit_without_matrices)(problem)
     even, inflation = _at_even_gain(problem)

@@ -12,28 +12,35 @@ from ...arrays import Array, to_host
 from ...covariances import Covariance, DiagonalCov, GroupedCov, IsotropicCov, masked
 from ...likelihoods import GaussianNoise
 from ...operators import Mask, Operator
+from ...operators.real_form import convolution_behind
 from ...priors import Prior
 from ...priors.terms import Bounds, Scale
 from ...progress import Progress
+from ..circular import CircularModel
 from ..solvers.data_step import GeneralDataStep
 from ..solvers.exact.posterior import Posterior
 from ..solvers.splitting import alternate
 from ..start import term_scale
 
 _HELD_OUT = 8  # One sample in so many.
+# The quantile at which their errors are capped. Nothing else says what a few samples are, such as
+# the lowest frequencies of a spectrum, and their errors would drown the rest.
+_CAPPED_FROM = 0.97
 _STEP = 2.5  # Between two weights that are tried.
 _MOST_STEPS = 7  # From the usual weight.
 # ADMM starts from the last weight's estimate, and need not settle for a comparison.
 _ITERATIONS = 40
 _TOLERANCE = 1e-3
 _LEAD = 2.0  # Standard errors by which a penalty must beat the stationary prior.
+# The mean fourth power of a modulus, over its squared mean square. A Gaussian signal has 2.
+_HEAVY_TAILS = 2.3
 _LEAST_GAIN = 0.002  # The share of the error by which a further step must lower it.
 
 
 @dataclass(frozen=True)
 class Verdict:
     candidate: Prior | None  # None is the stationary prior.
-    factor: float  # On the candidate's usual weight.
+    factor: float  # On the noise's variance, under which the candidate's usual weight is best.
     noise_factor: float  # On the noise's variance, to bring it between the errors that were seen.
     errors: dict[str, float]  # The least held-out error of each kind, over the noise's variance.
 
@@ -46,6 +53,29 @@ def weighted(candidate: Prior, factor: float, scale: Scale, shape: tuple[int, ..
     )
     variants = candidate.variants(finer, shape)
     return variants[len(variants) // 2]
+
+
+def louder(noise: Covariance, factor: float) -> Covariance:
+    """With its variance times `factor`. Unless that is one, its samples must be independent."""
+    if factor == 1:
+        return noise
+    std = noise.std * factor**0.5
+    return DiagonalCov(std=std) if np.ndim(std) else IsotropicCov(std=std)
+
+
+def _circular_model(A: Operator, stationary: Prior, noise: Covariance) -> CircularModel | None:
+    assert stationary.gaussian is not None
+    return CircularModel.of(A, stationary.gaussian.cov, noise)
+
+
+def _has_heavy_tails(parts: Array) -> bool:
+    """Whether a complex estimate, or its differences, are spikier than a Gaussian signal."""
+    x = to_host(parts).astype(np.float64)
+    for values in (x - x.mean(axis=-1, keepdims=True), np.diff(x)):
+        power = ((values / (abs(values).max() or 1)) ** 2).sum(axis=1)
+        if np.mean(power**2) > _HEAVY_TAILS * np.mean(power) ** 2:
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -75,18 +105,23 @@ class _Split:
         self._A = mask @ A
         self._y = mask(y)
         self._noise = masked(noise, mask)
+        model = _circular_model(A, stationary, noise)
         pilot = Posterior(self._A, stationary, self._noise, free_mean=True)
         self._scale = term_scale(self._A, self._y, 0, self._likelihood(1), pilot)
-        self.linear = self._judged(pilot.mean_rows(self._y, 0))
+        if model is None:
+            self.linear = self._judged(pilot.mean_rows(self._y, 0))
+        else:  # Gaps would spoil its preconditioner. Leaving one sample out has a formula.
+            whole = self._judged(Posterior(A, stationary, noise, free_mean=True).mean_rows(y, 0))
+            self.linear = replace(whole, held=whole.held / model.residual_share**2)
 
     def _likelihood(self, factor: float) -> GaussianNoise:
-        std = self._noise.std * factor**0.5
-        louder = DiagonalCov(std=std) if np.ndim(std) else IsotropicCov(std=std)
-        return GaussianNoise(GroupedCov([louder], np.zeros(len(self._y), int)))
+        return GaussianNoise(GroupedCov([louder(self._noise, factor)], np.zeros(len(self._y), int)))
 
     def _judged(self, x: Array) -> _Trial:
         squares = to_host(self._whole(x) - self._observed).astype(float) ** 2 / self._variances
-        return _Trial(x, squares[:, ~self._keep].ravel(), float(squares[:, self._keep].mean()))
+        held = squares[:, ~self._keep].ravel()
+        capped = np.minimum(held, np.quantile(held, _CAPPED_FROM))
+        return _Trial(x, capped, float(squares[:, self._keep].mean()))
 
     def tried(self, prior: Prior, factor: float, x: Array) -> _Trial:
         """A louder noise stands for a heavier weight, since that keeps ADMM at its pace."""
@@ -102,7 +137,7 @@ class _Split:
         return self._judged(found.x)
 
     def search(self, candidate: Prior, to_beat: float) -> tuple[float, _Trial]:
-        """The best factor on the weight. It walks downhill."""
+        """The best factor on the noise. It walks downhill."""
         place = 0
         best = self.tried(candidate, 1, self.linear.x)
         for way in (1, -1):
@@ -129,8 +164,12 @@ def judge(
     candidates: list[Prior],
     with_stationary: bool,
 ) -> Verdict:
-    """For noise whose samples are independent."""
+    """Held-out samples say nothing under correlated noise, so then the usual choice stands."""
+    if not noise.is_independent:
+        return Verdict(None if with_stationary else candidates[0], 1.0, 1.0, {})
     split = _Split(A, y, stationary, noise, bounds)
+    if with_stationary and convolution_behind(A) and not _has_heavy_tails(split.linear.x):
+        return Verdict(None, 1.0, 1.0, {})
     plain = split.linear if bounds is None else split.tried(stationary, 1, split.linear.x)
     errors = {"stationary": plain.error} if with_stationary else {}
     trials = []

@@ -28,7 +28,7 @@ def _task(
 
 
 class DaskRecords(Records):
-    def _mapped(self, function: TileFunction, cuts: Cuts, lengths: Any, dtype: Any) -> Array:
+    def _mapped(self, function: TileFunction, cuts: Cuts, lengths: Any, dtype: Any) -> Any:
         lead = len(self.batch_shape)
         signals = tuple((1,) * count for count in self.batch_shape)
         cores = tuple(tuple(span.stop - span.start for span in own) for own in cuts)
@@ -52,10 +52,15 @@ class DaskRecords(Records):
         return found.compute().reshape(self.count, -1, numbers)
 
     def signals(
-        self, function: TileFunction, cuts: Cuts, parts: list[list[slice]], out: Array
+        self,
+        function: TileFunction,
+        cuts: Cuts,
+        parts: list[list[slice]],
+        dtype: Any,
+        out: Array | None,
     ) -> Array:
         lengths = [[part.stop - part.start for part in own] for own in parts]
-        return self._mapped(function, cuts, lengths, self.dtype)
+        return self._mapped(function, cuts, lengths, dtype)
 
 
 def _chunked(array: Any, chunks: Any) -> Any:

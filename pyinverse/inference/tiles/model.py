@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...arrays import Array, Shape
+from ...arrays import Array, Shape, working_dtype
+from ...arrays.convert import complex_dtype
 from ...covariances import Covariance, GroupedCov
+from ...covariances.circular import is_stationary
 from ...likelihoods import GaussianNoise
 from ...operators import Convolution
 from ...priors import Prior, as_prior
@@ -16,7 +18,7 @@ from ..arguments import Controls
 from ..request import Request
 from ..result import Result
 from .reach import reach_of
-from .spans import Span, aligned
+from .spans import Span, aligned, within
 
 # In 1-D, 2-D and 3-D, an estimate that is not linear reaches this many times as far as the linear
 # one, and then so many samples more. In 1-D that is two of the adaptive prior's largest blocks.
@@ -31,7 +33,8 @@ def obstacle_to_tiles(request: Request, mode: str, ndim: int) -> str | None:
         return 'mode="full" ties the signal to the ends of the record'
     if request.baseline is not None:
         return "a baseline is fitted to the whole record"
-    if request.bounds is not None and any(map(np.ndim, request.bounds)):
+    limits = request.bounds if isinstance(request.bounds, tuple | list) else ()
+    if any(limit is not None and np.ndim(limit) for limit in limits):
         return "the bounds are given sample by sample"
     prior = request.prior
     if not (prior is None or isinstance(prior, str) or _is_uniform_prior(as_prior(prior), ndim)):
@@ -41,16 +44,12 @@ def obstacle_to_tiles(request: Request, mode: str, ndim: int) -> str | None:
     return None
 
 
-def _is_stationary(cov: Covariance, ndim: int) -> bool:
-    return cov.has_spectrum or cov.unmasked.lags((1,) * ndim) is not None
-
-
 def _is_uniform_prior(prior: Prior, ndim: int) -> bool:
     if prior.members != [prior]:
         return all(_is_uniform_prior(member, ndim) for member in prior.members)
     gaussian = prior.gaussian
     if gaussian is not None:
-        return set(gaussian.mean.shape[-ndim:]) <= {1} and _is_stationary(gaussian.cov, ndim)
+        return set(gaussian.mean.shape[-ndim:]) <= {1} and is_stationary(gaussian.cov, ndim)
     return prior.form is None and prior.shape is None and np.ndim(getattr(prior, "mean", 0)) == 0
 
 
@@ -58,7 +57,7 @@ def _is_uniform_noise(noise: Any, ndim: int) -> bool:
     if isinstance(noise, str):
         return noise not in ("diagonal", "full")
     covs = _covariances(noise)
-    return all(_is_stationary(cov, ndim) for cov in covs) if covs else np.ndim(noise) == 0
+    return all(is_stationary(cov.unmasked, ndim) for cov in covs) if covs else np.ndim(noise) == 0
 
 
 def _covariances(noise: Any) -> list[Covariance]:
@@ -85,7 +84,8 @@ class FittedModel:
     def fitted(self, result: Result) -> Self:
         """With all that its request left open as `result` settled it."""
         request = replace(self.request, groups=None, calibration=result.calibration)
-        if result.calibration is None:
+        has_choices = result.calibration is not None and result.calibration.choices
+        if not has_choices and request.prior != "stationary":
             request = replace(
                 request, prior=result.prior, noise=result.noise, criterion="likelihood"
             )
@@ -107,6 +107,8 @@ class FittedModel:
     def obstacle(self) -> str | None:
         """Why it cannot solve tiles, if it cannot."""
         found = obstacle_to_tiles(self.request, self.mode, self.kernel.ndim)
+        if found is None and not all(is_stationary(s, self.kernel.ndim) for s, _ in self._spectra):
+            return "the fitted prior is for signals of one size"
         if found is None and not self._spectra:
             return "no spectra of the signal and the noise say how far the estimate reaches"
         return found
@@ -117,7 +119,9 @@ class FittedModel:
         choices = [] if request.calibration is None else request.calibration.choices
         if request.bounds is not None or any(c.prior or c.likelihood for c in choices):
             return False
-        return bool(choices) or request.calibration is None or request.prior == "stationary"
+        if choices or isinstance(request.prior, str):
+            return True
+        return as_prior(request.prior).form is not None
 
     @cached_property
     def margins(self) -> Shape:
@@ -136,6 +140,11 @@ class FittedModel:
         shape = np.add(y.shape[-self.kernel.ndim :], self.kernel.shape) - 1
         controls = Controls(iterations=self.iterations, tol=self.tol)
         return self.request.solved(Convolution(self.kernel, shape, "valid"), y, weights, controls)
+
+    def dtype_for(self, y: Array) -> np.dtype[Any]:
+        """Of the estimate."""
+        dtype = working_dtype(y)
+        return complex_dtype(dtype) if self.kernel.dtype.kind == "c" else dtype
 
     def shape_for(self, shape: Shape) -> Shape:
         """Of the estimate, for observations of this `shape` in the caller's axes."""
@@ -161,7 +170,7 @@ class FittedModel:
             shift = (before if self.mode == "same" else 0) - span.first
             part = self.given_by(span, axis)
             index.append(slice(part.start + shift, part.stop + shift))
-        return values[(..., *index)]
+        return within(values, index)
 
     def estimate(self, y: Array, spans: Sequence[Span]) -> Array:
         return self.cropped(self.solved(y).x, spans)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...arrays import Array, Shape
 from ...covariances import Covariance
+from ...covariances.circular import two_sided_spectrum
 from ...covariances.spectra import fast_shape, wrapped
 
 # What the observations beyond the reach may explain of a sample, as a share of its error variance.
@@ -42,13 +43,6 @@ def reach_of(kernel: Array, origin: Shape, signal: Covariance, noise: Covariance
         sides = (_one_sided(gains, axis) * root for gains in (wiener, wiener.conj()))
         reaches.append(max(_tail(side, axis, allowed) for side in sides))
     return tuple(reaches)
-
-
-def two_sided_spectrum(cov: Covariance, grid: Shape) -> Array:
-    """The power at each frequency of a complex FFT over `grid`."""
-    half = np.broadcast_to(cov.spectrum(grid), (*grid[:-1], grid[-1] // 2 + 1))
-    mirrored = half[np.ix_(*(-np.arange(n) for n in grid[:-1]), np.arange(1, (grid[-1] + 1) // 2))]
-    return np.concatenate([half, mirrored[..., ::-1]], axis=-1)
 
 
 def _minimum_phase(power: Array, axis: int) -> Array:

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...arrays import Array, Shape, as_array, contiguous, working_dtype
+from ...arrays import Array, Shape, as_array, contiguous
 from ...arrays.kinds import is_distributed
-from ...arrays.mapped import release
+from ...arrays.mapped import empty_beside, release
 from ..geometry import weight_product
 from .spans import Span
 
@@ -21,7 +21,7 @@ Cuts: TypeAlias = list[list[Span]]  # For each signal axis.
 def tile_of(names: Sequence[str], y: Any, *factors: Any) -> tuple[Array, Array | None]:
     """Checked observations and weights, from the same piece of Y and of each factor."""
     weights = weight_product(dict(zip(names, factors, strict=True)))
-    observed = contiguous(as_array(y, "Y"))
+    observed = contiguous(as_array(y, "Y", allows_complex=True))
     return observed, None if weights is None else np.broadcast_to(weights, observed.shape)
 
 
@@ -33,9 +33,11 @@ class Records:
         self.batch_shape: Shape = Y.shape[:-ndim]
         self.shape: Shape = Y.shape[-ndim:]
         self.count = math.prod(self.batch_shape)
-        self.dtype = working_dtype(Y)
         self.names = list(factors)
-        self.arrays = [Y, *(np.broadcast_to(factor, Y.shape) for factor in factors.values())]
+        self.arrays: list[Any] = [
+            Y,
+            *(np.broadcast_to(factor, Y.shape) for factor in factors.values()),
+        ]
 
     def read(self, row: int, region: Sequence[slice]) -> tuple[Array, Array | None]:
         index = (*map(int, np.unravel_index(row, self.batch_shape)), *region)
@@ -58,9 +60,17 @@ class Records:
         return np.reshape(found, (self.count, -1, 1 + len(cuts)))
 
     def signals(
-        self, function: TileFunction, cuts: Cuts, parts: list[list[slice]], out: Array
+        self,
+        function: TileFunction,
+        cuts: Cuts,
+        parts: list[list[slice]],
+        dtype: Any,
+        out: Array | None,
     ) -> Array:
         """Each tile gives the part of `out` that `parts` has for it along each axis."""
+        if out is None:
+            shape = self.batch_shape + tuple(own[-1].stop for own in parts)
+            out = empty_beside(self.Y, shape, dtype)
         places = product(np.ndindex(self.batch_shape), product(*parts))
         for (row, spans), (batch, region) in zip(self._tiles(cuts), places, strict=True):
             tile = self.read(row, [span.read for span in spans])

@@ -62,8 +62,8 @@ def excerpt_places(
 ) -> list[tuple[int, Shape]]:
     """Each one's signal and start, from (signals, tiles, ...) of what `liveliest` gave.
 
-    They are spread over the record, after the liveliest. Without that one, a fit could miss the only
-    event in a long silence.
+    They are spread over the record, after the liveliest. Without that one, a fit could miss the
+    only event in a long silence.
     """
     last = np.subtract(shape, size)
     row, tile = np.unravel_index(np.argmax(scores[..., 0]), scores.shape[:2])

@@ -1,11 +1,17 @@
 """Overlapping pieces of one axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 # Tiles start at multiples of this many samples in 1-D, 2-D and 3-D. A denoiser's blocks then lie
 # as they would in the whole record.
 _ALIGNMENT = (64, 4, 4)
+
+
+def within(values: Any, region: Sequence[slice]) -> Any:
+    """The `region` of the last axes."""
+    return values[(..., *region)]
 
 
 def aligned(length: int, ndim: int) -> int:

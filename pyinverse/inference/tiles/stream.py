@@ -14,7 +14,6 @@ from ...arrays import (
     require_finite,
     require_integer,
     returned_like,
-    working_dtype,
 )
 from .spans import Span, aligned
 
@@ -35,6 +34,8 @@ class TileSolver(Protocol):
 
     @property
     def obstacle(self) -> str | None: ...
+
+    def dtype_for(self, y: Array) -> np.dtype[Any]: ...
 
     def shape_for(self, shape: Shape) -> Shape: ...
 
@@ -133,7 +134,7 @@ class Stream:
     def _checked(self, block: ArrayLike) -> Array:
         """A private copy, with the streamed axis first."""
         axes = self._model.axes
-        given = as_array(block, "block")
+        given = as_array(block, "block", allows_complex=True)
         if given.ndim < -min(axes):
             raise ValueError(f"block has shape {given.shape}, but the kernel's axes are {axes}.")
         require_finite(given, "block", "A stream takes no missing samples.")
@@ -144,7 +145,10 @@ class Stream:
                 f"block has shape {given.shape}, but must match the earlier blocks on every axis "
                 f"but {axes[0]}. They have {earlier.shape[1:]} there."
             )
-        return samples.astype(working_dtype(earlier))
+        dtype = self._model.dtype_for(earlier)
+        if samples.dtype.kind == "c" and dtype.kind != "c":
+            raise TypeError("block is complex, but the earlier blocks were real.")
+        return samples.astype(dtype)
 
     def _advance(self, stop: int, last: int) -> Array:
         """The estimate up to `stop`, from the record up to `last`."""

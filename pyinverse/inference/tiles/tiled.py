@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import Array, Shape, to_host
 from ...arrays.kinds import is_distributed
-from ...arrays.mapped import empty_beside, is_mapped
+from ...arrays.mapped import is_mapped
 from ...progress import Progress
 from ..arguments import Controls
 from ..problem import group_labels
@@ -139,7 +139,7 @@ def _score(
 
     values = to_host(y)
     require_finite_tile(values, weights, place)
-    return liveliest(values, weights, size) + [0, *(span.first for span in spans)]
+    return np.add(liveliest(values, weights, size), [0, *(span.first for span in spans)])
 
 
 def _assembled(
@@ -154,10 +154,10 @@ def _assembled(
     """The attribute `name` of all the tiles' results."""
     model = by_row[0].model
     parts = [[model.given_by(span, axis) for span in own] for axis, own in enumerate(cuts)]
-    if out is None and not is_distributed(records.Y):
-        shape = records.batch_shape + tuple(own[-1].stop for own in parts)
-        out = empty_beside(records.Y, shape, records.dtype)
-    return records.signals(partial(_tile, by_row, name, unsettled, report), cuts, parts, out)
+    dtype = model.dtype_for(records.Y)
+    dtype = dtype if name == "x" else np.finfo(dtype).dtype
+    solve = partial(_tile, by_row, name, unsettled, report)
+    return records.signals(solve, cuts, parts, dtype, out)
 
 
 def _tile(
@@ -172,8 +172,8 @@ def _tile(
 ) -> Array:
     fit = by_row[row]
     if weights is not None and not weights.any():
-        values = np.empty(tuple(np.add(y.shape, fit.model.kernel.shape) - 1), y.dtype, like=y)
-        values[...] = fit.level if name == "x" else fit.spread
+        shape = tuple(np.add(y.shape, fit.model.kernel.shape) - 1)
+        values = np.zeros(shape, y.real.dtype, like=y) + (fit.level if name == "x" else fit.spread)
     else:
         result = fit.model.solved(y, weights)
         values = getattr(result, name)

@@ -15,6 +15,7 @@ from ....operators import Convolution, Diagonal, Operator, Toeplitz
 from ....operators.probing import cosine_gains
 from ....priors.forms import GaussianForm
 from ... import tuning
+from ...circular import CircularModel
 from ...exact_choice import ExactChoice
 from ...stationary import StationaryModel
 
@@ -141,7 +142,8 @@ class IterativeSolver(_ObservationSolver):
 
     @cached_property
     def _precondition(self) -> RowMap | None:
-        return None if self.stationary is None else self.stationary.preconditioner()
+        model = self.stationary or CircularModel.of(self.A, self.prior.cov, self.noise)
+        return None if model is None else model.preconditioner()
 
     def _solve(self, y: Array, rough: bool, rounding: float) -> Array:
         # The residual passes through the Wiener filter, so it need only be small beside the noise.

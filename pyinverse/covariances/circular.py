@@ -1,0 +1,134 @@
+"""The covariance of a stationary complex signal, whose spectrum need not be symmetric."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, Cache, Constant, Shape, as_parameter, require_positive, scipy_for
+from ..linalg import cg, cholesky
+from .base import Covariance
+from .spectra import RowMap, fast_shape, fft_threads
+from .spectral import SpectralCov
+
+_TYPICAL_GRID = (1 << 16, 256, 48)  # On which means over all frequencies are taken.
+# A signal lies in a periodic one that is longer by this share and so many samples.
+_ROOM_SHARE = 0.25
+_LEAST_ROOM = 16
+
+
+def offsets_from(centre: Array, grid: Shape) -> tuple[Array, Array]:
+    """For each frequency of a complex FFT: its distance from `centre`, and whether it lies above
+    that along the last axis."""
+    axes = [(np.fft.fftfreq(n) - at + 0.5) % 1 - 0.5 for n, at in zip(grid, centre, strict=True)]
+    distance = np.sqrt(functools.reduce(np.add.outer, [axis**2 for axis in axes]))
+    return distance, np.broadcast_to(axes[-1] >= 0, grid)
+
+
+def grid_about(shape: Shape) -> Shape:
+    return fast_shape(tuple(n + _LEAST_ROOM + int(_ROOM_SHARE * n) for n in shape))
+
+
+def complex_filter(gains: Array) -> RowMap:
+    """For (rows, 2, *shape) parts: pads them to the grid of `gains`, filters, and crops."""
+    constant = Constant(gains)
+    axes = tuple(range(-gains.ndim, 0))
+
+    def apply(parts: Array) -> Array:
+        fft = scipy_for(parts, "fft")
+        spectrum = fft.fftn(parts[:, 0] + 1j * parts[:, 1], gains.shape, axes, **fft_threads(parts))
+        spectrum *= constant.like(parts)
+        whole = fft.ifftn(spectrum, axes=axes, overwrite_x=True, **fft_threads(parts))
+        kept = whole[(slice(None), *map(slice, parts.shape[2:]))]
+        return np.stack([kept.real, kept.imag], axis=1)
+
+    return apply
+
+
+class CircularCov(Covariance):
+    """It acts on signals of shape (2, ...), which hold the real and the imaginary part.
+
+    Its power depends on the distance from the frequency `centre`: as that of ``sides[0]`` below it,
+    and of ``sides[-1]`` above. `level` is the variance of a constant that is added.
+    """
+
+    def __init__(self, centre: ArrayLike, sides: Sequence[SpectralCov], level: float = 0.0) -> None:
+        self.centre = as_parameter(centre, "centre", ndim=1)
+        self.sides = list(sides)
+        self.level = require_positive(level, "level", or_zero=True)
+        self._cache = Cache()
+
+    def two_sided(self, grid: Shape) -> Array:
+        """The power at each frequency of a complex FFT over `grid`, without the level's."""
+        distance, is_above = offsets_from(self.centre, grid)
+        below, above = (
+            np.interp(distance, side.frequencies, np.log(side.power))
+            for side in (self.sides[0], self.sides[-1])
+        )
+        return np.asarray(np.exp(np.where(is_above, above, below)))
+
+    def with_level(self, grid: Shape) -> Array:
+        power = self.two_sided(grid)
+        power.flat[0] += self.level * power.size
+        return power
+
+    @functools.cached_property
+    def typical_spectrum(self) -> Array:
+        ndim = len(self.centre)
+        return self.two_sided((_TYPICAL_GRID[ndim - 1],) * ndim)
+
+    @property
+    def std(self) -> Array:
+        return np.sqrt(self.typical_spectrum.mean() + self.level)
+
+    @classmethod
+    def _fit(cls, groups: list[Array]) -> Self:
+        raise TypeError("A CircularCov is fitted by deconvolve, to the observations themselves.")
+
+    @classmethod
+    def nearest(cls, matrix: Array, shape: Shape, count: float) -> Self:
+        return cls._fit([])
+
+    def signal_ndim(self, shape: Shape) -> int:
+        ndim = len(self.centre) + 1
+        if shape[-ndim:][:1] != (2,) or len(shape) < ndim:
+            raise ValueError(f"This covariance was fitted to complex signals of {ndim - 1} axes.")
+        return ndim
+
+    def multiplier(self, shape: Shape) -> RowMap:
+        grid = grid_about(shape[1:])
+        return complex_filter(self._cache.get_or_make(grid, lambda: self.with_level(grid)))
+
+    def solver(self, shape: Shape) -> RowMap:
+        precondition = complex_filter(1 / self.with_level(grid_about(shape[1:])))
+        return lambda x: cg(self.multiplier(shape), x, precondition, ndim=len(shape)).x
+
+    def _logdet(self, shape: Shape) -> float:
+        return float(cholesky(self.to_dense(shape)).logdet())
+
+    def _sample(self, shape: Shape, count: int, rng: np.random.Generator) -> Array:
+        grid = grid_about(shape[1:])
+        whole = complex_filter(np.sqrt(self.with_level(grid)))(
+            rng.standard_normal((count, 2, *grid))
+        )
+        return whole[(slice(None), *map(slice, shape))]
+
+    def __repr__(self) -> str:
+        return f"<CircularCov of std {math.sqrt(self.typical_spectrum.mean()):.4g}>"
+
+
+def two_sided_spectrum(cov: Covariance, grid: Shape) -> Array:
+    """The power at each frequency of a complex FFT over `grid`."""
+    if isinstance(cov, CircularCov):
+        return cov.two_sided(grid)
+    half = np.broadcast_to(cov.spectrum(grid), (*grid[:-1], grid[-1] // 2 + 1))
+    mirrored = half[np.ix_(*(-np.arange(n) for n in grid[:-1]), np.arange(1, (grid[-1] + 1) // 2))]
+    return np.concatenate([half, mirrored[..., ::-1]], axis=-1)
+
+
+def is_stationary(cov: Covariance, ndim: int) -> bool:
+    """For real or complex signals of `ndim` axes."""
+    return isinstance(cov, CircularCov) or cov.has_spectrum or cov.lags((1,) * ndim) is not None
