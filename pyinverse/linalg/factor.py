@@ -11,7 +11,7 @@ from ..arrays import (
     Shape,
     all_finite,
     contiguous,
-    map_rows,
+    map_linear,
     require_finite,
     require_same_device,
     returned_like,
@@ -23,6 +23,8 @@ from .errors import LinAlgError, member_name
 
 class Factor(ABC):
     """The Cholesky factors of a batch of n × n matrices."""
+
+    is_complex = False
 
     def __init__(self, data: Array, batch_shape: Shape, n: int, original: Any) -> None:
         self._data, self.batch_shape, self.n = data, batch_shape, n
@@ -52,7 +54,9 @@ class Factor(ABC):
             array([[4., 8.],
                    [1., 2.]])
         """
-        return map_rows(self.solve_rows, b, "b", (self.n,), (self.n,), out, self.batch_shape)
+        shape = (self.n,)
+        bank = self.batch_shape
+        return map_linear(self.solve_rows, b, "b", shape, shape, out, bank, self.is_complex)
 
     def solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
         """`solve` without its checks, as an `arrays.RowFunction`."""
