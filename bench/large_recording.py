@@ -44,18 +44,19 @@ def peak_bytes(pid):
     return 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
-def alone(folder):
+def alone(folder, prior):
     y = np.load(folder / "y.npy", mmap_mode="r")
     out = np.lib.format.open_memmap(folder / "x.npy", "w+", y.dtype, y.shape)
-    print(pi.deconvolve(y, KERNEL, origin="causal", out=out))
+    print(pi.deconvolve(y, KERNEL, prior, origin="causal", out=out))
     return 0
 
 
-def command(folder):
+def command(folder, prior):
     from pyinverse.cli import main
 
     paths = [str(folder / f"{name}.npy") for name in ("y", "kernel", "x")]
-    main(["deconvolve", paths[0], "-k", paths[1], "-o", paths[2], "--origin", "causal"])
+    model = ["--origin", "causal", *(["--prior", prior] if prior else [])]
+    main(["deconvolve", paths[0], "-k", paths[1], "-o", paths[2], *model])
     return 0
 
 
@@ -73,7 +74,7 @@ class Target:
         np.load(self.path, mmap_mode="r+")[index] = values
 
 
-def cluster(folder):
+def cluster(folder, prior):
     import dask.array
     from dask.distributed import Client, LocalCluster
 
@@ -88,7 +89,7 @@ def cluster(folder):
     )
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as workers, Client(workers) as client:
-        result = pi.deconvolve(y, KERNEL, origin="causal")
+        result = pi.deconvolve(y, KERNEL, prior, origin="causal")
         print(result)
         dask.array.store(result.x, Target(folder / "x.npy"), lock=False)
         peaks = [peak_bytes(pid) for pid in client.run(os.getpid).values()]
@@ -102,12 +103,13 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("way", choices=["make", *ways])
     parser.add_argument("--gigabytes", type=float, default=4)
+    parser.add_argument("--prior", help="by default it is chosen from the data")
     options = parser.parse_args()
     if options.way == "make":
         make(options.folder, options.gigabytes)
     else:
         start = time.perf_counter()
-        peak = ways[options.way](options.folder) + peak_bytes(os.getpid())
+        peak = ways[options.way](options.folder, options.prior) + peak_bytes(os.getpid())
         seconds = time.perf_counter() - start
         truth = np.load(options.folder / "truth.npy")
         error = np.load(options.folder / "x.npy", mmap_mode="r")[CHECKED] - truth

@@ -92,7 +92,7 @@ class Result:
             >>> result = pi.deconvolve(y, [0.2, 0.6, 0.2])
             >>> stream = result.stream()
             >>> parts = [stream.push(block) for block in np.array_split(y, 30)]
-            >>> np.allclose(np.concatenate([*parts, stream.flush()]), result.x, atol=0.1)
+            >>> bool(np.std(np.concatenate([*parts, stream.flush()]) - result.x) < 0.01)
             True
         """
         if self.model is None:

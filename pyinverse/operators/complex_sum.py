@@ -9,7 +9,7 @@ from ..arrays import Array, RowFunction, all_finite, on_host
 from ..arrays.chunks import rows_per_chunk
 from ..backends.threads import map_blocks
 
-_CACHED_SAMPLES = 1 << 16  # The planes of so many stay in the cache between the passes.
+_CACHED_SAMPLES = 1 << 17  # The planes of so many stay in the cache between the passes.
 
 
 class ComplexSum:
@@ -37,13 +37,16 @@ class ComplexSum:
         real = x.real.copy()
         imaginary = x.imag.copy()
         shared, own = np.empty((2, *out.shape), real.dtype, like=x)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if not self._of_both(real + imaginary, shared, members):
-                return False
-            if not self._of_imaginary(imaginary, own, members):
-                return False
-            np.subtract(shared, own, out=out.real)
-            if not self._of_real(real, own, members):
-                return False
-            np.add(shared, own, out=out.imag)
-        return all_finite(out.view(real.dtype))
+        try:
+            with np.errstate(over="raise", invalid="ignore"):
+                if not self._of_both(real + imaginary, shared, members):
+                    return False
+                if not self._of_imaginary(imaginary, own, members):
+                    return False
+                np.subtract(shared, own, out=out.real)
+                if not self._of_real(real, own, members):
+                    return False
+                np.add(shared, own, out=out.imag)
+        except FloatingPointError:
+            return False
+        return on_host(out) or all_finite(out)  # A device raises nothing on overflow.
