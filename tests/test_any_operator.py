@@ -91,6 +91,14 @@ def test_each_group_of_a_batch_gets_its_own_weight_and_can_be_passed_back(rng):
     assert_close_normwise(again @ a.T / scales, result.x @ a.T / scales, 0.02)
 
 
+def test_with_no_noise_the_prior_still_fills_what_is_unobserved(rng):
+    a = local_mixing(rng, 1600, 1200)
+    signal = AR.sample(1200, rng=rng)
+    cross = a @ AR.to_dense(1200)
+    ideal = np.linalg.solve(a @ cross.T + 1e-8 * np.eye(1600), a @ signal) @ cross
+    assert np.std(pi.reconstruct(a, a @ signal).x - signal) < 1.3 * np.std(ideal - signal)
+
+
 def test_a_matrix_that_seems_to_act_on_images_asks_for_their_shape(rng):
     image = np.kron(rng.normal(size=(4, 5)), np.ones((6, 6)))
     a = rng.normal(size=(500, image.size))

@@ -198,6 +198,14 @@ def test_the_default_comes_close_to_the_true_spectrums_filter(rng, pole, is_kern
     assert result.noise.std == pytest.approx(1, rel=0.1)
 
 
+def test_white_symbols_are_equalised_as_well_as_if_the_noise_were_known(rng):
+    for _ in range(12):
+        kernel = normal(rng, 12) * 0.7 ** np.arange(12)
+        x, y, ideal = one_sided(rng, 8000, 0, kernel, 0.056 * np.linalg.norm(kernel))
+        found = pi.deconvolve(y, kernel, origin="causal").x
+        assert np.std(found - x) < 10 ** (1 / 20) * np.std(ideal - x)
+
+
 def test_a_fitted_result_has_a_band_and_can_be_saved_streamed_and_passed_back(rng, tmp_path):
     kernel = np.array([1, 0.8j, -0.3])
     x, y, _ = one_sided(rng, 1500, 0.9j, kernel, 1)

@@ -145,10 +145,10 @@ class ToeplitzInverse:
         return approximate
 
     def _by_elimination(self, b: Array) -> Array:
-        from scipy.linalg import get_lapack_funcs
+        from scipy.linalg import lapack
 
-        getrf = get_lapack_funcs("getrf", dtype=self._matrix.dtype)
-        getrs = get_lapack_funcs("getrs", dtype=self._matrix.dtype)
+        getrf = lapack.zgetrf if self._matrix.is_complex else lapack.dgetrf
+        getrs = lapack.zgetrs if self._matrix.is_complex else lapack.dgetrs
 
         def factorize() -> tuple[Array, Array]:
             require_memory(

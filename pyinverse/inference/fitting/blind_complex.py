@@ -19,6 +19,7 @@ from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.level import is_level_visible
 from .blind import BlindFit, group_labels, known_member
+from .plain_spectra import PlainSpectra
 from .scoring import Fit
 from .separation import Separation, Separator
 from .whittle import Cells, Whittle
@@ -28,6 +29,8 @@ _MOST_SEGMENTS = (64, 6, 3)  # Along each axis.
 _GROUP_BANDS = 64  # In which observations are compared.
 # The correlation between neighbours under which the power has no centre worth the name.
 _LEAST_CORRELATION = 0.1
+# The log likelihood that each knot of a free spectrum must gain, as in Akaike's rule.
+_KNOT_PRICE = 1.0
 
 
 class _Periodogram:
@@ -128,6 +131,35 @@ def _shared_noise(sides: list[_Side], levels: list[float], grid: Shape) -> float
     return levels[0] if len(levels) == 1 else max(levels, key=score)
 
 
+def _signal_sides(sides: list[_Side], noise: Array) -> tuple[list[SpectralCov], bool]:
+    """Under a known `noise` spectrum, and whether the fits converged."""
+    fits = [side.with_noise(noise) for side in sides]
+    spectra = [_spectrum(w, fit.value.levels.signal - np.log(w.cells.peak_gain)) for w, fit in fits]
+    return spectra, all(fit.converged for _, fit in fits)
+
+
+def _white_level(
+    periodogram: _Periodogram,
+    power: Array,
+    count: int,
+    centre: Array,
+    sides: list[_Side],
+    levels: list[float],
+) -> float:
+    """From the `levels` that the sides found, unless a plain spectrum explains the data as well.
+
+    A free spectrum can mimic the kernel's ripples, and then leaves the noise's level open.
+    """
+    grid = periodogram.grid
+    level = _shared_noise(sides, levels, grid)
+    spectra, _ = _signal_sides(sides, np.full(grid, level))
+    data = PlainSpectra(power, periodogram.gain, periodogram.count * count)
+    free = data.log_likelihood(CircularCov(centre, spectra).two_sided(grid), level)
+    plain = data.best(level)
+    knots = sum(len(spectrum.frequencies) for spectrum in spectra)
+    return plain.value if plain.score > free - _KNOT_PRICE * knots else level
+
+
 def _fit_group(
     problem: Problem, periodogram: _Periodogram, power: Array, count: int, noise: Covariance | None
 ) -> tuple[Array, list[SpectralCov], Covariance, float, bool]:
@@ -143,12 +175,12 @@ def _fit_group(
         colours = [_spectrum(whittle, fit.value.levels.noise) for whittle, fit in free]
         doubt = float(np.mean([w.unit / w.cells.peak_gain * fit.value.doubt for w, fit in free]))
         if all(fit.value.is_white for _, fit in free):
-            noise = IsotropicCov(var=_shared_noise(sides, [c.power[0] for c in colours], grid))
+            levels = [float(colour.power[0]) for colour in colours]
+            noise = IsotropicCov(var=_white_level(periodogram, power, count, centre, sides, levels))
         else:
             noise = CircularCov(centre, colours)
-    fits = [side.with_noise(two_sided_spectrum(noise, grid)) for side in sides]
-    spectra = [_spectrum(w, fit.value.levels.signal - np.log(w.cells.peak_gain)) for w, fit in fits]
-    return centre, spectra, noise, doubt, all(fit.converged for _, fit in fits)
+    spectra, converged = _signal_sides(sides, two_sided_spectrum(noise, grid))
+    return centre, spectra, noise, doubt, converged
 
 
 def fit_complex_spectra(problem: Problem, kernel: Array) -> Fit[BlindFit]:

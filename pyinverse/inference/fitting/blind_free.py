@@ -39,6 +39,10 @@ _SOLVE_ITERATIONS = 200
 _FIRST_NOISE = 1e-2  # As a share of the observation's variance.
 _QUIETEST = 1e-10  # The least noise, as a share of its power.
 _LARGEST_STEP = 30.0  # The factor by which one turn may change the noise's variance.
+# Past this typical ratio of signal to noise power, no solve shows what only the prior decides.
+# After so many turns the spectrum then stays as it is.
+_CLEAREST = 1e4
+_LEAST_TURNS = 3
 _BANDS = 48  # Even in the logarithm of the Laplacian's symbol.
 _SLOPES = np.linspace(0, 4, 41)  # Of the power in that symbol.
 _CORNERS = 24
@@ -107,17 +111,19 @@ def _fit_row(A: Operator, bands: _Bands, y: Array, known: Covariance | None) -> 
     spectrum *= power * m / float(np.sum(gains * bands.power(spectrum, spectrum[0])) or 1)
     level = float(spectrum[0])
     x = np.zeros((1 + count, *A.in_shape), like=y)
-    for _ in range(_TURNS):
+    for turn in range(_TURNS):
         prior = bands.power(spectrum, level)
         simulated = A(cosine_filter(np.sqrt(prior))(white)) + noise**0.5 * hiss
         observed = np.concatenate([y, simulated])
-        x = _refined(A, weigh, noise, prior, gains * precision / noise, observed, x)
+        data = gains * precision / noise
+        x = _refined(A, weigh, noise, prior, data, observed, x)
         residual = observed - A(x)
         misfits = to_host(row_sums(residual * weigh(residual))) + 1e-300
         squares = to_host(cosine_transform(x, ndim) ** 2)
         energy = bands.sums(squares[0]) + _QUIETEST * bands.sums(squares[1:])
         weights = bands.sums(squares[1:] / prior) / count + 1e-300
-        fitted = bands.likeliest(energy[1:] + 1e-300, weights[1:])
+        is_faint = turn >= _LEAST_TURNS and np.median(data * prior) > _CLEAREST
+        fitted = spectrum if is_faint else bands.likeliest(energy[1:] + 1e-300, weights[1:])
         ratio = np.clip(misfits[0] / misfits[1:].mean(), 1 / _LARGEST_STEP, _LARGEST_STEP)
         ratio = 1.0 if known else max(ratio, _QUIETEST * power / noise)
         observed_power = energy[1:] / weights[1:] + 1e-300
@@ -125,7 +131,7 @@ def _fit_row(A: Operator, bands: _Bands, y: Array, known: Covariance | None) -> 
         promise -= _gain(observed_power / fitted, weights[1:])
         promise += _gain(ratio, misfits[1:].mean() / noise)
         spectrum = fitted
-        level = max(float(fitted[0]), float(energy[0]) / copies)
+        level = level if is_faint else max(float(fitted[0]), float(energy[0]) / copies)
         noise *= float(ratio)
         if is_settled := promise < _TOLERANCE or not y.any():
             break

@@ -34,6 +34,7 @@ _TOLERANCE = 1e-3
 _LEAD = 2.0  # Standard errors by which a penalty must beat the stationary prior.
 # The mean fourth power of a modulus, over its squared mean square. A Gaussian signal has 2.
 _HEAVY_TAILS = 2.3
+_LEAST_LEAD = 0.01  # And the share of the error by which it must.
 _LEAST_GAIN = 0.002  # The share of the error by which a further step must lower it.
 
 
@@ -179,7 +180,8 @@ def judge(
         trials.append((candidate, factor, trial))
     winner, factor, best = min(trials, key=lambda entry: entry[2].error)
     lead = plain.held - best.held
-    if with_stationary and not lead.mean() > _LEAD * lead.std() / math.sqrt(lead.size):
+    needed = max(_LEAD * lead.std() / math.sqrt(lead.size), _LEAST_LEAD * plain.error)
+    if with_stationary and not lead.mean() > needed:
         return Verdict(None, 1.0, 1.0, errors)
     # An estimate follows some of the noise that it saw, and none of the rest.
     noise_factor = min(max(1.0, best.kept), best.error)

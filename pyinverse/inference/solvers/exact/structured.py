@@ -1,7 +1,8 @@
 """The posterior under a Gaussian prior, with no n × n matrix. Solves are in float64."""
 
+import math
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,6 +19,11 @@ from ... import tuning
 from ...circular import CircularModel
 from ...exact_choice import ExactChoice
 from ...stationary import StationaryModel
+
+# The typical ratio of signal to noise power under which a cosine solver starts, and the factor by
+# which each later stage lowers the noise's variance.
+_CLEAREST_START = 1e3
+_QUIETING = 100.0
 
 
 class StructuredSolver(ABC):
@@ -52,9 +58,16 @@ class StructuredSolver(ABC):
         `rounding` is y's relative precision, past which nothing is fitted.
         """
 
-    def _iterate(self, apply: RowMap, b: Array, precondition: RowMap | None, rtol: float) -> Array:
+    def _iterate(
+        self,
+        apply: RowMap,
+        b: Array,
+        precondition: RowMap | None,
+        rtol: float,
+        start: Array | None = None,
+    ) -> Array:
         result = conjugate_gradients(
-            apply, b, precondition, b.ndim - 1, self._tol or rtol, self._iterations
+            apply, b, precondition, b.ndim - 1, self._tol or rtol, self._iterations, start
         )
         if not result.converged:
             self.converged = False
@@ -161,26 +174,45 @@ class _SignalSolver(StructuredSolver):
     def _pull(self, y: Array) -> Array:
         return self.A.adjoint(self.noise.solver(self.A.out_shape)(y))
 
-    def _precision(self, x: Array) -> Array:
-        return self._pull(self.A(x)) + self.prior.cov.solver(self.A.in_shape)(x)
+    def _precision(self, x: Array, loudness: float = 1) -> Array:
+        """Times `loudness`, for a noise whose variance is so many times the real one's."""
+        return self._pull(self.A(x)) + loudness * self.prior.cov.solver(self.A.in_shape)(x)
 
 
 class WholeResponseSolver(_SignalSolver):
-    """For a full convolution it is the precision that is nearly Toeplitz, and Cy that is not. Under
-    an operator with no structure, only the precision has a preconditioner."""
+    """For a full convolution it is the precision that is nearly Toeplitz, and Cy that is not."""
 
     @cached_property
     def _precondition(self) -> RowMap:
-        power = self.choice.cosine_power
-        if power is not None:
-            data = cosine_gains(self.A) * np.mean(self.noise.std**-2.0)
-            return cosine_filter(1 / (data + 1 / power))
         assert self.stationary is not None
         return self.stationary.signal_preconditioner()
 
     def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
         rtol = tuning.ROUGH_PRECISION_CG if rough else tuning.PRECISION_CG
         return self._iterate(self._precision, self._pull(y), self._precondition, rtol)
+
+
+class CosineSolver(_SignalSolver):
+    """For any operator, under a prior that a cosine transform makes diagonal.
+
+    Where the noise is faint, no residual shows what only the prior decides. So it solves under
+    louder noises first, and each solution starts the next.
+    """
+
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        power = self.choice.cosine_power
+        assert power is not None
+        data = cosine_gains(self.A) * np.mean(self.noise.std**-2.0)
+        excess = max(float(np.median(data * power)) / _CLEAREST_START, 1)
+        pull = self._pull(y)
+        x = None
+        for stage in range(math.ceil(math.log(excess, _QUIETING)), -1, -1):
+            loudness = _QUIETING**stage
+            rtol = tuning.ROUGH_PRECISION_CG if rough else tuning.PRECISION_CG
+            precondition = cosine_filter(1 / (data + loudness / power))
+            apply = partial(self._precision, loudness=loudness)
+            x = self._iterate(apply, pull, precondition, rtol, x)
+        return x
 
 
 class BandedSolver(_SignalSolver):

@@ -1,0 +1,60 @@
+"""White noise under a complex signal whose log spectrum is flat, or has a few harmonics."""
+
+import numpy as np
+
+from ...arrays import Array
+from .. import tuning
+from .scoring import Fit, best_fit, schwarz_penalty
+
+_MOST_HARMONICS = 3  # Along each axis.
+_MOST_FREQUENCIES = 1 << 14  # More are thinned out.
+_RANGE = 30.0  # Of each logarithm, about its start.
+
+
+class PlainSpectra:
+    """For a periodogram that is the mean of `count`, under a kernel of this power `gain`."""
+
+    def __init__(self, power: Array, gain: Array, count: float) -> None:
+        # The first frequency is left out, since the mean was removed.
+        self._used = slice(1, None, max(1, power.size // _MOST_FREQUENCIES) | 1)
+        self._power = power.ravel()[self._used] + 1e-300
+        self._gain = gain.ravel()[self._used]
+        self._count = count
+        turns = np.meshgrid(*map(np.fft.fftfreq, power.shape), indexing="ij")
+        self._angles = 2 * np.pi * np.reshape(turns, (power.ndim, -1))[:, self._used]
+
+    def log_likelihood(self, signal: Array, noise: float) -> float:
+        return -self._cost(signal.ravel()[self._used] * self._gain + noise)
+
+    def _cost(self, total: Array) -> float:
+        return self._count * float(np.sum(np.log(total / self._power) + self._power / total))
+
+    def best(self, noise: float) -> Fit[float]:
+        """The noise's variance, from this guess. Its score is the log likelihood, less Schwarz's
+        penalty."""
+        return best_fit(self._fit(harmonics, noise) for harmonics in range(_MOST_HARMONICS + 1))
+
+    def _fit(self, harmonics: int, noise: float) -> Fit[float]:
+        from scipy.optimize import minimize
+
+        angles = np.multiply.outer(np.arange(1, harmonics + 1), self._angles)
+        angles = angles.reshape(-1, len(self._power))
+        basis = np.vstack([np.ones(len(self._power)), np.cos(angles), np.sin(angles)])
+        units = self._gain * (self._power.mean() / self._gain.mean())
+        # Where the data leave the split open, it is settled as for real signals.
+        pull = np.zeros(1 + len(basis))
+        pull[:2] = tuning.NOISE_PULL, tuning.SIGNAL_PULL
+
+        def cost(logs: Array) -> tuple[float, Array]:
+            floor = noise * np.exp(logs[0])
+            signal = units * np.exp(logs[1:] @ basis)
+            total = signal + floor
+            slope = self._count * (1 - self._power / total) / total
+            gradient = np.append(floor * slope.sum(), basis @ (signal * slope))
+            return self._cost(total) - float(pull @ logs), gradient - pull
+
+        limits = [(-_RANGE, _RANGE)] * len(pull)
+        found = minimize(cost, np.zeros(len(pull)), jac=True, method="L-BFGS-B", bounds=limits)
+        penalty = schwarz_penalty(len(basis) - 1, self._count * len(self._power))
+        score = -(found.fun + pull @ found.x) - penalty
+        return Fit(noise * float(np.exp(found.x[0])), float(score), bool(found.success))
