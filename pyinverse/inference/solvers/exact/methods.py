@@ -7,6 +7,7 @@ from ...exact_choice import ExactChoice
 from .periodic import PeriodicSolver
 from .structured import (
     BandedSolver,
+    CosineSolver,
     IterativeSolver,
     StructuredSolver,
     ToeplitzSolver,
@@ -28,4 +29,5 @@ def structured_solver(
         "banded": BandedSolver,
         "cg": WholeResponseSolver if choice.uses_precision else IterativeSolver,
     }
-    return kinds[choice.method](A, prior, noise, choice, iterations, tol)
+    kind = kinds[choice.method] if choice.cosine_power is None else CosineSolver
+    return kind(A, prior, noise, choice, iterations, tol)
