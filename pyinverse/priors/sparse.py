@@ -22,7 +22,8 @@ class SparsePrior(Prior):
 
     Args:
         weight: In inverse units of the signal. By default it is chosen from the data under a
-            convolution. Under other operators, and in `admm`, it is the root of the data's
+            convolution. So it is under other operators above 1024 samples.
+            Otherwise, and in `admm`, it is the root of the data's
             precision for one sample: with white noise of level σ, a sample then stays zero unless
             the residual's correlation with its column of A reaches σ times that column's norm.
 

@@ -25,7 +25,8 @@ class TotalVariation(Prior):
 
     Args:
         weight: In inverse units of the signal. By default it is chosen from the data under a
-            convolution. Under other operators, and in `admm`, it is one over the root mean square
+            convolution. So it is under other operators above 1024 samples.
+            Otherwise, and in `admm`, it is one over the root mean square
             of ∇x under the stationary prior that fits the observations. `denoise` takes that root
             mean square from the noisy signal, less the noise's share.
         ndim: How many axes a signal has, for `denoise`.
