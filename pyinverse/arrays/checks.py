@@ -1,5 +1,6 @@
 """Argument checks, each with the one message that every entry point gives."""
 
+import cmath
 import operator
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
@@ -7,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..limits import available_memory
-from .convert import Array, Shape, require_no_gradient, to_host
+from .convert import Array, Shape, on_host, require_no_gradient, to_host
+from .mapped import is_large_file, release
 
 _SCAN_ELEMENTS = 1 << 18
 _SMALL_JOB_BYTES = 1 << 26  # Below this, asking how much is free would show in the time.
@@ -35,16 +37,22 @@ def leading_blocks(shape: Shape, limit: int) -> Iterator[tuple[Any, ...]]:
 
 
 def _first_non_finite(array: Array) -> int | None:
-    if array.dtype.kind != "f":
+    if array.dtype.kind not in "fc":
         return None
-    if array.size <= _SCAN_ELEMENTS and np.isfinite(array).all():
+    if not array.ndim and on_host(array) and cmath.isfinite(array):
+        return None
+    # Each block of a device's array would be a wait.
+    if (array.size <= _SCAN_ELEMENTS or not on_host(array)) and np.isfinite(array).all():
         return None
     seen = 0
+    is_stored = is_large_file(array)
     for index in leading_blocks(array.shape, _SCAN_ELEMENTS):
         finite = np.isfinite(array[index])
         if not finite.all():
             return seen + int(np.argmin(finite))
         seen += finite.size
+        if is_stored:
+            release(array)
     return None
 
 
@@ -53,7 +61,7 @@ def all_finite(array: Array) -> bool:
 
 
 def not_finite_error(
-    name: str, shape: Shape, flat: int, value: float, advice: str = _MISSING_ADVICE
+    name: str, shape: Shape, flat: int, value: complex, advice: str = _MISSING_ADVICE
 ) -> NotFiniteError:
     place = ", ".join(str(int(i)) for i in np.unravel_index(flat, shape))
     where = f"{name}[{place}]" if shape else name
@@ -64,7 +72,7 @@ def require_finite(array: Array, name: str, advice: str = _MISSING_ADVICE) -> No
     flat = _first_non_finite(array)
     if flat is not None:
         value = array[tuple(map(int, np.unravel_index(flat, array.shape)))]
-        raise not_finite_error(name, array.shape, flat, float(to_host(value)), advice)
+        raise not_finite_error(name, array.shape, flat, to_host(value).item(), advice)
 
 
 def require_integer(value: Any, name: str, minimum: int = 1) -> int:

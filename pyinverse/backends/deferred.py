@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, all_finite, on_host
 
 # Within deferred_checks, a list that holds the shared flag once a kernel has asked for it.
 _shared: ContextVar[list[Array] | None] = ContextVar("pyinverse_deferred_flag", default=None)
@@ -25,6 +25,15 @@ def deferred_flag(like: Array) -> Array | None:
     if not held:
         held.append(new_flag(like))
     return held[0]
+
+
+def seems_finite(array: Array) -> bool:
+    """`all_finite`, but within `deferred_checks` a device's answer is put off to its end."""
+    flag = None if on_host(array) else deferred_flag(array)
+    if flag is None:
+        return all_finite(array)
+    flag |= ~np.isfinite(array).all()
+    return True
 
 
 @contextmanager

@@ -20,10 +20,11 @@ from ..priors.terms import Scale, per_row
 from ..progress import Progress
 from . import tuning
 from .arguments import RngLike, random_key
+from .calibration import Calibration
 from .fitting.families import NoiseFamily, family_of
 from .fitting.noise import fit_blind, fit_noise
 from .guides import guide_for
-from .plan import Plan, can_fit_blind, choose_noise_fit, is_large_blur
+from .plan import Plan, choose_noise_fit, has_quick_blind_fit, is_large_blur
 from .problem import Problem
 from .scales import data_precision, mean_gain, mean_power
 from .solvers.descent import descend
@@ -42,6 +43,7 @@ class Start:
     # Where outliers were left out: (observations without them, their pilot estimates) for each
     # block, as `Batch.advance` keeps and hands on its states.
     cleaned: Any = None
+    calibration: Calibration | None = None  # That of a blind fit.
 
 
 def first_guess(problem: Problem, plan: Plan, rng: RngLike = 0) -> Start:
@@ -64,6 +66,7 @@ def _gaussian_guess(problem: Problem, plan: Plan, rng: RngLike) -> Start:
             pilot=blind.value.posterior(problem),
             converged=blind.converged,
             doubts=blind.value.doubts,
+            calibration=Calibration.of(blind.value),
         )
     prior = problem.given_prior
     noise = problem.covariance
@@ -184,7 +187,7 @@ def em_start(problem: Problem, guide: Prior | None) -> tuple[GroupedCov, NoiseFa
         return fit.value, family, fit.converged
     power = mean_power(problem)
     labels = problem.groupings[0]
-    if not can_fit_blind(problem):
+    if not has_quick_blind_fit(problem):
         levels = np.full(labels.max() + 1, tuning.GUESSED_FIRST_NOISE * power)
         return problem.grouped(levels, labels), family, True
     blind = fit_blind(problem.with_white_noise(problem.groups if family.is_stationary else labels))

@@ -11,9 +11,17 @@ from ..affine.estimator import AffineEstimator, Solution
 from ..affine.sample import PairSummary
 from ..affine.statistics import Statistics
 from ..arrays import Moments, as_parameter
+from ..covariances.circular import CircularCov
+from ..inference.calibration import Calibration
+from ..inference.choice import Model
+from ..inference.request import Request
 from ..inference.solvers.sampling.summary import RunningMoments
+from ..inference.tiles.model import FittedModel
 from ..operators.adapters import SparseMatrix
-from ..operators.base import Product, Scaled, Sum, Transpose
+from ..operators.base import Conjugate, Product, Scaled, Sum, Transpose
+from ..operators.real_form import RealForm
+from ..priors.complex_signals import CircularPrior
+from ..priors.reflected import ReflectedPrior
 
 Fields = dict[str, Any]
 
@@ -34,6 +42,7 @@ def _plain(cls: type, names: str, build: Callable[..., Any] | None = None) -> _K
 def _describe_estimator(estimator: AffineEstimator) -> Fields:
     fitted = estimator.__sklearn_is_fitted__()
     operator, solution = estimator._fitted() if fitted else (None, None)
+    operator = operator.original if isinstance(operator, RealForm) else operator
     return {
         "params": estimator.get_params() | {"A": operator or operators.as_operator(estimator.A)},
         "solution": solution,
@@ -91,7 +100,9 @@ def _describe_result(result: inference.Result) -> Fields:
     """A prior that holds the user's code is left out, so that the rest can be saved."""
     names = "x std noise method converged diagnostics draws posterior state reason baseline"
     fields = _plain(inference.Result, names).describe(result)
-    return fields | {"prior": result.prior if _can_be_saved(result.prior) else None}
+    if not _can_be_saved(result.prior):
+        return fields | {"prior": None}
+    return fields | {"prior": result.prior, "model": result.model}
 
 
 _KINDS = {
@@ -107,6 +118,7 @@ _KINDS = {
     "Sum": _plain(Sum, "left right"),
     "Scaled": _plain(Scaled, "original factor"),
     "Transpose": _plain(Transpose, "original"),
+    "Conjugate": _plain(Conjugate, "original"),
     "SparseMatrix": _Kind(
         SparseMatrix,
         lambda A: {
@@ -120,9 +132,12 @@ _KINDS = {
     "StationaryCov": _plain(covariances.StationaryCov, "autocovariance"),
     "SpectralCov": _plain(covariances.SpectralCov, "frequencies power ndim stripes resolution"),
     "AutoregressiveCov": _plain(covariances.AutoregressiveCov, "coefs innovation_std"),
+    "CircularCov": _plain(CircularCov, "centre sides level"),
+    "CircularPrior": _plain(CircularPrior, "cov"),
     "MaskedCov": _plain(covariances.MaskedCov, "whole mask"),
     "GroupedCov": _plain(covariances.GroupedCov, "covs labels ndim"),
     "GaussianPrior": _plain(priors.GaussianPrior, "mean cov"),
+    "ReflectedPrior": _plain(ReflectedPrior, "power"),
     "MixturePrior": _plain(priors.MixturePrior, "weights means covs"),
     "LaplacePrior": _plain(priors.LaplacePrior, "scale mean"),
     "DAE": _plain(priors.DAE, "weights biases activations sigma shape guide losses", _build_dae),
@@ -151,6 +166,14 @@ _KINDS = {
         _describe_result,
         lambda std, **rest: inference.Result(std_source=std, **rest),
     ),
+    "FittedModel": _plain(
+        FittedModel,
+        "kernel origin mode axes request iterations tol",
+        lambda origin, axes, **rest: FittedModel(origin=tuple(origin), axes=tuple(axes), **rest),
+    ),
+    "Request": _plain(Request, "prior noise bounds criterion baseline method calibration"),
+    "Calibration": _plain(Calibration, "labels priors noises doubts choices"),
+    "Choice": _plain(Model, "likelihood prior is_gaussian iterations"),
     "SamplerState": _plain(
         inference.SamplerState,
         "key step rule precondition spread checksum anchor position signals step_sizes curvatures "
