@@ -36,7 +36,8 @@ def powers(spectra: Array) -> Array:
 
 
 def scaled(spectra: Array, factors: Array, dtype: DTypeLike) -> Array:
-    """Complex `spectra` times as many real `factors`, at the precision of the real `dtype`."""
+    """Complex `spectra` times real `factors`, at the precision of the real `dtype`."""
     product = np.empty(spectra.shape, np.result_type(dtype, np.complex64), like=spectra)
+    factors = factors if factors.shape == spectra.shape else np.broadcast_to(factors, spectra.shape)
     _scaled_pair(factors, spectra.real, spectra.imag, out=(product.real, product.imag))
     return product

@@ -150,10 +150,12 @@ def _run(options: Options) -> None:
     for path in paths.values():
         files.suffix_of(path)
     with scratch_in(options.output.resolve().parent):
-        _deconvolve_file(options, paths, targets)
+        _deconvolve_file(options, paths, targets, device)
 
 
-def _deconvolve_file(options: Options, paths: dict[str, Path], targets: list[Path]) -> None:
+def _deconvolve_file(
+    options: Options, paths: dict[str, Path], targets: list[Path], device: Device
+) -> None:
     picture = Picture(options.plot) if options.plot else None
     data = options.input.read(options, gaps=options.gaps)
     files.require_writable(targets, data.companions)

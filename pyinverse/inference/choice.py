@@ -73,7 +73,9 @@ def _models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> list[Mo
 
 
 def _window(problem: Problem, found: Survey, excerpt: Excerpt) -> Window:
-    window = found.window(excerpt.group, excerpt.y, excerpt.weights).at_least_precision()
+    window = found.window(
+        excerpt.group, excerpt.kernel, excerpt.y, excerpt.weights
+    ).at_least_precision()
     bounds = problem.bounds
     if bounds is not None:  # The excerpt may lie anywhere.
         bounds = Bounds(np.asarray(bounds.low.min()), np.asarray(bounds.high.max()))
@@ -102,8 +104,11 @@ def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
 
 
 def _candidates(problem: Problem, found: Survey, group: int, window: Window) -> list[Prior]:
-    kernel = found.frame.kernel
-    is_positive = kernel.sum() > 0 and kernel.min() >= -tuning.NEGATIVE_TAPS * kernel.max()
+    rows = np.flatnonzero(found.blind.noise.labels == group)
+    taps = found.frame.kernel_of(rows, 0).reshape(-1, found.frame.kernel.size)
+    is_positive = (taps.sum(1) > 0).all() and (
+        taps.min(1) >= -tuning.NEGATIVE_TAPS * taps.max(1)
+    ).all()
     prior = problem.prior
     if prior is None:
         bounds = window.bounds
@@ -112,7 +117,7 @@ def _candidates(problem: Problem, found: Survey, group: int, window: Window) -> 
         allowed = is_positive and (has_floor or is_counted)
         usable = [c for c in CANDIDATES if allowed or not c.needs_positive_kernel]
         return usable if problem.chooses_prior else []
-    prior = prior.for_rows(int(np.argmax(found.blind.noise.labels == group)), 1)
+    prior = prior.for_rows(int(rows[0]), 1)
     if prior.needs_positive_kernel and not is_positive:
         raise ValueError(
             f'A {type(prior).__name__} needs a kernel with no negative tap. Use prior="sparse".'

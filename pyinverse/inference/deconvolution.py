@@ -32,7 +32,8 @@ from ..likelihoods import GaussianNoise
 from ..operators.convolution import MODES, OriginLike, resolve_origin
 from ..priors import as_prior
 from .arguments import Controls
-from .geometry import choose_axes, choose_origin, lay_out, weight_factors, weight_product
+from .bank import with_kernel
+from .geometry import choose_axes, lay_out, shared_origin, weight_factors, weight_product
 from .request import Request
 from .result import Result
 from .tiles.model import FittedModel
@@ -58,11 +59,18 @@ def deconvolved(
     Y, present = split_masked(Y, "Y")
     observed = _unread(Y)
     taps = as_parameter(kernel, "kernel", allows_complex=True)
-    if not 1 <= taps.ndim <= 3 or not taps.any():
+    kernels = taps
+    if axes is not None and np.size(axes) < taps.ndim:
+        # The geometry needs only their shape, and where any of them has a tap.
+        taps = abs(kernels).reshape(-1, *kernels.shape[-np.size(axes) :]).max(axis=0)
+        taps = taps.astype(kernels.dtype)
+    if not 1 <= taps.ndim <= 3 or not kernels.any():
         raise ValueError(f"kernel must have one to three axes and not be zero; it is {taps.shape}.")
     shaped_prior = None if isinstance(request.prior, str) else request.prior
     signal_axes = choose_axes(observed, taps.shape, axes, shaped_prior)
-    origin = choose_origin(taps, origin, require_choice(mode, "mode", MODES))
+    origin = shared_origin(
+        kernels.reshape(-1, *taps.shape), origin, require_choice(mode, "mode", MODES)
+    )
     noise = request.noise
     given = {"Y": present, "weights": weights, "mask": mask}
     if isinstance(noise, GaussianNoise):
@@ -82,7 +90,10 @@ def deconvolved(
     out = _checked_out(controls.out, observed, model)
     target = None if out is None else np.moveaxis(out, model.axes, last)
     data = np.moveaxis(observed, signal_axes, last)
-    result = _solved(data, factors, model, replace(controls, out=target))
+    if kernels is taps:
+        result = _solved(data, factors, model, replace(controls, out=target))
+    else:
+        result = _solved_whole(model, replace(controls, out=None), data, factors, request, kernels)
     if target is not None and result.x is not target:
         fill_in_blocks(target, result.x)
 
@@ -95,7 +106,7 @@ def deconvolved(
         diagnostics=result.diagnostics | {"origin": origin},
         baseline=None if result.baseline is None else layout.restore(result.baseline),
         std_source=None if result.std_source is None else partial(layout.std_of, result),
-        model=model.fitted(result),
+        model=model.fitted(result) if kernels is taps else None,
     )
 
 
@@ -133,13 +144,21 @@ def _solved(Y: Array, factors: dict[str, Array], model: FittedModel, controls: C
 
 
 def _solved_whole(
-    model: FittedModel, controls: Controls, Y: Array, factors: dict[str, Array], request: Request
+    model: FittedModel,
+    controls: Controls,
+    Y: Array,
+    factors: dict[str, Array],
+    request: Request,
+    kernels: Array | None = None,
 ) -> Result:
+    """`kernels` take the place of the model's, with one for each signal."""
     ndim = model.kernel.ndim
     prior = request.prior
     shaped_prior = None if isinstance(prior, str) else prior  # Named priors suit any shape.
     geometry = lay_out(model.kernel, Y.shape[-ndim:], model.mode, model.origin, shaped_prior)
     A = geometry.A
+    if kernels is not None:
+        A = with_kernel(A, kernels)
     window = geometry.window
     bounds = request.bounds
     if isinstance(bounds, tuple | list) and len(bounds) == 2:

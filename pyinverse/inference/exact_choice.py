@@ -119,7 +119,8 @@ def _periodic_choice(
         )
     if method == "auto":
         is_even = blur.is_uniform and (not noise.is_independent or np.ndim(noise.std) == 0)
-        if A.shape[0] < tuning.SHORTEST_PERIODOGRAM or (is_small(A) and not is_even):
+        suits_matrices = size_of(A) <= tuning.DENSE_BLUR_SIZE and not is_even
+        if A.shape[0] < tuning.SHORTEST_PERIODOGRAM or suits_matrices:
             return None
         if blur.has_gap_of(tuning.WIDE_GAP[len(blur.grid) - 1]):
             return None

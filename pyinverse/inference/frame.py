@@ -10,13 +10,18 @@ from ..operators.gaps import GapFiller
 from ..operators.structure import Blur
 from ..priors.terms import Bounds
 from . import tuning
+from .bank import Bank, kernel_of
 
 
 class Frame:
-    def __init__(self, blur: Blur) -> None:
+    def __init__(self, blur: Blur, bank: Bank | None = None) -> None:
         self.blur = blur
+        self.bank = bank
         self.kernel = blur.convolution.kernel
         self.shape = blur.grid
+
+    def kernel_of(self, rows: slice | Array, first: int) -> Array:
+        return kernel_of(self.blur, self.bank, rows, first)
 
     @cached_property
     def _filler(self) -> GapFiller | None:

@@ -26,6 +26,7 @@ _MOST_CHANNELS = 32  # A longer axis is taken for a signal unless the data say o
 _MUCH_LONGER = 4
 _CORRELATED = 0.3  # Between neighbours.
 _SAMPLES_INSPECTED = 1 << 14
+_KERNELS_INSPECTED = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +151,20 @@ def choose_origin(taps: Array, origin: OriginLike, mode: str) -> OriginLike:
             f"origin={peak[0] if taps.ndim == 1 else peak} for the peak."
         )
     return found or "center"
+
+
+def shared_origin(kernels: Array, origin: OriginLike, mode: str) -> OriginLike:
+    """`choose_origin` for (count, *taps) kernels. A sample of many is looked at."""
+    kernels = kernels[kernels.reshape(len(kernels), -1).any(axis=1)] if len(kernels) > 1 else kernels
+    sample = kernels[:: -(-len(kernels) // _KERNELS_INSPECTED)]
+    first, *others = (choose_origin(taps, origin, mode) for taps in sample)
+    places = {resolve_origin(own, kernels.shape[1:]) for own in (first, *others) if others}
+    if len(places) > 1 and mode == "same":
+        raise ValueError(
+            f"The kernels' shapes put lag 0 at different taps: {sorted(places)}. Align them, and "
+            'pass origin="causal", origin="center" or the index of that tap.'
+        )
+    return first
 
 
 def lay_out(

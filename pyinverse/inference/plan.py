@@ -90,6 +90,20 @@ def choose_sampling_plan(problem: Problem) -> Plan:
     return Plan(noise_fit=noise_fit, solver="mala", reason=reason, pilot=pilot)
 
 
+def is_solved_at_once(problem: Problem, method: str) -> bool:
+    """Whether the solvers on a periodic grid take this problem's bank, or each row goes alone."""
+    blur = problem.blur
+    weights = problem.weights
+    if method != "auto" or blur is None or not blur.is_window or problem.baseline is not None:
+        return False
+    if len(blur.grid) == 1 and blur.convolution.kernel.size > tuning.LONGEST_BANKED_KERNEL:
+        return False
+    has_only_gaps = weights is None or (len(weights) == 1 and np.isin(weights, (0, 1)).all())
+    seen = problem.A.shape[0] if weights is None else np.count_nonzero(weights[0])
+    least = tuning.SHORTEST_PERIODOGRAM if weights is None else tuning.DENSE_BLUR_SIZE + 1
+    return bool(has_only_gaps and seen >= least and _window_reason(problem))
+
+
 def _window_reason(problem: Problem) -> str | None:
     """Why the solvers on a periodic grid are the ones, if they are."""
     blur = problem.blur
@@ -98,12 +112,14 @@ def _window_reason(problem: Problem) -> str | None:
         return None
     is_linear = problem.bounds is None and problem.is_gaussian and not problem.family.is_counts
     is_fitted = prior is None or (prior.free_level and prior.form is not None)
-    if is_fitted and is_linear and not problem.chooses_prior:
+    if is_fitted and is_linear and not problem.chooses_prior and problem.bank is None:
         return None
     if not _suits_window(problem, blur):
         return None
     if problem.chooses_prior:
         return "No prior was given, so one is chosen from the data."
+    if is_fitted and is_linear:
+        return "The prior is stationary, and each signal has its own filter on a periodic grid."
     if prior is None or is_fitted:
         return "The prior is stationary, but the bounds or the noise call for iterations."
     if prior.is_open:
@@ -270,7 +286,10 @@ def choose_noise_fit(problem: Problem, prior: Prior) -> NoiseFit | None:
     if prior.free_level:
         return _blind_fit(problem)  # Only that fit leaves each signal's level out.
     gaussian = prior.gaussian
-    if gaussian is None or gaussian.cov.is_dense or is_small(problem.A):
+    # Only matrices can compare the richer families, which take many observations to fit.
+    is_few = problem.Y.count <= tuning.FEW_OBSERVATIONS and not problem.is_complex
+    largest = tuning.DENSE_BLUR_SIZE if is_few else tuning.DENSE_SIZE
+    if gaussian is None or gaussian.cov.is_dense or size_of(problem.A) <= largest:
         return "dense"
     if problem.is_complex:
         return "blind"
@@ -336,7 +355,7 @@ def fits_by_periodogram(problem: Problem) -> bool:
     blur = problem.blur
     if blur is None or problem.A.shape[0] < tuning.SHORTEST_PERIODOGRAM:
         return False
-    return blur.is_uniform or not is_small(problem.A)
+    return blur.is_uniform or size_of(problem.A) > tuning.DENSE_BLUR_SIZE
 
 
 def complex_blur(problem: Problem) -> Convolution | None:

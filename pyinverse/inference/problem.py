@@ -34,6 +34,7 @@ from ..operators.structure import Blur, blur_of
 from ..priors import CANDIDATES, Prior, PriorLike, as_prior
 from ..priors.terms import Bounds
 from .arguments import BoundsLike, GroupsLike, NoiseLike
+from .bank import Bank, kernel_of
 from .calibration import Calibration
 from .fitting.baseline import BASELINES
 from .fitting.families import AUTO, ISOTROPIC, NOISE_FAMILIES, NoiseFamily
@@ -64,6 +65,7 @@ class Problem:
     initial: Array | None = None  # The caller's starting signals, as (observations, *in_shape).
     calibration: Calibration | None = None  # What an earlier fit found, in place of a new one.
     is_complex: bool = False  # Whether A is a `RealForm`, perhaps weighted.
+    bank: Bank | None = None
 
     @classmethod
     def of(
@@ -130,6 +132,10 @@ class Problem:
     @cached_property
     def blur(self) -> Blur | None:
         return blur_of(self.A)
+
+    def kernel_of(self, rows: slice | Array, first: int = 0) -> Array:
+        assert self.blur is not None
+        return kernel_of(self.blur, self.bank, rows, first)
 
     @property
     def signal_shape(self) -> Shape:

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
-from ..arrays import holds_complex, to_host
+from ..arrays import as_array, holds_complex, split_masked, to_host
+from ..arrays.kinds import is_distributed
 from ..arrays.parts import from_parts
-from ..operators import Operator, OperatorLike, single_operator
+from ..operators import Operator, OperatorLike, as_operator, single_operator
+from ..operators.learnable import without_gradient
 from ..priors import PriorLike, TotalVariation
 from ..priors.complex_signals import as_given
 from .arguments import BoundsLike, Controls, GroupsLike, NoiseLike
+from .bank import Bank
 from .calibration import Calibration
 from .complex_data import complex_result, problem_of_parts
 from .exact_choice import is_small
@@ -35,7 +38,15 @@ class Request:
     def solved(
         self, A: OperatorLike, Y: ArrayLike, weights: ArrayLike | None, controls: Controls
     ) -> Result:
-        operator = single_operator(A, allows_complex=True)
+        operator = as_operator(A)
+        bank = None
+        if operator.bank_shape:
+            shape = (
+                Y.shape if is_distributed(Y) else as_array(split_masked(Y, "Y")[0], "Y", True).shape
+            )
+            bank = Bank.of(without_gradient(operator), shape[: -len(operator.out_shape)])
+            operator = bank.first
+        operator = single_operator(operator, allows_complex=True)
         is_complex = operator.is_complex or holds_complex(Y)
         problem = (problem_of_parts if is_complex else Problem.of)(
             operator,
@@ -50,6 +61,8 @@ class Request:
             calibration=self.calibration,
         )
         _require_known_shape(operator, problem)
+        if bank is not None and len(bank.kernels) > 1:
+            problem = replace(problem, bank=bank.of_parts() if is_complex else bank)
         if not is_complex:
             return solve(problem, self.method, controls)
         result = solve(problem, self.method, replace(controls, out=None))

@@ -97,8 +97,8 @@ class Result:
         """
         if self.model is None:
             raise ValueError(
-                "Only a result of deconvolve can be streamed, and after saving only if its prior "
-                "holds no code."
+                "Only a result of deconvolve with one kernel can be streamed, and after saving "
+                "only if its prior holds no code."
             )
         return Stream(self.model, hop)
 

@@ -17,10 +17,11 @@ from . import tuning
 from .arguments import Controls, random_key
 from .background import without_baseline
 from .contest import run_contest
+from .each import solve_each
 from .fitting.families import ISOTROPIC
 from .guides import guide_for, starting_posterior
 from .linear import linear_result
-from .plan import Plan, choose_plan, starts_chains_at_mode
+from .plan import Plan, choose_plan, is_solved_at_once, starts_chains_at_mode
 from .problem import Problem
 from .result import Result
 from .run_window import run_window
@@ -53,6 +54,8 @@ def solve(problem: Problem, method: str, controls: Controls) -> Result:
             plan = choose_plan(part, method)
         return _RUNNERS[plan.solver](part, plan, own)
 
+    if problem.bank is not None and not is_solved_at_once(problem, method):
+        return solve_each(problem, controls, lambda row, own: solve(row, method, own))
     if problem.baseline is None:
         return solve_weighted(problem, controls, solve_part)
     flat, baseline = without_baseline(problem, problem.baseline)

@@ -1,7 +1,6 @@
 """The default call: survey the data, choose each group's model, and solve on a periodic grid."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -19,23 +18,15 @@ from .arguments import Controls
 from .calibration import Calibration
 from .choice import Model, choose_models
 from .fitting.noise import fit_blind
-from .linear import doubted_std, linear_result
+from .linear import linear_result
 from .plan import Plan
 from .problem import Problem
 from .result import Result
 from .solvers.periodic.estimates import Effort, Estimate, estimate
-from .solvers.periodic.uncertainty import variance_factor
 from .solvers.periodic.window import Window
 from .start import Start, checked_start
 from .survey import Screened, Survey, excerpts, survey
-
-
-@dataclass(frozen=True)
-class _Solved:
-    """A block of the batch, with an entry for each of its groups."""
-
-    estimates: list[Estimate]  # On the periodic grid, and so no part of the caller's result.
-    outliers: Array | None
+from .window_std import Solved, std_source_of
 
 
 def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
@@ -57,7 +48,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         plan = replace(plan, reason=f"{plan.reason} {_reason(problem, models)}".strip())
         is_linear = all(model.prior is None and model.likelihood is None for model in models)
         is_gaussian = all(model.is_gaussian for model in models)
-        if is_linear and not is_screened and problem.bounds is None:
+        if is_linear and not is_screened and problem.bounds is None and problem.bank is None:
             likelihood = problem.likelihood or GaussianNoise(found.blind.noise)
             posterior = found.blind.posterior(problem)
             start = Start(
@@ -66,7 +57,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
             result = linear_result(problem, plan, start, controls, report)
             if not is_gaussian:
                 solve = partial(_solved, None, found, models, Effort(), Progress("", None))
-                result.std_source = _std_source(problem, found, models, problem.Y.advance(solve))
+                result.std_source = std_source_of(problem, found, models, problem.Y.advance(solve))
             result.diagnostics = _diagnostics(models)
             result.calibration = Calibration.of(found.blind, models)
             return result
@@ -95,7 +86,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         method=max(outcomes, key=attrgetter("iterations")).method,
         converged=checked_start(found.converged) and settled,
         diagnostics=_diagnostics(models) | {"iterations": iterations, "outliers": outliers},
-        std_source=_std_source(problem, found, models, solved),
+        std_source=std_source_of(problem, found, models, solved),
         prior=_prior(found, models),
         reason=plan.reason + masked,
         calibration=Calibration.of(found.blind, models),
@@ -130,7 +121,7 @@ def _solved(
     y: Array,
     first: int,
     block: Screened | None,
-) -> _Solved:
+) -> Solved:
     frame = found.frame
     whole = frame.as_window(frame.gridded(y) if block is None else block.y)
     estimates = []
@@ -139,14 +130,14 @@ def _solved(
         window = found.kept(first, group)
         if window is None or block is not None or not frame.blur.is_window:
             weights = found.weights(group, None if block is None else block.outliers[rows])
-            window = found.window(group, whole[rows], weights)
+            window = found.window(group, frame.kernel_of(rows, first), whole[rows], weights)
         limits = None if bounds is None else frame.bounds_on(window.blur.grid, bounds)
         window = window.with_model(model.likelihood, limits)
         estimates.append(_estimate(window, model, effort, report))
-    return _Solved(estimates, None if block is None else block.outliers)
+    return Solved(estimates, None if block is None else block.outliers)
 
 
-def _signals(found: Survey, y: Array, first: int, block: _Solved) -> Array:
+def _signals(found: Survey, y: Array, first: int, block: Solved) -> Array:
     parts = [found.frame.cropped(own.x) for own in block.estimates]
     if len(parts) == 1:
         return parts[0]
@@ -161,46 +152,6 @@ def _estimate(window: Window, model: Model, effort: Effort, report: Progress) ->
     if model.iterations is None or effort != Effort():
         return estimate(window, model.prior, effort, report)
     return replace(estimate(window, model.prior, Effort(model.iterations), report), converged=True)
-
-
-def _std_source(
-    problem: Problem, found: Survey, models: list[Model], solved: Any
-) -> Callable[[], Array]:
-    return partial(_std, problem, replace(found), models, solved)  # A copy keeps no window.
-
-
-def _std(problem: Problem, found: Survey, models: list[Model], solved: Any) -> Array:
-    posterior = found.blind.posterior(problem)
-
-    def block_std(y: Array, first: int, block: _Solved) -> Array:
-        factor = _variance_factor(found, models, y, first, block)
-        return doubted_std(posterior, found.blind.doubts, factor, y, first)
-
-    stds = problem.Y.advance(block_std, solved)
-    return problem.Y.signals_of(stds, _identity, problem.A.in_shape)
-
-
-def _variance_factor(
-    found: Survey, models: list[Model], like: Array, first: int, block: _Solved
-) -> Array:
-    """On the stationary model's variance. It needs only the estimates, so the caller may have
-    changed Y since."""
-    frame = found.frame
-    factor = np.ones_like(like, shape=(len(like), *frame.blur.convolution.in_shape))
-    for (group, rows), own in zip(found.groups(first, len(like)), block.estimates, strict=True):
-        model = models[group]
-        if model.is_gaussian and block.outliers is None:
-            continue
-        weights = found.weights(group, None if block.outliers is None else block.outliers[rows])
-        seen = own.x[(slice(None), *map(slice, frame.shape))]
-        window = Window.predicted_by(found.spectra(group, seen), own.x, weights)
-        window = window.with_model(model.likelihood, None)
-        # The stationary variance already allows for the weights that all rows share.
-        factor[rows] = frame.cropped(variance_factor(window, own.x, found.weights(group, None)))
-        if model.prior is None and model.likelihood is None:
-            # One filter serves the whole record, so quiet places gain little from being so.
-            factor[rows] = np.maximum(factor[rows], 1)
-    return factor
 
 
 def _prior(found: Survey, models: list[Model]) -> Prior:

@@ -42,6 +42,7 @@ class Excerpt:
     """Some rows of one group, about their sharpest detail, on the host."""
 
     group: int
+    kernel: Array  # Or one for each row.
     detail: float
     y: Array
     weights: Array | None
@@ -74,12 +75,12 @@ class Survey:
             return None if shared is None else shared[None]
         return ~outliers * (1.0 if shared is None else shared)
 
-    def window(self, group: int, y: Array, weights: Array | None) -> Window:
+    def window(self, group: int, kernel: Array, y: Array, weights: Array | None) -> Window:
         """For rows of any shape, at even gain."""
-        return Window.of(self.spectra(group, y), y, weights)
+        return Window.of(self.spectra(group, kernel, y), y, weights)
 
-    def spectra(self, group: int, y: Array) -> Spectra:
-        return Spectra(self.frame.kernel, y.shape[1:], *self.covariances(group), y)
+    def spectra(self, group: int, kernel: Array, y: Array) -> Spectra:
+        return Spectra(kernel, y.shape[1:], *self.covariances(group), y)
 
     def covariances(self, group: int) -> tuple[Covariance, Covariance]:
         """Of the signal and of the stationary noise."""
@@ -97,7 +98,7 @@ def survey(
     `Batch.advance`: for each block a `Screened`, or None if it has no outliers.
     """
     assert problem.blur is not None
-    frame = Frame(problem.blur)
+    frame = Frame(problem.blur, problem.bank)
     found = _surveyed(frame, problem)
     if _may_be_cut_off(frame.blur):
         ends = problem.Y.advance(partial(_corrections, found))
@@ -145,9 +146,9 @@ def _may_be_cut_off(blur: Blur) -> bool:
 
 
 def _corrections(found: Survey, y: Array, first: int, _: None) -> Array:
-    kernel = found.frame.kernel
-    corrections = np.zeros((2, len(y), len(kernel) - 1))
+    corrections = np.zeros((2, len(y), len(found.frame.kernel) - 1))
     for group, rows in found.groups(first, len(y)):
+        kernel = found.frame.kernel_of(rows, first)
         corrections[:, rows] = end_corrections(kernel, *found.covariances(group), to_host(y[rows]))
     return corrections
 
@@ -171,11 +172,14 @@ def _screened(
     outliers = before.outliers.copy()
     limits = before.limits.copy()
     for group, rows in found.groups(first, len(y)):
-        window = found.window(group, before.y[rows], found.weights(group, outliers[rows]))
+        window_for = partial(
+            found.window, group, found.frame.kernel_of(rows, first), before.y[rows]
+        )
+        window = window_for(found.weights(group, outliers[rows]))
         new = clicks(window, expects_outliers) & ~outliers[rows]
         if new.any():
             outliers[rows] |= new
-            window = found.window(group, before.y[rows], found.weights(group, outliers[rows]))
+            window = window_for(found.weights(group, outliers[rows]))
         if not outliers[rows].any():
             if before.y is observed:
                 found.keep(first, group, window)
@@ -235,7 +239,8 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
         pieces = np.stack(
             [whole[row][span] for row, span in zip(members.tolist(), spans, strict=True)]
         )
-        result.append(Excerpt(group, float(heights[members[0]]), to_host(pieces), weights))
+        kernel = frame.kernel_of(members, first)
+        result.append(Excerpt(group, kernel, float(heights[members[0]]), to_host(pieces), weights))
     return result
 
 

@@ -7,6 +7,9 @@ A size counts the samples of a signal or of an observation, whichever has more.
 
 # Size up to which dense matrices are the fastest way.
 DENSE_SIZE = 1024
+# The same for a fit under a blur, or its solve across gaps, which a spectrum serves in less time.
+DENSE_BLUR_SIZE = 400
+FEW_OBSERVATIONS = 8  # Too few to show a noise that is not stationary.
 # The same where each group has its own noise: a matrix for each of many is soon too dear.
 GROUPED_DENSE_SIZE = 256
 # Size up to which a fit falls back on matrices, for want of structure. It takes seconds there.
@@ -23,6 +26,8 @@ LARGEST_UNIFORM_BAND = 4e6
 LARGEST_BAND = 6e7
 # Samples of a signal up to which ADMM's data step converges soon enough with no preconditioner.
 LARGEST_UNPRECONDITIONED = 64
+# Taps in 1-D past which signals with their own kernels are solved faster one by one.
+LONGEST_BANKED_KERNEL = 1024
 # Samples of an observation below which a periodogram is too coarse to fit.
 SHORTEST_PERIODOGRAM = 32
 # Samples of a signal up to which a few thousand walkers find a denoiser's modes.

@@ -42,7 +42,8 @@ def deconvolve(
         Y: The recording, image or volume, or a batch of them. It may be a masked array, a
             memory-mapped one or a Dask array. A very large signal is solved in overlapping tiles.
         kernel: The impulse response or point spread function, with one to three axes. It is used as
-            it is, and is not scaled to a sum of one.
+            it is, and is not scaled to a sum of one. If `axes` names fewer axes than it has, its
+            first ones broadcast against the batch, so that each signal has its own kernel.
         prior: What is known of the signals. With None it is chosen from the data. "stationary" fits
             a spectrum, which gives a linear estimate and a reusable `result.posterior`.
             "adaptive", "positive", "sparse" and "tv" name the other priors that are tried. It may

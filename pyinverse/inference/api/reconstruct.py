@@ -36,7 +36,8 @@ def reconstruct(
     other operator, a missing prior is a stationary one, which can be fitted up to 4096 samples.
 
     Args:
-        A: The operator, or a matrix, that maps a signal to its observation.
+        A: The operator, or a matrix, that maps a signal to its observation. A `Convolution` may
+            hold a kernel for each observation.
         Y: The observations, with any batch axes in front. It may be a masked array.
         prior: What is known of the signals. With None it is chosen from the data. "stationary" fits
             a spectrum, which gives a linear estimate and a reusable `result.posterior`.

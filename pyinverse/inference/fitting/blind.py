@@ -8,18 +8,19 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, Batch, Shape, to_host
+from ...arrays import Array, Batch, to_host
 from ...backends.threads import map_blocks
 from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
-from ...operators.structure import Blur, convolved
+from ...operators.structure import Blur
 from ...priors import FittedPrior, GaussianPrior
 from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.posterior import Posterior
 from ..stationary import stationary_lags
+from .analysis import Analysis, Pool, analysis_for
 from .criteria import retuned
 from .gaps import fit_across_gaps
-from .grouping import are_spiky, pooled, similar_rows
+from .grouping import are_spiky, similar_rows
 from .lines import Lines, find_lines, may_have_lines
 from .periodogram import Periodogram, Segments
 from .scoring import Fit
@@ -74,43 +75,11 @@ def known_member(problem: Problem, rows: slice | Array) -> Covariance | None:
     return None if known is None else known[int(known.labels[rows][0])]
 
 
-class Analysis:
-    """All that depends only on the shapes and on the lags of the blurred signal's shape."""
-
-    def __init__(self, periodogram: Periodogram, lags: Array) -> None:
-        self.periodogram = periodogram
-        gain = periodogram.expected(lags)
-        self.gain = np.maximum(gain, tuning.LEAST_GAIN * gain.max() or 1.0)
-        length = max(periodogram.segment)
-        self.cells = Cells.of(periodogram.frequency, self.gain, periodogram.weights, length)
-        self.separator = Separator(self.cells)
-
-    def cell_powers(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
-        """Their means, or typical values that no few peaks can sway. For noise the two agree."""
-        if not is_typical:
-            return self.cells.means(powers)
-        logarithms = self.cells.means(np.log(powers + 1e-300))
-        return np.asarray(np.exp(logarithms + self.periodogram.log_bias(segments)[:, None]))
-
-    def whittles(self, powers: Array, labels: Array, tones: Array | None = None) -> list[Whittle]:
-        """For each group of the rows of `powers`, with the variance of that group's `tones`."""
-        counts = np.bincount(labels).tolist()
-        tones = np.zeros(len(counts)) if tones is None else tones
-        groups = zip(pooled(powers, labels), counts, tones.tolist(), strict=True)
-        return [Whittle(self.cells, power, count, tones=own) for power, count, own in groups]
-
-
-@functools.lru_cache(maxsize=tuning.KEPT_ANALYSES)
-def _analysis(taps: bytes, kernel_shape: Shape, shape: Shape, count: int) -> Analysis:
-    kernel = np.frombuffer(taps).reshape(kernel_shape)
-    return Analysis(Periodogram(shape, kernel_shape, count), convolved(kernel, np.flip(kernel)))
-
-
 @dataclass(frozen=True)
 class _Summary:
     """Of a block of rows."""
 
-    powers: Array  # (rows, cells), without lines or stripes.
+    powers: Array  # As `Analysis.summary` gives them, without lines or stripes.
     lines: dict[int, Lines]  # By the row's number in the batch.
     stripes: Array  # (rows, axes)
 
@@ -141,20 +110,21 @@ def _summarised(
         explained = None
         if known is not None:
             explained = _noise_spectrum(periodogram, known[int(known.labels[first + row])])
-        found = find_lines(powers[row], analysis.gain, explained, periodogram, segments_of(row))
+        gain = analysis.gain_of(first + row)
+        found = find_lines(powers[row], gain, explained, periodogram, segments_of(row))
         if found is not None:
             lines[first + row] = found
             powers[row] = found.background
     stripes = np.zeros((len(y), y.ndim - 1))
     for row in range(len(y) if y.ndim == 3 else 0):
-        stripes[row] = stripe_variances(powers[row], analysis.gain, periodogram)
+        stripes[row] = stripe_variances(powers[row], analysis.gain_of(first + row), periodogram)
         if stripes[row].any():
             plain = without_stripes(segments_of(row), stripes[row], periodogram)
             powers[row] = periodogram.powers(plain)[0]
     # No power is known below the rounding of the data's type.
     corners = to_host(segments.values.reshape(len(y), -1)[:, :1]).astype(np.float64)
     rounding = (tuning.ROUNDING_SHARE * np.finfo(y.dtype).eps * corners) ** 2
-    means = analysis.cell_powers(powers, segments, is_typical)
+    means = analysis.summary(powers, segments, is_typical)
     return [_Summary(means + rounding, lines, stripes)]
 
 
@@ -165,8 +135,7 @@ def _spiky(periodogram: Periodogram, y: Array, first: int) -> list[Array]:
 def fit_by_periodogram(problem: Problem) -> Fit[BlindFit]:
     blur = problem.blur
     assert blur is not None
-    kernel = blur.convolution.kernel
-    analysis = _analysis(kernel.tobytes(), kernel.shape, blur.grid, problem.Y.count)
+    analysis = analysis_for(problem.kernel_of(slice(None)), blur.grid, problem.Y.count)
     fit = partial(_fit_batch, problem, analysis, blur)
     return fit_across_gaps(problem, fit, lambda found: found.value.posterior(problem))
 
@@ -183,42 +152,43 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     kinds = stripes.any(axis=1).astype(int)
     is_striped = kinds.any()
     for row, found in lines.items():
-        strongest = np.argmax(found.hum + found.tones * analysis.gain)
+        strongest = np.argmax(found.hum + found.tones * analysis.gain_of(row))
         kinds[row] = 2 + strongest // tuning.LINE_NEIGHBOURS
     spiky = functools.cache(lambda: np.concatenate(Y.total(partial(_spiky, analysis.periodogram))))
     if problem.chooses_prior and Y.count > 1:
         kinds = 2 * kinds + spiky()
-    labels = group_labels(problem, powers, analysis.cells.weights, kinds)
-
-    tones = np.zeros(labels.max() + 1)
-    for row, found in lines.items():
-        tones[labels[row]] += np.mean(found.tones * analysis.gain) / np.sum(labels == labels[row])
+    labels = group_labels(problem, analysis.comparable(powers), analysis.cells.weights, kinds)
+    if problem.bank is not None:
+        labels = _parted_by_level(labels, problem.bank.kernels)
 
     @functools.cache
-    def typical() -> list[Whittle]:
-        robust = [summary.powers for summary in Y.total(partial(summarise, True))]
-        return analysis.whittles(np.concatenate(robust), labels, tones)
+    def typical_powers() -> Array:
+        return np.concatenate([summary.powers for summary in Y.total(partial(summarise, True))])
+
+    def typical(pool: Pool, rows: slice | Array, tones: float) -> Whittle:
+        return pool.whittle(typical_powers()[rows], True, tones=tones)
 
     numbers = np.arange(Y.count)
     groups = []
-    for (label, rows), power in zip(group_rows(labels), pooled(powers, labels), strict=True):
+    for _, rows in group_rows(labels):
         members = numbers[rows].tolist()
+        own = {row: lines[row] for row in members if row in lines} if lines else {}
+        tones = sum(np.mean(own[row].tones * analysis.gain_of(row)) for row in own) / len(members)
         given = known_member(problem, rows)
-        colour = None
-        if given is not None:
-            colour = analysis.cells.means(_noise_spectrum(analysis.periodogram, given)[None])[0]
-        whittle = Whittle(analysis.cells, power, len(members), colour, float(tones[label]))
-        split = _split(
-            problem, analysis.separator, whittle, given, partial(of_group, typical, label)
-        )
+        noise = None if given is None else _noise_spectrum(analysis.periodogram, given)
+        pool = analysis.pool(rows)
+        whittle = pool.whittle(powers[rows], False, noise, tones)
+        split = _split(problem, pool.separator, whittle, given, partial(typical, pool, rows, tones))
         # Other priors need the upper limit of the noise, which their contest can lower.
         is_open = given is None and split.value.is_white and problem.prior is None
-        is_hidden = is_open and analysis.separator.is_noise_hidden(split.value.levels)
+        is_hidden = is_open and pool.separator.is_noise_hidden(split.value.levels)
         if is_hidden and problem.bounds is None and not spiky()[rows].any():
-            split = analysis.separator.quietened(whittle, split)
+            split = pool.separator.quietened(whittle, split)
         group = _group_fit(problem, whittle, given, split)
-        if own := [lines[row] for row in members if row in lines]:
-            group = _with_lines(group, own, len(members), analysis.periodogram, is_noise_free)
+        if own:
+            group = _with_lines(
+                group, [*own.values()], len(members), analysis.periodogram, is_noise_free
+            )
         if is_noise_free and is_striped and stripes[rows].any():
             group = replace(group, noise=_with_stripes(group.noise, stripes[rows].mean(axis=0)))
         if given is None:
@@ -227,8 +197,12 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     return joined(problem, groups, labels)
 
 
-def of_group(whittles: Callable[[], list[Whittle]], label: int) -> Whittle:
-    return whittles()[label]
+def _parted_by_level(labels: Array, kernels: Array) -> Array:
+    """A group's means are all levels or all offsets, so its kernels must agree on that."""
+    taps = kernels.reshape(len(kernels), -1)
+    shares = taps.sum(axis=1) ** 2 / (taps**2).sum(axis=1)
+    kinds = np.digitize(shares, (tuning.INVISIBLE_LEVEL, tuning.PLAIN_LEVEL))
+    return np.unique(3 * labels + kinds, return_inverse=True)[1]
 
 
 def _split(

@@ -25,7 +25,6 @@ def with_edges_explained(problem: Problem, blind: BlindFit) -> BlindFit:
     assert blur is not None
     if problem.covariance is not None or not blur.is_uniform or len(blur.grid) > 1:
         return blind
-    kernel = blur.convolution.kernel
     signals = [member.gaussian.cov for member in blind.prior.members if member.gaussian]
     noises = [blind.noise[group] for group in range(len(blind.noise))]
     doubtful = [g for g, depth in enumerate(blind.depths.tolist()) if depth > tuning.CHECKED_DEPTH]
@@ -34,9 +33,10 @@ def with_edges_explained(problem: Problem, blind: BlindFit) -> BlindFit:
     firsts = {
         group: np.arange(problem.Y.count)[rows][0] for group, rows in group_rows(blind.noise.labels)
     }
-    length = min(blur.grid[0], max(tuning.CHECKED_SAMPLES, 4 * len(kernel)))
+    length = min(blur.grid[0], max(tuning.CHECKED_SAMPLES, 4 * blur.convolution.kernel.size))
     ends = dict(problem.Y.total(partial(_ends, {int(firsts[g]) for g in doubtful}, length)))
     for group in doubtful:
+        kernel = problem.kernel_of(firsts[group][None])
         noises[group] = _raised(kernel, signals[group], noises[group], ends[firsts[group]])
     return replace(blind, noise=problem.grouped(noises, blind.noise.labels))
 

@@ -20,19 +20,21 @@ from ..solvers.periodic.window import Spectra, Window
 
 def end_corrections(kernel: Array, signal: Covariance, noise: Covariance, y: Array) -> Array:
     """What to add to the first and to the last samples that see the outside, as (2, rows, spare),
-    for (rows, n) observations on the host."""
-    spare = len(kernel) - 1
+    for (rows, n) observations on the host. There may be a `kernel` for each."""
+    spare = kernel.shape[-1] - 1
     length = min(y.shape[1], spare + max(tuning.CHECKED_SAMPLES, 2 * spare))
     corrections = np.zeros((2, len(y), spare))
     for correction, way in zip(corrections, (1, -1), strict=True):
         start = y[:, ::way][:, :length].astype(np.float64)
-        inner = Spectra(kernel[::way], (length - spare,), signal, noise, y, further_room=2 * spare)
+        taps = kernel[..., ::way]
+        inner = Spectra(taps, (length - spare,), signal, noise, y, further_room=2 * spare)
         window = Window.of(inner, start[:, spare:], None)
         start -= start[:, spare : spare + 1] - window.y[:, :1]  # Any offset.
         zeros = _zeros_before(window.at_least_precision(), start[:, :spare])
         for outside, rows in group_rows(zeros):
             if outside:
-                spectra = Spectra(kernel[::way], (length,), signal, noise, y, further_room=spare)
+                own = taps[rows] if inner.blur.is_bank else taps
+                spectra = Spectra(own, (length,), signal, noise, y, further_room=spare)
                 missing = _missing(spectra, start[rows], window.level[rows], outside)
                 correction[rows] = missing[:, :spare][:, ::way]
     return corrections
@@ -85,7 +87,7 @@ def _missing(spectra: Spectra, y: Array, level: Array, outside: int) -> Array:
         return filtered(border.fill(blur.padded(residual)), spectra.precision)[blur.seen]
 
     def misfit(values: Array) -> Array:
-        centred = values - level * blur.kernel.sum()
+        centred = values - level * blur.passed(values)
         return signal_dots(centred, window_inverse(centred), 1)
 
     centred = y - observed(level * inside)

@@ -12,7 +12,6 @@ from ...backends.fourier import filtered
 from ...backends.random import philox_normals
 from ...covariances import group_rows
 from ...operators.gaps import GapFiller
-from ...operators.structure import Blur
 from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.posterior import Posterior
@@ -40,16 +39,18 @@ def fit_across_gaps(
     filled = Y.advance(lambda y, first, _: filler.about_level(y))
     fitted = fit_filled()
     for _ in range(tuning.gap_fills(1 - blur.coverage)):
-        filled = Y.advance(partial(_redrawn, blur, posterior(fitted)), filled)
+        filled = Y.advance(partial(_redrawn, problem, posterior(fitted)), filled)
         fitted = fit_filled()
     return fitted
 
 
-def _redrawn(blur: Blur, posterior: Posterior, y: Array, first: int, before: Array) -> Array:
+def _redrawn(problem: Problem, posterior: Posterior, y: Array, first: int, before: Array) -> Array:
     """A draw of the whole observation, plus the conditional mean of its gap to the real one.
 
     Each turn takes the same random numbers, so that its solve starts close to its answer.
     """
+    blur = problem.blur
+    assert blur is not None
     assert blur.mask is not None
     extra = to_device_of(np.where(blur.mask.keep, 0, np.inf)[None], y)
     numbers = np.arange(first, first + len(y), like=y)
@@ -58,7 +59,7 @@ def _redrawn(blur: Blur, posterior: Posterior, y: Array, first: int, before: Arr
         form = posterior.prior_of(group).gaussian
         assert form is not None
         noise = posterior.noise[group].unmasked
-        spectra = Spectra(blur.convolution.kernel, blur.grid, form.cov, noise, y)
+        spectra = Spectra(problem.kernel_of(rows, first), blur.grid, form.cov, noise, y)
         periodic = spectra.blur
         template = np.empty((len(numbers[rows]), *periodic.grid), y.dtype, like=y)
         white = philox_normals(template, 0, 0, numbers[rows])

@@ -71,10 +71,6 @@ def _deviance(bands: Array, reference: Array, counts: Array) -> Array:
 
 def pooled(rows: Array, labels: Array) -> Array:
     """The mean of each group's rows."""
-    if len(rows) == 1:
-        return rows
     counts = np.bincount(labels)
-    if len(counts) == 1:
-        return rows.mean(axis=0, keepdims=True)
     sums = np.add.reduceat(rows[np.argsort(labels, kind="stable")], np.cumsum(counts) - counts)
     return np.asarray(sums / counts[:, None])

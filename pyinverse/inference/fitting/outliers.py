@@ -58,7 +58,7 @@ def clicks(window: Window, are_expected: bool) -> Array:
     rival: Array | float = 0.0
     if not are_expected:
         blurred = to_host(score(blur.adjoint_gains(standardised(blur.gain), innovation)))
-        rival = _largest_reaching(blurred, places, blur.kernel.shape)
+        rival = _largest_reaching(blurred, places, blur.taps)
     flags[places] = surplus[surplus > 0] > tuning.BLURRED_RIVAL * rival**2
     for row in np.flatnonzero(flags.reshape(len(flags), -1).any(axis=1)):
         own = slice(row, row + 1)

@@ -18,7 +18,7 @@ from ...covariances.spectra import (
     flat_top,
     outer_product,
     radial_frequency,
-    spectrum_on,
+    wrapped,
 )
 from ...operators.structure import convolved
 from .. import tuning
@@ -110,14 +110,20 @@ class Periodogram:
         return Constant(np.reshape(rows, (len(rows), -1)))
 
     def expected(self, lags: Array) -> Array:
-        """What a process with these lags gives on average, with its leakage on the high side."""
-        lags = cropped(lags, self.segment)
+        """What a process with these lags gives on average, with its leakage on the high side.
+
+        A further first axis holds several processes.
+        """
+        rows = lags.reshape(-1, *lags.shape[-len(self.shape) :])
+        rows = cropped(rows, (len(rows), *self.segment))
         windows = [
             cropped(convolved(taper, taper) / (taper @ taper), (size // 2 + 1,))
-            for taper, size in zip(self.axis_tapers, lags.shape, strict=True)
+            for taper, size in zip(self.axis_tapers, rows.shape[1:], strict=True)
         ]
-        window = outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
-        return spectrum_on(lags * window, self.grid).clip(0)
+        tapered = rows * outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
+        middle = (0, *(size // 2 for size in rows.shape[1:]))
+        powers = transform(wrapped(tapered, (len(rows), *self.grid), middle)).real.clip(0)
+        return np.asarray(powers if lags.ndim > len(self.shape) else powers[0])
 
     def segments(self, y: Array) -> Segments:
         if self._pieces == len(self._spans):

@@ -54,7 +54,10 @@ def is_gaussian(window: Window) -> bool:
             continue
         kurtosis = float((squares**2).mean() / (squares.mean() ** 2 + 1e-300)) - 3
         # A kurtosis scatters with the fourth power of the correlations, and not the second.
-        correlations = inverse_transform(power[None] / variance, window.blur.grid)
+        correlations = inverse_transform(
+            (power.mean(axis=0) if window.blur.is_bank else power)[None] / variance,
+            window.blur.grid,
+        )
         independent = squares.size / (float(np.sum(np.square(correlations**2))) + 1e-300)
         chance = min(tuning.KURTOSIS_ERRORS * math.sqrt(24 / independent), tuning.LARGEST_KURTOSIS)
         if abs(kurtosis) > tuning.LEAST_KURTOSIS + chance:
@@ -86,7 +89,7 @@ class _Judge:
         self.unseen_share = spectra.mean(self._unseen)
         frequency = radial_frequency(window.blur.grid)
         self._bands = (frequency / frequency.max() * tuning.JUDGED_BANDS).astype(int).ravel()
-        usual = tuning.SPECTRUM_MARGIN * len(window.y) * spectra.signal
+        usual = tuning.SPECTRUM_MARGIN * np.stack([spectra.signal] * len(window.y))
         self._usual_sizes = self._unseen_sizes(usual)
         self._fading = _fading(window)
         self._taper = _edge_taper(window)
@@ -102,17 +105,17 @@ class _Judge:
         return filtered(multiply(values, self._taper), self._inverse, self._original.blur.grid)
 
     def _unseen_sizes(self, power: Array) -> Array:
-        """In each band, the root of the `power` that the filter does not see."""
-        return np.sqrt(np.bincount(self._bands, (self._unseen * power).ravel()))
+        """In each band, the root of the rows' `power` that the filter does not see."""
+        return np.sqrt(np.bincount(self._bands, (self._unseen * power).sum(axis=0).ravel()))
 
     def _invented(self, x: Array) -> float:
         """The least error beyond the filter's band: that of having more power there than the
         signal's spectrum does."""
         window = self._original
         inside = (x[window.blur.seen] - window.level) * self._fading
-        power = powers(transform(inside, window.blur.grid)).sum(axis=0) / window.y[0].size
+        power = powers(transform(inside, window.blur.grid)) / window.y[0].size
         surplus = np.maximum(self._unseen_sizes(power) - self._usual_sizes, 0)
-        return float(surplus @ surplus * window.y[0].size / power.size)
+        return float(surplus @ surplus * window.y[0].size / power[0].size)
 
     def risk(self, x: Array) -> float:
         """In units of the noise that the filter lets through."""

@@ -13,14 +13,15 @@ from functools import cache, partial, reduce
 import numpy as np
 
 from ...arrays import Array, Batch, to_device_of
-from ...covariances import AutoregressiveCov, Covariance, GroupedCov, masked
+from ...covariances import AutoregressiveCov, Covariance, GroupedCov, group_rows, masked
 from ...covariances.lattice import raised_order
 from ...operators.structure import convolved
 from ...priors import Prior
 from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.posterior import Posterior
-from .blind import Analysis, fitted_noise, group_labels, of_group
+from .analysis import Analysis
+from .blind import fitted_noise, group_labels
 from .families import NoiseFamily
 from .gaps import fit_across_gaps
 from .periodogram import Periodogram
@@ -49,10 +50,16 @@ def fit_spectral_noise(problem: Problem, prior: Prior) -> Fit[GroupedCov]:
 
         means = powers(is_typical=False)
         labels = group_labels(problem, means, analysis.cells.weights, np.zeros(len(means)))
-        typical = cache(lambda: analysis.whittles(powers(is_typical=True), labels))
+        typical_powers = cache(partial(powers, is_typical=True))
+
+        def typical(rows: slice | Array) -> Whittle:
+            return analysis.whittle(typical_powers()[rows], True)
+
         fits = [
-            _fit_group(analysis, whittle, family, partial(of_group, typical, label))
-            for label, whittle in enumerate(analysis.whittles(means, labels))
+            _fit_group(
+                analysis, analysis.whittle(means[rows], False), family, partial(typical, rows)
+            )
+            for _, rows in group_rows(labels)
         ]
         noise = problem.grouped([masked(own.value, blur.mask) for own in fits], labels)
         return Fit(noise, sum(own.score for own in fits), all(own.converged for own in fits))
@@ -64,7 +71,7 @@ def _powers(
     analysis: Analysis, centre: Array, is_typical: bool, y: Array, first: int
 ) -> list[Array]:
     segments = analysis.periodogram.segments(y - to_device_of(centre, y))
-    return [analysis.cell_powers(analysis.periodogram.powers(segments), segments, is_typical)]
+    return [analysis.summary(analysis.periodogram.powers(segments), segments, is_typical)]
 
 
 def _fit_group(

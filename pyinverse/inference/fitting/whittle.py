@@ -45,9 +45,12 @@ class Cells:
 
     @classmethod
     def of(cls, frequency: Array, gain: Array, weights: Array, length: int) -> Self:
+        """The `gain` may have a first axis, with a row for each of several observations."""
         knots = knot_frequencies(length, frequency.ndim, float(frequency.max()) or 0.5)
+        weights = np.broadcast_to(weights, gain.shape).ravel()
         used = np.flatnonzero(weights)
-        place = np.interp(frequency.ravel()[used], knots, np.arange(len(knots)))
+        place = np.interp(frequency, knots, np.arange(len(knots)))
+        place = np.broadcast_to(place, gain.shape).ravel()[used]
         peak = float(gain.max()) or 1.0
         relative = np.maximum(gain.ravel()[used] / peak, tuning.LEAST_GAIN)
         rung = np.round(-tuning.CELLS_AN_E_FOLD * np.log(relative))
@@ -61,7 +64,7 @@ class Cells:
             place=np.add.reduceat(place[order], starts) / sizes,
             gain=np.add.reduceat(relative[order], starts) / sizes,
             peak_gain=peak,
-            weights=np.add.reduceat(weights.ravel()[used[order]], starts),
+            weights=np.add.reduceat(weights[used[order]], starts),
             ndim=frequency.ndim,
             order=used[order],
             starts=starts,

@@ -14,7 +14,7 @@ from ....linalg.errors import warn_unconverged
 from ... import tuning
 from ...frame import Frame
 from ..periodic.grid import PeriodicBlur, border_widths
-from ..periodic.wiener import LocalWiener, WholeWiener, short_filter
+from ..periodic.wiener import LocalWiener, WholeWiener, extra_variances, short_filter
 from .structured import StructuredSolver
 
 
@@ -39,9 +39,7 @@ class PeriodicSolver(StructuredSolver):
         power = blur.spectrum(noise)
         extra = None
         if weights is not None:
-            with np.errstate(divide="ignore"):
-                excess = np.where(weights > 0, float(power.mean()) * (1 / weights - 1), np.inf)
-            extra = to_device_of(np.nan_to_num(excess, posinf=np.inf)[None], like)
+            extra = extra_variances(weights[None], float(power.mean()), like)
         return WholeWiener(blur, blur.spectrum(self.prior.cov), power, like, extra)
 
     def _make_filter(self, like: Array) -> WholeWiener | LocalWiener:

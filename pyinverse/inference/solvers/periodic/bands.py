@@ -8,7 +8,7 @@ import numpy as np
 
 from ....arrays import Array, contiguous
 from ....backends import backend_for
-from ....backends.fourier import inverse_transform, mix, transform
+from ....backends.fourier import inverse_transform, mix, spectrum_shape, transform
 from ....covariances.spectra import RowMap, circulant, fast_shape, spectrum_on
 from ....operators.toeplitz_columns import durbin
 from .grid import beside
@@ -17,22 +17,29 @@ from .grid import beside
 _RIDGE = 1e-11
 
 
-def _generators(column: Array) -> Array:
-    """The inverse is ``L₀ L₀ᵀ − L₁ L₁ᵀ``, where these two are the first columns of the lower
-    triangular Toeplitz matrices. That is the formula of Gohberg and Semencul."""
-    ridged = column.astype(np.float64)
-    ridged[0] *= 1 + _RIDGE
-    error_filter, variances = durbin(ridged)
-    generators = np.zeros((2, len(column)))
-    generators[0] = error_filter
-    generators[1, 1:] = error_filter[:0:-1]
-    return np.asarray(generators / variances[-1] ** 0.5)
+def _generators(columns: Array) -> Array:
+    """(2, rows, width), for (rows, width) first columns. The inverse is ``L₀ L₀ᵀ − L₁ L₁ᵀ``, where
+    these are the first columns of the lower triangular Toeplitz matrices. That is the formula of
+    Gohberg and Semencul."""
+    ridged = columns.astype(np.float64)
+    ridged[:, 0] *= 1 + _RIDGE
+    generators = np.zeros((2, *columns.shape))
+    if len(columns) == 1:
+        error_filter, variances = durbin(ridged[0])
+        generators[0] = error_filter / variances[-1] ** 0.5
+    else:  # The inverse's first column is the error filter over its variance.
+        first = np.zeros((1, *ridged.T.shape), complex)
+        first[0, 0] = 1
+        backend_for(first).levinson(ridged.T.astype(complex, order="C"), first)
+        generators[0] = (first[0].real / np.sqrt(first[0, 0].real)).T
+    generators[1, :, 1:] = generators[0, :, :0:-1]
+    return generators
 
 
 def toeplitz_inverse(column: Array) -> Array:
     """Dense, by Trench's recursion: each entry is the one above and left of it, plus two terms."""
     width = len(column)
-    generators = _generators(column)
+    generators = _generators(column[None])[:, 0]
     # With rows this much longer, a reshape turns the diagonals into columns.
     terms = np.zeros(width * (2 * width + 1))
     square = terms[: 2 * width * width].reshape(width, -1)[:, :width]
@@ -49,13 +56,14 @@ def toeplitz_product(column: Array) -> RowMap:
 
 
 class Band:
-    """The last `width` samples along `axis` of the grid on which `lags` are the precision's."""
+    """The last `width` samples along `axis` of a grid. The precision has the (1 or rows, *grid)
+    `lags`."""
 
     def __init__(self, lags: Array, axis: int, width: int, like: Array) -> None:
         self._axis = axis + 1
         self._width = width
-        columns = lags.swapaxes(0, axis)[:width]
-        self._solve = _line_solver(columns, like) if lags.ndim == 1 else _slab_solver(columns)
+        columns = lags.swapaxes(1, self._axis)[:, :width]
+        self._solve = _line_solver(columns, like) if lags.ndim == 2 else _slab_solver(columns)
 
     def of(self, signals: Array) -> Array:
         """A view of the band in (rows, *grid) signals, as (rows, width, ...)."""
@@ -66,10 +74,12 @@ class Band:
         return self._solve(right_side)
 
 
-def _line_solver(column: Array, like: Array) -> RowMap:
+def _line_solver(columns: Array, like: Array) -> RowMap:
     """A line's band may be as wide as a room's echo, so its inverse is applied by transforms."""
-    grid = fast_shape((2 * len(column) - 1,))
-    first, second = beside(transform(_generators(column), grid), like)
+    rows, width = columns.shape
+    grid = fast_shape((2 * width - 1,))
+    spectra = beside(transform(_generators(columns).reshape(-1, width), grid), like)
+    first, second = spectra.reshape(2, rows, -1)
     transposed = [first.conj(), second.conj()]
     joined = [first, -second]
 
@@ -83,14 +93,23 @@ def _line_solver(column: Array, like: Array) -> RowMap:
 
 
 def _slab_solver(lags: Array) -> RowMap:
-    width, *along = lags.shape
+    count, width, *along = lags.shape
+
+    def by_system(slabs: Array) -> Array:
+        """(right sides, width, systems). Rows with their own lags are systems of their own."""
+        spectra = transform(contiguous(slabs).reshape(-1, *along))
+        spectra = spectra.reshape(len(slabs) // count, count, width, -1).swapaxes(1, 2)
+        return contiguous(spectra, spectra.dtype).reshape(len(spectra), width, -1)
+
     ridged = lags.astype(np.float64, order="C")
-    ridged[(0,) * ridged.ndim] *= 1 + _RIDGE
-    columns = transform(ridged).reshape(width, -1)
+    ridged[(slice(None),) + (0,) * (ridged.ndim - 1)] *= 1 + _RIDGE
+    (columns,) = by_system(ridged)
 
     def solve(right_side: Array) -> Array:
-        spectra = transform(contiguous(right_side).reshape(-1, *along))
-        backend_for(spectra).levinson(columns, spectra.reshape(-1, *columns.shape))
-        return inverse_transform(spectra, tuple(along)).reshape(right_side.shape)
+        sides = by_system(right_side)
+        backend_for(sides).levinson(columns, sides)
+        spectra = sides.reshape(len(sides), width, count, -1).swapaxes(1, 2)
+        solved = inverse_transform(spectra.reshape(-1, *spectrum_shape(tuple(along))), tuple(along))
+        return solved.reshape(right_side.shape)
 
     return solve

@@ -49,7 +49,7 @@ class Border:
         self._like = np.empty(0, dtype, like=like)
         self._extra = extra
         widths = [size - n for size, n in zip(blur.grid, blur.shape, strict=True)]
-        self._has_exact_bands = max(widths) <= tuning.WIDEST_EXACT_BAND
+        self._has_exact_bands = blur.is_bank or max(widths) <= tuning.WIDEST_EXACT_BAND
         self._axes = [a for a in (range(len(widths)) if axes is None else axes) if widths[a]]
         self._widths = widths
 
@@ -63,11 +63,11 @@ class Border:
 
     @cached_property
     def _lags(self) -> Array:
-        """A line's are on the host, for Durbin's recursion."""
+        """(1 or rows, *grid). A line's are on the host, for Durbin's recursion."""
         is_shared = self._lags_dtype == self._like.dtype
         relative = self._gains if is_shared else self._relative(self._lags_dtype)
-        lags = inverse_transform(relative[None], self.blur.grid)[0]
-        return to_host(lags) if lags.ndim == 1 else lags
+        lags = inverse_transform(relative if self.blur.is_bank else relative[None], self.blur.grid)
+        return to_host(lags) if lags.ndim == 2 else lags
 
     @cached_property
     def _bands(self) -> list[Band]:
@@ -77,26 +77,26 @@ class Border:
     @cached_property
     def _inverse(self) -> Array:
         """Of the precision within a line's band."""
-        return beside(toeplitz_inverse(self._lags[: self._widths[0]]), self._like)
+        return beside(toeplitz_inverse(self._lags[0, : self._widths[0]]), self._like)
 
     @cached_property
     def _coupling(self) -> Array:
         """The (size, width) columns of a line's precision that belong to its band."""
-        twice = np.tile(self._lags, 2)[1:]
-        columns = sliding_window_view(twice, self._widths[0])[: len(self._lags), ::-1]
+        twice = np.tile(self._lags[0], 2)[1:]
+        columns = sliding_window_view(twice, self._widths[0])[: self.blur.grid[0], ::-1]
         return beside(np.ascontiguousarray(columns), self._like)
 
     def _line_step(self, r: Array, iterations: int | None) -> Array:
         """What takes the band of a line with no gaps to its conditional mean."""
         (width,) = self._widths
-        if r.shape[1] * width <= tuning.DENSE_COUPLING:
+        if r.shape[1] * width <= tuning.DENSE_COUPLING and not self.blur.is_bank:
             return -(r @ self._coupling) @ self._inverse
         pull = -filtered(r, self._gains)[:, -width:]
         if self._has_exact_bands:
             return self._bands[0].solve(pull)
         # The products touch only the band. There the inverse is close to Cy itself.
         covariance = inverse_transform(self._unit / self._precision[None], self.blur.grid)[0]
-        apply = toeplitz_product(self._lags[:width])
+        apply = toeplitz_product(self._lags[0, :width])
         return self._solved(
             apply, toeplitz_product(to_host(covariance[:width])), pull, width, iterations
         )

@@ -66,7 +66,7 @@ class PeriodicDataStep:
         level_precision = 1 / float(spectra.signal[constant])
         # The stationary prior always holds the level, which a penalty on differences leaves free.
         if not has_gaussian_prior and not spectra.sees_level:
-            total[constant] += level_precision
+            total[(..., *constant)] += level_precision
         self._level_pull = window.level * level_precision if has_gaussian_prior else None
         for term in terms:
             gain = term.power_gain(frequency_axes(blur.grid, y))

@@ -59,6 +59,8 @@ def _reweighted(window: Window) -> Estimate:
     x = window.pilot.x
     step = GaussianStep(window, window.pilot.filled)
     rounds = 0 if window.likelihood is None else tuning.WINDOW_REWEIGHTINGS
+    if not rounds and len(window.blur.shape) > 1:  # A pilot leaves the border's corners rough.
+        x = step.solve_stationary(window.y, tuning.PILOT_ITERATIONS)
     for _ in range(rounds):
         x = step.solve_stationary(window.predicted(x), tuning.REFILL_ITERATIONS)
     return Estimate(x, "periodic", rounds)
@@ -84,7 +86,8 @@ def _by_continuation(window: Window, prior: Prior, calls: int, report: Progress)
     """Half-quadratic splitting: the denoiser and the data in turn, at a falling noise level."""
     spectra = window.spectra
     blur = window.blur
-    shape = spectra.error_variance * prior.noise_shape(spectra.error)
+    error = spectra.error.mean(axis=0) if blur.is_bank else spectra.error
+    shape = spectra.error_variance * prior.noise_shape(error)
     step = GaussianStep(window, window.pilot.filled)
     x = best = window.pilot.x
     least_misfit = np.inf

@@ -30,15 +30,22 @@ def beside(gains: Array, signals: Array) -> Array:
     return to_device_of(gains, signals, dtype)
 
 
-def spectral_mean(values: Array, grid: Shape) -> float:
-    """The mean over all frequencies, of which a real transform holds half."""
-    if values.size == 1:
-        return float(values.sum())
+def spectral_means(values: Array, grid: Shape) -> Array:
+    """For each row of a spectrum, or its only one, the mean over all frequencies. A real transform
+    holds half of those."""
     half = spectrum_shape(grid)
-    values = values if values.shape == half else np.broadcast_to(values, half)
+    if values.shape[-len(half) :] != half:
+        values = np.broadcast_to(values, values.shape[: -len(half)] + half)
+    rows = values if values.ndim > len(half) else values[None]
     # The first frequency of the last axis has no mirror image, nor has the last of an even length.
-    lone = values[..., :: half[-1] - 1 if grid[-1] % 2 == 0 else half[-1]]
-    return float(2 * row_sums(values[None])[0] - lone.sum()) / math.prod(grid)
+    lone = rows[..., :: half[-1] - 1 if grid[-1] % 2 == 0 else half[-1]]
+    return (2 * row_sums(rows) - lone.sum(tuple(range(1, rows.ndim)))) / math.prod(grid)
+
+
+def spectral_mean(values: Array, grid: Shape) -> float:
+    """Over all frequencies and rows."""
+    means = values if values.size == 1 else spectral_means(values, grid)
+    return float(means.sum()) / means.size
 
 
 def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shape:
@@ -48,19 +55,25 @@ def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shap
         reach = max(cov.reach(shape)[0] for cov in covariances)
         room = max(room, min(reach, shape[0] // 4))
     return tuple(
-        k - 1 + room if n > 1 or k > 1 else 0 for n, k in zip(shape, kernel.shape, strict=True)
+        k - 1 + room if n > 1 or k > 1 else 0
+        for n, k in zip(shape, kernel.shape[-len(shape) :], strict=True)
     )
 
 
 class PeriodicBlur:
-    """For observations of `shape`. Its spectra are in float64, on the device of `like`."""
+    """For observations of `shape`. Its spectra are in float64, on the device of `like`.
+
+    The `kernel` may have a first axis, with one for each row. The spectra then have that too.
+    """
 
     def __init__(self, kernel: Array, shape: Shape, grid: Shape, like: Array) -> None:
         self.like = np.empty(0, like=like)
         self.kernel = kernel
         self.shape = shape
         self.grid = grid
-        self.in_shape = tuple(n + k - 1 for n, k in zip(shape, kernel.shape, strict=True))
+        self.is_bank = kernel.ndim > len(shape)
+        self.taps: Shape = kernel.shape[-len(shape) :]
+        self.in_shape = tuple(n + k - 1 for n, k in zip(shape, self.taps, strict=True))
         self.seen = (slice(None), *map(slice, shape))
         self.reaching = (slice(None), *map(slice, self.in_shape))
 
@@ -68,13 +81,37 @@ class PeriodicBlur:
     def around(cls, kernel: Array, shape: Shape, widths: Shape, like: Array) -> "PeriodicBlur":
         """On the first fast grid with a border of at least `widths`."""
         grid = fast_shape(tuple(n + width for n, width in zip(shape, widths, strict=True)))
-        if math.prod(grid) > tuning.LARGEST_KEPT_GRID or not on_host(like):
+        if (
+            math.prod(grid) > tuning.LARGEST_KEPT_GRID
+            or not on_host(like)
+            or kernel.ndim > len(shape)
+        ):
             return cls(kernel, shape, grid, like)
         return _kept_blur(kernel.tobytes(), kernel.shape, shape, grid)
 
     @cached_property
     def adjoint_transfer(self) -> Array:
-        return transform(to_device_of(np.flip(self.kernel).copy()[None], self.like), self.grid)[0]
+        flipped = np.flip(self.kernel, self._axes).copy().reshape(-1, *self.taps)
+        spectra = transform(to_device_of(flipped, self.like), self.grid)
+        return spectra if self.is_bank else spectra[0]
+
+    @property
+    def _axes(self) -> Shape:
+        return tuple(range(-len(self.shape), 0))
+
+    def summed(self, values: Array) -> Array:
+        """Over the taps of each kernel, to broadcast against the rows."""
+        return np.asarray(values.sum(self._axes, keepdims=True))
+
+    def passed(self, like: Array) -> Array | float:
+        """The gain for a constant, to broadcast against the rows `like`."""
+        sums = self.summed(self.kernel)
+        return to_device_of(sums, like, like.dtype) if self.is_bank else float(sums.item())
+
+    @cached_property
+    def level_shares(self) -> Array:
+        """Each kernel's power gain for a constant, over that for white noise."""
+        return np.asarray(self.summed(self.kernel) ** 2 / self.summed(self.kernel**2))
 
     @cached_property
     def transfer(self) -> Array:

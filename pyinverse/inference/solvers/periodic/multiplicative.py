@@ -35,7 +35,7 @@ def _grain_gains(grid: tuple[int, ...], width: float, like: Array) -> Array:
 def _floor(window: Window) -> Array:
     """The lower bound, or else the darkness of counts, or else zero."""
     dark = -np.inf if window.likelihood is None else window.likelihood.least_mean
-    floor = np.asarray(dark / window.blur.kernel.sum())
+    floor = dark / window.blur.summed(window.blur.kernel)
     if window.bounds is not None:
         floor = np.where(np.isfinite(window.bounds.low), window.bounds.low, floor)
     return np.where(np.isfinite(floor), floor, 0)
@@ -75,10 +75,10 @@ def multiplicative_path(
     blur = window.blur
     y = window.y
     floor = to_device_of(_floor(window), y, y.dtype)
-    passed = float(blur.kernel.sum())
+    passed = blur.passed(y)
     dark = floor * passed
     if floor.size > 1:
-        dark = window.predicted(np.broadcast_to(floor, (1, *blur.grid)))
+        dark = window.predicted(np.broadcast_to(floor, (len(y), *blur.grid)))
     blob = _grain_gains(blur.grid, grain, y)
     smoothing = beside(blob, y)
     backward = blur.adjoint_gains(blob, y)

@@ -30,9 +30,9 @@ def variance_factor(window: Window, x: Array, known_weights: Array | None) -> Ar
     spectra = window.spectra
     signal = _signal_strength(window, x)
     noise = _noise_strength(window, x, known_weights)
-    step = max(1, spectra.signal.size // _SAMPLED_FREQUENCIES) | 1
+    step = max(1, window.blur.gain.size // _SAMPLED_FREQUENCIES) | 1
     power, gain, floor = (
-        to_host(np.broadcast_to(values, spectra.signal.shape).reshape(-1)[::step])
+        to_host(np.broadcast_to(values, window.blur.gain.shape).reshape(-1)[::step])
         for values in (spectra.signal, window.blur.gain, spectra.noise)
     )
     errors = np.array([np.mean(power / (1 + power * gain / (ratio * floor))) for ratio in _RATIOS])
@@ -75,6 +75,7 @@ def _noise_strength(window: Window, x: Array, known: Array | None) -> Array | fl
         information = window.likelihood.information(window.y, window.y)
         weights = weights * information * window.spectra.noise_variance
     # Each sample of the signal is seen through the kernel's energy.
-    energy = type(blur)(blur.kernel**2 / np.sum(blur.kernel**2), blur.shape, blur.grid, x)
+    energy = type(blur)(blur.kernel**2 / blur.summed(blur.kernel**2), blur.shape, blur.grid, x)
+    weights = np.broadcast_to(weights, window.y.shape)
     seen = filtered(blur.embedded(weights), beside(energy.adjoint_transfer, x))
     return 1 / np.maximum(seen, 1 / tuning.LARGEST_EXTRA)

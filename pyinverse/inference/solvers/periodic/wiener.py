@@ -16,6 +16,14 @@ from .border import Border
 from .grid import PeriodicBlur, beside, border_widths, spectral_mean
 
 
+def extra_variances(weights: Array | None, variance: float, like: Array) -> Array | None:
+    """As `Border` takes them, for host `weights` of up to one on a noise of this `variance`."""
+    if weights is None:
+        return None
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return to_device_of(np.where(weights > 0, variance * (1 / weights - 1), np.inf), like)
+
+
 class WholeWiener:
     """By transforms of the whole grid. `extra` is as `Border` takes it."""
 
@@ -43,7 +51,7 @@ class WholeWiener:
         signal, noise, precision = self._spectra
         return spectral_mean(multiply(multiply(precision, noise), signal), self.blur.grid)
 
-    def added_errors(self, white: Array, white_extra: Array) -> Array:
+    def added_errors(self, white: Array, white_extra: Array | None) -> Array:
         """Draws of what the unseen samples add to the error, which is independent of the rest.
 
         They are made from standard normals on the grid, and on its seen part.
@@ -51,7 +59,7 @@ class WholeWiener:
         blur = self.blur
         whole = filtered(white, beside(self._spectra[2] ** -0.5, white))
         y = whole[blur.seen]
-        if self._extra is not None:
+        if self._extra is not None and white_extra is not None:
             spread = np.sqrt(np.where(self._extra < np.inf, self._extra, 0))
             y = y + spread.astype(y.dtype) * white_extra
         # Gaps start from their own draws, so only a solve that has converged forgets them.

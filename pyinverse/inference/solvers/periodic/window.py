@@ -50,7 +50,16 @@ class Spectra:
         self.noise = np.maximum(self.blur.spectrum(noise), floor)
         self.is_white = self.noise.size == 1
         self.precision = self.blur.precision(self.signal, self.noise)
-        self.sees_level = is_level_visible(kernel.sum() ** 2 / np.sum(kernel**2), signal)
+        self.sees_level = is_level_visible(float(self.blur.level_shares.min()), signal)
+        self._covariances = signal, noise
+
+    def repeated(self, times: int) -> "Spectra":
+        """For the rows, so many times over."""
+        blur = self.blur
+        if not blur.is_bank:
+            return self
+        kernels = np.concatenate([blur.kernel] * times)
+        return Spectra(kernels, blur.shape, *self._covariances, blur.like)
 
     def mean(self, values: Array) -> float:
         return spectral_mean(values, self.blur.grid)
@@ -134,15 +143,14 @@ class Window:
         weights = self.weights
         if weights is not None and len(weights) > 1:
             weights = np.concatenate([weights] * (1 + len(changes)))
-        return replace(
-            self, y=np.concatenate([self.y] + [self.y + c for c in changes]), weights=weights
-        )
+        y = np.concatenate([self.y] + [self.y + c for c in changes])
+        return replace(self, spectra=self.spectra.repeated(1 + len(changes)), y=y, weights=weights)
 
     @cached_property
     def level(self) -> Array:
         """Of each signal, to broadcast against it."""
         mean = row_means(self.y).astype(self.y.dtype)
-        return mean / float(self.blur.kernel.sum()) if self.spectra.sees_level else 0 * mean
+        return mean / self.blur.passed(mean) if self.spectra.sees_level else 0 * mean
 
     @cached_property
     def _transfer(self) -> Array:
@@ -209,7 +217,7 @@ class GaussianStep:
     def solve_stationary(self, prediction: Array, iterations: int) -> Array:
         """Under the window's own prior. The noise is weighed at the `prediction` of y."""
         window = self.window
-        expected = window.level * float(window.blur.kernel.sum())
+        expected = window.level * window.blur.passed(window.y)
         return self.solve(window.level, expected, window.spectra.signal, prediction, iterations)
 
     def solve(

@@ -1,0 +1,135 @@
+"""What a spectral fit needs to know of the kernel, or of a kernel for each observation."""
+
+import functools
+from typing import Protocol
+
+import numpy as np
+
+from ...arrays import Array, Shape
+from ...operators import Convolution
+from ...operators.structure import convolved
+from .. import tuning
+from .periodogram import Periodogram, Segments
+from .separation import Separator
+from .whittle import Cells, Whittle
+
+
+class Pool(Protocol):
+    """Observations that share a fit."""
+
+    separator: Separator
+
+    def whittle(
+        self, powers: Array, is_typical: bool, noise: Array | None = None, tones: float = 0.0
+    ) -> Whittle:
+        """For their `Analysis.summary`s, and a known `noise` at each frequency."""
+        ...
+
+
+def _floored(gain: Array) -> Array:
+    return np.maximum(gain, tuning.LEAST_GAIN * gain.max() or 1.0)
+
+
+class Analysis:
+    """All that depends only on the shapes and on the lags of the blurred signal's shape."""
+
+    def __init__(self, periodogram: Periodogram, lags: Array) -> None:
+        self.periodogram = periodogram
+        self._gain = _floored(periodogram.expected(lags))
+        length = max(periodogram.segment)
+        self.cells = Cells.of(periodogram.frequency, self._gain, periodogram.weights, length)
+        self.separator = Separator(self.cells)
+
+    def gain_of(self, row: int) -> Array:
+        """Of power, at each frequency of the periodogram."""
+        return self._gain
+
+    def summary(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
+        """Each cell's mean, or a typical value that no few peaks can sway. For noise they agree."""
+        if not is_typical:
+            return self.cells.means(powers)
+        logarithms = self.cells.means(np.log(powers + 1e-300))
+        return np.asarray(np.exp(logarithms + self.periodogram.log_bias(segments)[:, None]))
+
+    def comparable(self, powers: Array) -> Array:
+        """From the summaries, (rows, cells) that are alike where signal and noise are."""
+        return powers
+
+    def pool(self, rows: slice | Array) -> Pool:
+        return self
+
+    def whittle(
+        self, powers: Array, is_typical: bool, noise: Array | None = None, tones: float = 0.0
+    ) -> Whittle:
+        colour = None if noise is None else self.cells.means(noise[None])[0]
+        power = powers[0] if len(powers) == 1 else powers.mean(axis=0)
+        return Whittle(self.cells, power, len(powers), colour, tones)
+
+
+@functools.lru_cache(maxsize=tuning.KEPT_ANALYSES)
+def _kept_analysis(taps: bytes, kernel_shape: Shape, shape: Shape, count: int) -> Analysis:
+    kernel = np.frombuffer(taps).reshape(kernel_shape)
+    return Analysis(Periodogram(shape, kernel_shape, count), convolved(kernel, np.flip(kernel)))
+
+
+def analysis_for(kernel: Array, shape: Shape, count: int) -> Analysis:
+    """Of `count` observations of `shape`. There may be a `kernel` for each."""
+    if kernel.ndim == len(shape):
+        return _kept_analysis(kernel.tobytes(), kernel.shape, shape, count)
+    return BankAnalysis(Periodogram(shape, kernel.shape[1:], count), kernel)
+
+
+class BankAnalysis(Analysis):
+    """A summary keeps every frequency, since which are alike depends on the group. Its own cells
+    go by frequency alone."""
+
+    def __init__(self, periodogram: Periodogram, kernels: Array) -> None:
+        taps = kernels.shape[1:]
+        super().__init__(periodogram, np.ones((1,) * len(taps)))
+        flipped = np.flip(kernels, tuple(range(1, kernels.ndim)))
+        self._gains = _floored(periodogram.expected(Convolution(flipped, taps)(kernels)))
+
+    def gain_of(self, row: int) -> Array:
+        return np.asarray(self._gains[row])
+
+    def summary(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
+        flat = powers.reshape(len(powers), -1)
+        return flat * np.exp(self.periodogram.log_bias(segments))[:, None] if is_typical else flat
+
+    def comparable(self, powers: Array) -> Array:
+        """Relative to what one fit to all expects of each."""
+        whole = self._whole
+        whittle = whole.whittle(powers, is_typical=False)
+        levels = whole.separator.with_white_noise(whittle).value.levels
+        cells = whittle.cells
+        signal = np.exp(np.interp(self.periodogram.frequency, cells.knots, levels.signal))
+        expected = self._gains * (signal / cells.peak_gain) + np.exp(levels.noise[0])
+        return self.cells.means(powers / (whittle.unit * expected.reshape(powers.shape)))
+
+    @functools.cached_property
+    def _whole(self) -> Pool:
+        return _BankPool(self.periodogram, self._gains)
+
+    def pool(self, rows: slice | Array) -> Pool:
+        gains = self._gains[rows]
+        return self._whole if len(gains) == len(self._gains) else _BankPool(self.periodogram, gains)
+
+
+class _BankPool:
+    """A cell holds like frequencies and gains, from whichever observations have them."""
+
+    def __init__(self, periodogram: Periodogram, gains: Array) -> None:
+        self._shape = gains.shape
+        length = max(periodogram.segment)
+        self._cells = Cells.of(periodogram.frequency, gains, periodogram.weights, length)
+        self.separator = Separator(self._cells)
+
+    def _means(self, values: Array) -> Array:
+        return np.asarray(self._cells.means(values[None])[0])
+
+    def whittle(
+        self, powers: Array, is_typical: bool, noise: Array | None = None, tones: float = 0.0
+    ) -> Whittle:
+        power = np.exp(self._means(np.log(powers + 1e-300))) if is_typical else self._means(powers)
+        colour = None if noise is None else self._means(np.broadcast_to(noise, self._shape))
+        return Whittle(self._cells, power, 1, colour, tones)

@@ -1,0 +1,156 @@
+"""A kernel for each signal, against dense posteriors and against each signal solved alone."""
+
+import numpy as np
+import pytest
+from scipy import signal
+from test_periodic import assert_same_mean, dense_posterior, matrix_of
+
+import pyinverse as pi
+
+from oracles import assert_close_normwise, convolution_matrix
+from recordings import coverage, drifting, gaussian, rms, smooth, spikes
+
+
+def bells(rng, count, ndim=1, taps=15):
+    lines = [[gaussian(taps, rng.uniform(0.8, 2.2)) for _ in range(ndim)] for _ in range(count)]
+    return np.array([own[0] if ndim == 1 else np.outer(*own) for own in lines])
+
+
+def echoes(rng, count):
+    kernels = rng.normal(size=(count, 21)) * 0.8 ** np.arange(21)
+    return kernels / np.linalg.norm(kernels, axis=1, keepdims=True)
+
+
+def windows(X, kernels):
+    return np.array([signal.convolve(x, k, "valid") for x, k in zip(X, kernels, strict=True)])
+
+
+def observe(rng, X, kernels, std=0.05):
+    Y = windows(X, kernels)
+    return Y + std * rng.normal(size=Y.shape)
+
+
+def together(Y, kernels, *model, **options):
+    axes = tuple(range(1 - Y.ndim, 0))
+    return pi.deconvolve(Y, kernels, *model, axes=axes, mode="valid", **options)
+
+
+def apart(Y, kernels, *model, **options):
+    pairs = zip(Y, kernels, strict=True)
+    return np.array([pi.deconvolve(y, k, *model, mode="valid", **options).x for y, k in pairs])
+
+
+@pytest.mark.parametrize("gaps", [False, True], ids=["whole", "gaps"])
+@pytest.mark.parametrize("shape", [(520,), (28, 30)], ids=["1-D", "2-D"])
+def test_stationary_is_each_signals_dense_posterior(backend, rng, dtype, shape, gaps):
+    kernels = bells(rng, 3, len(shape), taps=5) * rng.uniform(0.5, 1.5, (3,) + (5,) * len(shape))
+    X = np.stack([smooth(rng, *shape, width=1.5) for _ in kernels])
+    Y = observe(rng, X, kernels).astype(dtype)
+    seen = rng.random(Y.shape[1:]) > 0.1 * gaps
+    result = together(Y, kernels, "stationary", "isotropic", groups="all", mask=seen)
+    assert (result.method, result.x.dtype, result.std.dtype) == ("periodic", dtype, dtype)
+    Sx = matrix_of(result.prior.members[0].cov, shape)
+    Se = result.noise.std**2 * np.eye(seen.sum())
+    for kernel, y, x, std in zip(kernels, Y, result.x, result.std, strict=True):
+        level = y[seen].mean() / kernel.sum()
+        H = convolution_matrix(kernel, shape, "valid")[seen.ravel()]
+        mean, spread = dense_posterior(H, Sx, Se, y[seen] - level * kernel.sum())
+        assert_same_mean(x, level + mean, spread)
+        assert rms(std.ravel() / np.sqrt(spread**2 + result.calibration.doubts[0]) - 1) < 0.1
+
+
+def test_many_short_signals_share_a_fit(rng):
+    kernels = echoes(rng, 300)
+    X = drifting(rng, 300, 220, pole=0.8)
+    Y = observe(rng, X, kernels)
+    result = together(Y, kernels)
+    assert len(result.prior.members) < 10
+    assert np.mean(result.noise.std) == pytest.approx(0.05, rel=0.1)
+    assert rms(result.x[:20] - X[:20]) < rms(apart(Y[:20], kernels[:20]) - X[:20])
+    assert coverage(result, X) > 0.9
+
+
+def test_signals_do_not_spoil_each_other(rng):
+    kernels = bells(rng, 6)
+    X = drifting(rng, 6, 2000) * [[1], [1], [1], [1e4], [1], [1]]
+    Y = observe(rng, X, kernels, np.array([[0.05], [0.05], [1], [50], [0.002], [0.05]]))
+    for x, ours, alone in zip(X, together(Y, kernels).x, apart(Y, kernels), strict=True):
+        assert rms(ours - x) < 1.05 * rms(alone - x)
+
+
+@pytest.mark.parametrize("case", ["spikes", "counts", "pictures", "clicks", "cut off"])
+def test_the_default_does_as_well_as_alone(rng, case):
+    kernels = bells(rng, 5, 2 if case == "pictures" else 1)
+    options = {}
+    X = drifting(rng, 5, 900)
+    if case in ("spikes", "counts"):
+        X = np.stack([spikes(rng, 900) for _ in kernels])
+    elif case == "pictures":
+        X = np.stack([np.sign(smooth(rng, 70, 74, width=5)) for _ in kernels])
+    elif case == "cut off":
+        X = np.pad(X + 20, [(0, 0), (7, 7)])
+    Y = observe(rng, X, kernels, 0.02)
+    if case == "counts":
+        X, options = 300 * X + 1, {"bounds": (0, None)}
+        Y = rng.poisson(windows(X, kernels)).astype(float)
+    elif case == "clicks":
+        Y[[1, 3], [200, 650]] += 15
+    inside = (slice(None), *[slice(7, -7)] * (X.ndim - 1))
+    result = together(Y, kernels, **options)
+    assert rms((result.x - X)[inside]) < 1.15 * rms((apart(Y, kernels, **options) - X)[inside])
+    assert np.mean((abs(result.x - X) < 1.96 * result.std)[inside]) > 0.85
+
+
+@pytest.mark.parametrize("mode", ["valid", "same", "full"])
+def test_a_given_model_is_the_dense_posterior(rng, mode):
+    kernels = echoes(rng, 3)
+    A = pi.Convolution(kernels, 60, mode)
+    Y = A(rng.normal(size=(3, 60)))
+    result = pi.reconstruct(A, Y, pi.IsotropicCov(std=1), pi.IsotropicCov(std=0.1))
+    for kernel, y, x, std in zip(kernels, Y, result.x, result.std, strict=True):
+        H = convolution_matrix(kernel, 60, mode)
+        mean, spread = dense_posterior(H, np.eye(60), 0.01 * np.eye(len(H)), y)
+        assert_close_normwise(x, mean, 1e-9)
+        assert_close_normwise(std, spread, 1e-9)
+
+
+@pytest.mark.parametrize("case", ["baseline", "complex", "weights"])
+def test_other_settings_give_what_each_gives_alone(rng, case):
+    kernels = bells(rng, 2) * (np.exp(0.3j * np.arange(15)) if case == "complex" else 1)
+    Y = observe(rng, drifting(rng, 2, 300), kernels)
+    options = {"baseline": {"baseline": "linear"}, "weights": {"weights": rng.uniform(1, 2, 286)}}
+    result = together(Y, kernels, "stationary", **options.get(case, {}))
+    assert_close_normwise(result.x, apart(Y, kernels, "stationary", **options.get(case, {})), 1e-9)
+    assert result.std.shape == result.x.shape
+    assert case != "baseline" or result.baseline.shape == Y.shape
+
+
+def test_kernels_broadcast_against_the_batch_on_any_axes(rng, tmp_path):
+    kernels = bells(rng, 3)
+    Y = np.stack([observe(rng, drifting(rng, 3, 400), kernels) for _ in range(2)])
+    expected = pi.deconvolve(Y.reshape(6, -1), np.tile(kernels, (2, 1)), axes=-1)
+    result = pi.deconvolve(Y.transpose(0, 2, 1), kernels, axes=1)
+    assert_close_normwise(result.x.transpose(0, 2, 1).reshape(6, -1), expected.x, 1e-9)
+    pi.save(result, tmp_path / "result.pyinv")
+    assert np.array_equal(pi.load(tmp_path / "result.pyinv").std, result.std)
+    with pytest.raises(ValueError, match="with one kernel"):
+        result.stream()
+
+
+@pytest.mark.parametrize(
+    ("kernels", "message"),
+    [
+        (np.ones((3, 5)), r"\(3,\) kernels, which do not broadcast"),
+        ([[1, 2, 1], [0, 0, 0]], "observation 1 is zero"),
+        ([gaussian(9, 1), 0.5 ** np.arange(9)], "lag 0 at different taps"),
+    ],
+)
+def test_bad_kernels(rng, kernels, message):
+    with pytest.raises(ValueError, match=message):
+        pi.deconvolve(rng.normal(size=(2, 100)), kernels, axes=-1)
+
+
+def test_only_a_convolution_may_differ_by_signal(rng):
+    A = pi.Mask(np.arange(50) % 2 == 0) @ pi.Convolution(bells(rng, 2), 50, "same")
+    with pytest.raises(ValueError, match="only a Convolution"):
+        pi.reconstruct(A, np.zeros((2, 25)))
