@@ -14,6 +14,7 @@ from ..arrays import (
     returned_like,
     split_batch,
     split_masked,
+    to_device_of,
 )
 from ..arrays.chunks import output_array
 from ..arrays.kinds import is_distributed
@@ -50,7 +51,8 @@ def problem_of_parts(
             product = factor if product is None else product * factor
     ndim = len(A.out_shape)
     if product is not None:
-        observed = np.where(product > 0, observed, 0)
+        keep = product > 0 if is_distributed(Y) else to_device_of(product > 0, observed)
+        observed = np.where(keep, observed, 0)
         product = np.stack([product] * 2, product.ndim - ndim)
     if not is_distributed(observed):
         require_finite(observed, "Y")
