@@ -72,6 +72,7 @@ METHODS = {
     "swapaxes": "axis1 axis2",
     "transpose": "",
     "var": "axis dtype out ddof keepdims",
+    "view": "dtype",
 }
 ATTRIBUTES = ("T", "dtype", "flags", "imag", "itemsize", "ndim", "real", "shape", "size")
 _UPLOADS = ("array", "asarray")
