@@ -77,6 +77,7 @@ METHODS = {
     "swapaxes": "axis1 axis2",
     "transpose": "",
     "var": "axis dtype out ddof keepdims",
+    "view": "dtype",
 }
 ATTRIBUTES = (
     "T",
