@@ -257,7 +257,7 @@ class OperatorTarget(Target):
         curvature = float(np.mean(np.diagonal(np.atleast_2d(self.prior_curvature))))
         prior_spectrum: Array | float = curvature
         if (gaussian := prior.gaussian) is not None:
-            power = cosine_spectrum(stationary_lags(gaussian.cov, A.in_shape)[0], A.in_shape)
+            power = cosine_spectrum(stationary_lags(gaussian.cov, A.in_shape), A.in_shape)
             prior_spectrum = 1 / np.maximum(power, 1e-14 * power.max())
         if blur is None or not settings.precondition:
             probe = np.random.default_rng(0).standard_normal((1, *A.in_shape))
@@ -267,7 +267,7 @@ class OperatorTarget(Target):
             )
             self.unit = np.full((1, 1), curvature**-0.5)
             return
-        lags, exact = stationary_lags(noise, blur.grid)
+        lags = stationary_lags(noise, blur.grid)
 
         def spectra(shape: tuple[int, ...]) -> tuple[Array, Array]:
             gain, power = (cosine_spectrum(v, shape).clip(0) for v in (blur.autocorrelation, lags))
@@ -278,7 +278,7 @@ class OperatorTarget(Target):
         self._data_spectrum = gain / power
         self.reframe(prior_spectrum)
         self.unit = np.ones((1, 1))
-        if self._absorbed and exact and blur.is_uniform:
+        if self._absorbed and blur.is_uniform and noise.unmasked.lags(blur.grid) is not None:
             self._solve = cosine_filter(1 / spectra(blur.grid)[1])
 
     def reframe(self, prior_curvature: Array | float) -> None:
