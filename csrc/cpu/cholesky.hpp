@@ -55,20 +55,29 @@ Mask<T> factor_lanes(Vector<T>* a, Index n) {
   return ~definite;
 }
 
+// A lone row is common, and too short a call to hide the cost of filling lanes one by one.
+template <class T>
+void load_rows(const T* a, Index count, Index size, Vector<T>* to) {
+  if (count > 1) return to_lanes(a, size, count, size, to);
+  for (Index i = 0; i < size; ++i) to[i] = broadcast(a[i]);
+}
+
 template <class T>
 void factor_small(const T* a, Index count, Index n, T* factor, std::int8_t* status,
                   const Threads& threads) {
   constexpr Index lanes = kLanes<T>;
-  const JobSize size{ceil_div(count, kGroup<T>), 0.1 * n * n * (n + 40), n * n * VECTOR_BYTES};
+  const JobSize size{ceil_div(count, kGroup<T>), 0.15 * n * n * (n + 100), n * n * VECTOR_BYTES};
   parallel_for(threads, size, [&](Ranges& ranges) {
     const Buffer<Vector<T>> work(n * n);
+    Mask<T> asymmetric{}, indefinite{};
     for (Index group, end; ranges.next(group, end);) {
       // The last group is filled up, so that solves never read undefined numbers.
       for (Index first = group * kGroup<T>; first < end * kGroup<T>; first += lanes) {
-        const Index source = std::min(first, count - 1);
-        to_lanes(a + source * n * n, n * n, count - source, n * n, work.data());
-        const Mask<T> asymmetric = asymmetric_lanes<T>(work.data(), n);
-        const Mask<T> indefinite = factor_lanes<T>(work.data(), n);
+        if (first < count) {
+          load_rows(a + first * n * n, count - first, n * n, work.data());
+          asymmetric = asymmetric_lanes<T>(work.data(), n);
+          indefinite = factor_lanes<T>(work.data(), n);
+        }
         T* to = factor + factor_start<T>(first, n);
         for (Index i = 0; i < n; ++i) {
           for (Index j = 0; j <= i; ++j, to += kGroup<T>) store(to, work[i * n + j]);
@@ -117,14 +126,14 @@ bool solve_small(const T* factor, Index n, const T* b, T* out, Index rows,
         const auto matrix = [&](Index lane) -> Index {
           return which ? which[first + std::min(lane, used - 1)] : 0;
         };
-        bool in_place = used == lanes && matrix(0) % lanes == 0;
+        bool in_place = (used == lanes && matrix(0) % lanes == 0) || (!which && used == 1);
         for (Index lane = 1; lane < used; ++lane) in_place &= matrix(lane) == matrix(0) + lane;
         for (Index lane = 0; !in_place && lane < lanes; ++lane) {
           if (held[lane] == matrix(lane)) continue;
           const T* from = factor + factor_start<T>(held[lane] = matrix(lane), n);
           for (Index k = 0; k < triangle(n); ++k) gathered[k * lanes + lane] = from[k * kGroup<T>];
         }
-        to_lanes(b + first * n, n, used, n, x.data());
+        load_rows(b + first * n, used, n, x.data());
         substitute(in_place ? factor + factor_start<T>(matrix(0), n) : gathered.data(),
                    in_place ? kGroup<T> : lanes, n, x.data());
         for (Index i = 0; i < n; ++i) check.see(x[i]);

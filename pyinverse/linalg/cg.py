@@ -26,6 +26,8 @@ from ..arrays.kinds import is_sparse
 from ..backends.deferred import deferred_checks
 from .errors import LinAlgError, member_name, warn_unconverged
 from .foreign import ForeignMatrix, foreign_product, is_foreign
+from .vector_steps import signal_dots as signal_dots
+from .vector_steps import vectors_for
 
 LinearMap = Callable[[Array], Array]
 MatrixLike: TypeAlias = LinearMap | ForeignMatrix | ArrayLike
@@ -136,15 +138,19 @@ def _as_map(given: Any, name: str, ndim: int) -> LinearMap:
     matrix = as_array(given, name)
     require_finite(matrix, name)
     if matrix.ndim == 2:
-        return lambda x: x @ matrix.T
+        transposed = matrix.T
+        return lambda x: x @ transposed
     return lambda x: (matrix @ x[..., None])[..., 0]
 
 
-def signal_dots(a: Array, b: Array, ndim: int) -> Array:
-    """The inner product of each signal in `a` with its own in `b`, keeping the signal axes."""
-    batch, size = a.shape[: a.ndim - ndim], math.prod(a.shape[a.ndim - ndim :])
-    dots: Array = a.reshape(*batch, 1, size) @ b.reshape(*batch, size, 1)
-    return dots.reshape(batch + (1,) * ndim)
+def _where(condition: Array, chosen: Array, other: float) -> Array:
+    if type(condition) is np.bool_:
+        return chosen if condition else type(chosen)(other)
+    return np.where(condition, chosen, other)
+
+
+def _any(flags: Array) -> Array:
+    return flags if type(flags) is np.bool_ else flags.any()
 
 
 @deferred_checks()
@@ -166,47 +172,47 @@ def conjugate_gradients(
     # Squares of tiny or huge data would leave float32's range.
     scale = np.maximum(b.max(axes, keepdims=True), -b.min(axes, keepdims=True))
     scale += scale == 0
-    residual = b / scale
-    initial = signal_dots(residual, residual, ndim)
-    x = np.zeros_like(residual)
+    residual = contiguous(b / scale)
+    vectors = vectors_for(b, ndim)
+    remaining = initial = vectors.dots(residual, residual)
+    x = np.zeros(b.shape, residual.dtype, like=b)
     if start is not None:
         x += np.where(initial > 0, start / scale, 0)
         residual -= apply(x)
-    direction = np.zeros_like(x)
-    previous = np.ones_like(initial)
-    stalled = np.zeros_like(initial, bool)
-    goal = rtol**2 * initial
-    taken = np.zeros_like(initial)
+        remaining = vectors.dots(residual, residual)
+    direction = np.zeros(b.shape, x.dtype, like=b)
+    stalled = initial < 0
+    taken = _where(stalled, initial, 0)
+    previous = taken + 1
+    goal = float(rtol) ** 2 * initial
     spacing = 1 if on_host(b) else _STEPS_BETWEEN_READS
     next_read = 0
     for iteration in itertools.count():
-        remaining = signal_dots(residual, residual, ndim)
         active = ~((remaining <= goal) | stalled)
         if iteration == max_iterations:
             break
         if iteration == next_read:
             # Unless it may stall, one signal that breaks down stops them all.
-            if not (active.any() if may_stall else active.any() & ~stalled.any()):
+            if not (_any(active) if may_stall else _any(active) > _any(stalled)):
                 break
             # Early reads stay close together, since a good preconditioner needs few steps.
             next_read += min(spacing, 1 + iteration // 2)
         taken += active
         step = residual if precondition is None else contiguous(precondition(residual), x.dtype)
-        alignment = remaining if precondition is None else signal_dots(residual, step, ndim)
-        direction *= np.where(active, alignment, 0) / previous
-        direction += step
+        alignment = remaining if precondition is None else vectors.dots(residual, step)
+        vectors.turn(direction, step, _where(active, alignment, 0) / previous)
         del step
         image = contiguous(apply(direction), x.dtype)
-        curvature = signal_dots(direction, image, ndim)
-        moving = active & (np.minimum(curvature, alignment) > 0)
+        curvature = vectors.dots(direction, image)
+        moving = active & (curvature > 0) & (alignment > 0)
         stalled |= active ^ moving
-        previous = np.where(moving, alignment, 1)
-        length = previous / np.where(moving, curvature, np.inf)
-        x += length * direction
-        residual -= length * image
+        previous = _where(moving, alignment, 1)
+        length = previous / _where(moving, curvature, np.inf)
+        remaining = vectors.move(x, residual, direction, image, length)
     x *= scale
-    relative = np.sqrt(remaining / np.where(initial > 0, initial, 1))
-    report = to_host(np.concatenate([relative, taken, active | stalled, stalled]))  # One download.
+    relative = np.sqrt(remaining / _where(initial > 0, initial, 1))
+    figures = [relative, taken, active | stalled, stalled]
+    report = np.array(figures) if on_host(b) else to_host(np.concatenate(figures))  # One download.
     relative, taken, unfinished, stalled = report.reshape(4, *b.shape[: b.ndim - ndim])
     if not may_stall:
         _require_definite(stalled)

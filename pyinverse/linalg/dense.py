@@ -20,6 +20,7 @@ from ..arrays import (
     to_host,
     working_dtype,
 )
+from ..arrays.buffers import new_array
 from ..arrays.convert import is_contiguous
 from ..backends import backend_for
 from ..backends.contract import (
@@ -129,8 +130,8 @@ def cholesky(a: ArrayLike) -> Cholesky:
 
 def _factor_small(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array:
     n, size = matrices.shape[-1], group_size(dtype)
-    factor = np.empty((-(-len(status) // size), n * (n + 1) // 2, size), dtype, like=matrices)
-    if not on_host(matrices) and is_contiguous(matrices, dtype):
+    factor = new_array((-(-len(status) // size), n * (n + 1) // 2, size), dtype, matrices)
+    if is_contiguous(matrices, dtype):
         backend_for(matrices).cholesky(matrices.reshape(len(status), n, n), factor, status)
         return factor
     done, spare = 0, None
@@ -167,6 +168,13 @@ def _factor_in_place(matrix: Array) -> bool:
 def is_symmetric(matrices: Array, tolerance: float) -> bool:
     """Whether mirrored entries agree to `tolerance` of the largest, in each finite matrix."""
     n, axes = matrices.shape[-1], (-2, -1)
+    if on_host(matrices) and n <= _STRIP and matrices.size == n * n:
+        # Equal bytes, or one pair of mirrored entries, settle most small cases at once.
+        matrix = matrices.reshape(n, n)
+        if matrix.tobytes() == matrix.T.tobytes():
+            return all_finite(matrix)
+        if abs(float(matrix[0, -1]) - float(matrix[-1, 0])) > tolerance * float(abs(matrix).max()):
+            return False
     gap = np.zeros(matrices.shape[:-2], matrices.dtype, like=matrices)
     with np.errstate(invalid="ignore", over="ignore"):
         for start in range(0, n, _STRIP):  # Strips keep the transposed reads in cache.

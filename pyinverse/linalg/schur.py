@@ -1,11 +1,26 @@
 """One general Sylvester equation, by real Schur forms and a recursive blocked solve."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from ..arrays import Array
+from .errors import LinAlgError
 
 _BLOCK = 48
+
+
+@functools.cache
+def _routine(name: str, dtype: np.dtype[Any]) -> Any:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(name, dtype=dtype)
+
+
+def _unsorted(real: float, imaginary: float) -> None:
+    """LAPACK's wrapper wants a way to choose eigenvalues, which it does not call."""
 
 
 @dataclass(frozen=True)
@@ -17,9 +32,13 @@ class SchurForm:
 
     @classmethod
     def of(cls, matrix: Array) -> Self:
-        from scipy.linalg import schur
-
-        triangle, basis = schur(matrix, check_finite=False)
+        gees = _routine("gees", matrix.dtype)
+        # A small matrix is not worth asking LAPACK for its best workspace.
+        small = len(matrix) <= _BLOCK
+        room = 64 * len(matrix) if small else int(gees(_unsorted, matrix, lwork=-1)[-2][0])
+        triangle, *_, basis, _, failed = gees(_unsorted, matrix, lwork=room)
+        if failed:
+            raise LinAlgError("The QR algorithm found no Schur form of a coefficient.")
         return cls(triangle, basis)
 
     def transposed(self) -> Self:
@@ -47,10 +66,7 @@ def _middle(triangle: Array) -> int:
 def _substitute(a: Array, b: Array, x: Array) -> bool:
     """In place. Nearly all the work is in matrix products, where LAPACK's trsyl has none."""
     if max(x.shape) <= _BLOCK:
-        from scipy.linalg import get_lapack_funcs
-
-        trsyl: Any = get_lapack_funcs("trsyl", (x,))
-        solution, scale, perturbed = trsyl(a, b, x)
+        solution, scale, perturbed = _routine("trsyl", x.dtype)(a, b, x)
         x[...] = solution / scale
         return not perturbed
     if len(a) >= len(b):

@@ -1,6 +1,7 @@
 """Sylvester and Lyapunov equations."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,9 @@ class _Coefficient:
 
     def eigenpairs(self) -> tuple[Array, Array]:
         values, vectors = self._once("eigh", _eigh)
-        return contiguous(np.broadcast_to(values, self.chunk.shape[:2])), vectors
+        if len(values) < len(self.chunk):
+            values = np.broadcast_to(values, self.chunk.shape[:2])
+        return contiguous(values), vectors
 
     def schur_forms(self) -> list[SchurForm]:
         forms: list[SchurForm] = self._once("schur", lambda a: list(map(SchurForm.of, to_host(a))))
@@ -116,10 +119,20 @@ def _batch_of(given: dict[str, Array], shape: Shape) -> Shape:
     for name, array in given.items():
         require_finite(array, name)
     batches = {name: array.shape[:-2] for name, array in given.items()}
+    if not any(batches.values()):
+        return ()
     try:
         return np.broadcast_shapes(*batches.values())
     except ValueError:
         raise ValueError(f"The batch axes do not broadcast: {batches}.") from None
+
+
+def _chunks(batch: Shape, matrices: list[Array], dtype: np.dtype[Any]) -> Iterable[Sequence[Array]]:
+    if not batch:
+        return [[contiguous(x, dtype)[None] for x in matrices]]
+    return row_chunks(
+        batch, *(np.broadcast_to(x, batch + x.shape[-2:]) for x in matrices), dtype=dtype
+    )
 
 
 def _solve(a: Array, b: Array | None, given: dict[str, Array]) -> Array:
@@ -128,9 +141,8 @@ def _solve(a: Array, b: Array | None, given: dict[str, Array]) -> Array:
     shape = a.shape[-1], sides[-1].shape[-1]
     batch, dtype = _batch_of(given, shape), working_dtype(*given.values())
     coefficients = [_Coefficient(math.prod(side.shape[:-2]) == 1) for side in sides]
-    operands = [np.broadcast_to(x, batch + x.shape[-2:]) for x in [*sides, given["q"]]]
     result, done = np.empty((math.prod(batch), *shape), dtype, like=a), 0
-    for *chunks, q in row_chunks(batch, *operands, dtype=dtype):
+    for *chunks, q in _chunks(batch, [*sides, given["q"]], dtype):
         for coefficient, chunk in zip(coefficients, chunks, strict=True):
             coefficient.chunk = chunk
         symmetric = all(coefficient.symmetric() for coefficient in coefficients)
@@ -163,4 +175,4 @@ def _solve_general(coefficients: list[_Coefficient], q: Array) -> tuple[Array, A
     lyapunov = len(coefficients) == 1
     right = [form.transposed() for form in left] if lyapunov else coefficients[1].schur_forms()
     solutions, separations = zip(*map(solve_by_schur, left, right, to_host(q)), strict=True)
-    return to_device_of(np.stack(solutions), q), np.array(separations)
+    return to_device_of(np.array(solutions), q), np.array(separations)
