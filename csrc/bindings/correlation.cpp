@@ -24,10 +24,16 @@ struct BoundCorrelator {
 
 template <class T>
 BoundCorrelator<T> make_correlator(const KernelTable<T>& table, const CorrelationFields& fields,
-                                   const py::array& taps) {
-  const Correlation shape = correlation_of(fields);
+                                   const py::array& taps, bool by_lanes) {
+  Correlation shape = correlation_of(fields);
+  shape.by_lanes = by_lanes;
   const Index filters = taps.shape(0);
   require(filters > 0, "there must be a filter");
+  if (by_lanes) {
+    const auto is_row = [](const Extent& extent) { return volume(extent) == extent[2]; };
+    require(filters == 1 && is_row(shape.in) && is_row(shape.tile) && shape.step == shape.out,
+            "lanes need one filter, and signals that are one tile of one row");
+  }
   const T* data = const_view<T>(taps, filters * volume(shape.taps));
   return {shape, taps, filters, without_gil(1, [&](const Threads&) {
             return table.kernels.correlator(shape, data, filters);

@@ -17,6 +17,7 @@ struct Correlation {
   Extent in, out, taps, offset, tile, step;
   Boundary boundary;
   bool by_fft;
+  bool by_lanes = false;  // Whether each signal is one tile of one row, in a lane of its own.
 };
 
 }  // namespace pyinverse

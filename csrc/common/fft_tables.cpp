@@ -29,12 +29,13 @@ std::vector<int> radices_of(Index length) {
   return radices;
 }
 
-// Splits blocks of `part` vectors into `length` each. Returns the angles of the blocks that leaves.
+// Splits blocks of `part` vectors by each radix. Returns the angles of the blocks that leaves.
 template <class T>
-std::vector<Index> add_levels(std::vector<FftLevel<T>>& levels, Index& part, Index length,
-                              const UnitRoots& roots, Index first_angle) {
+std::vector<Index> add_levels(std::vector<FftLevel<T>>& levels, Index& part,
+                              const std::vector<int>& radices, const UnitRoots& roots,
+                              Index first_angle) {
   std::vector<Index> angles{first_angle};
-  for (const int radix : radices_of(length)) {
+  for (const int radix : radices) {
     const Index period = angles.size();
     levels.push_back({radix, part /= radix, period, Buffer<T>(period * 2 * (radix - 1))});
     T* to = levels.back().powers.data();
@@ -78,12 +79,17 @@ FftTables<T>::FftTables(const Extent& tile, int lanes) : vectors(volume(tile) / 
   if (tile[2] % lanes || tile[folded] % 2 || volume(tile) % (2 * lanes * lanes)) {
     throw std::invalid_argument("an FFT tile must fold into whole leaves");
   }
+  starts_with_quarters = folded == 2 && vectors % (4 * lanes) == 0;
   Index part = vectors;
   for (int axis = folded; axis < 3; ++axis) {
     const Index length = axis == folded ? tile[axis] / 2 : tile[axis];
     const UnitRoots roots(4 * length);
-    const auto angles = add_levels(levels, part, axis == 2 ? length / lanes : length, roots,
-                                   axis == folded ? roots.turn() / 4 : 0);
+    auto radices = radices_of(starts_with_quarters ? vectors / 4
+                              : axis == 2          ? length / lanes
+                                                   : length);
+    if (starts_with_quarters) radices.insert(radices.begin(), 4);
+    const auto angles =
+        add_levels(levels, part, radices, roots, axis == folded ? roots.turn() / 4 : 0);
     if (axis == 2) fill_leaves(*this, angles, roots, lanes);
   }
 
@@ -97,8 +103,8 @@ FftTables<T>::FftTables(const Extent& tile, int lanes) : vectors(volume(tile) / 
 template <class T>
 CyclicTables<T>::CyclicTables(Index outer, Index inner, int lanes) : cached_level(0) {
   Index part = outer * inner;
-  const auto outer_angles = add_levels(levels, part, outer, UnitRoots(outer), 0);
-  const auto inner_angles = add_levels(levels, part, inner, UnitRoots(inner), 0);
+  const auto outer_angles = add_levels(levels, part, radices_of(outer), UnitRoots(outer), 0);
+  const auto inner_angles = add_levels(levels, part, radices_of(inner), UnitRoots(inner), 0);
   // A transform's sum has the opposite sign to the root at which a block takes its value.
   for (const Index a : outer_angles) {
     for (const Index b : inner_angles) {
@@ -108,6 +114,19 @@ CyclicTables<T>::CyclicTables(Index outer, Index inner, int lanes) : cached_leve
   for (const FftLevel<T>& level : levels) cached_level += !is_cached(level, lanes);
 }
 
+template <class T>
+LaneTables<T>::LaneTables(Index length, int lanes) : vectors(length / 2), cached_level(0) {
+  leaf = __builtin_ctzll(length) % 2 == 0 ? 2 : vectors % 3 == 0 ? 3 : 4;
+  if (length % (2 * leaf)) throw std::invalid_argument("a row must fold into whole leaves");
+  Index part = vectors;
+  const UnitRoots roots(4 * vectors);
+  const auto angles = add_levels(levels, part, radices_of(vectors / leaf), roots, roots.turn() / 4);
+  for (const Index angle : angles) moduli.push_back(roots[angle]);
+  for (const FftLevel<T>& level : levels) cached_level += !is_cached(level, lanes);
+}
+
+template struct LaneTables<float>;
+template struct LaneTables<double>;
 template struct CyclicTables<float>;
 template struct CyclicTables<double>;
 template struct FftTables<float>;

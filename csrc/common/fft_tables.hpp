@@ -10,6 +10,7 @@
 // The leaves then transpose `lanes` such blocks and split those side by side.
 #pragma once
 
+#include <complex>
 #include <vector>
 
 #include "common/buffer.hpp"
@@ -42,6 +43,20 @@ struct CyclicTables {
   std::vector<Index> frequencies;  // Which one each vector ends up holding, counted in C order.
 };
 
+// For a folded row in each lane. The levels leave blocks of `leaf` vectors, which are multiplied
+// as polynomials: that takes fewer steps than splitting and joining them.
+template <class T>
+struct LaneTables {
+  // Throws unless the row's length is 7-smooth and a multiple of 4 or 6.
+  LaneTables(Index length, int lanes);
+
+  Index vectors;  // Complex vectors in a tile.
+  int leaf;       // From 2 to 4.
+  std::vector<FftLevel<T>> levels;
+  Index cached_level;
+  std::vector<std::complex<double>> moduli;  // The c of each leaf.
+};
+
 template <class T>
 struct FftTables {
   using Level = FftLevel<T>;
@@ -52,6 +67,7 @@ struct FftTables {
   Index vectors;  // Complex vectors in a tile.
   std::vector<Level> levels;
   Index cached_level;  // From here on a block fits the first-level cache, and holds whole leaves.
+  bool starts_with_quarters;  // Whether it is one row, first split into four sets of whole leaves.
   Index leaf_period;
   Buffer<T> leaf_powers;  // (leaf_period, lanes - 1, re and im, lanes)
 };

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "cpu/fft.hpp"
+#include "cpu/scratch.hpp"
 #include "cpu/tile.hpp"
 
 namespace pyinverse::PYINVERSE_ISA {
@@ -35,21 +36,40 @@ class FftMethod {
   class Worker {
    public:
     Worker(const FftMethod& method, const Threads* team)
-        : method_(method), team_(team), scratch_(method.worker_bytes() / sizeof(Z)) {}
+        : method_(method), team_(team), scratch_(method.worker_bytes()) {}
 
     // A NaN or an infinity among the inputs reaches every output, so only those are checked.
     void run(Index filter, const TileSource<T>& source, const TileTarget<T>& target,
              Prefetcher& prefetcher, FiniteCheck<T>& check) {
       if (team_) return run_with_team(filter, source, target, check);
-      method_.gather(source, scratch_.data(), {{}, method_.shape_.tile});
-      method_.fft_.correlate(scratch_.data(), spectrum(filter), prefetcher);
-      check.merge(method_.scatter(scratch_.data(), target, {{}, target.size}));
+      if (method_.works_in_place()) return run_in_place(filter, source, target, prefetcher, check);
+      method_.gather(source, scratch_.as<Z>(), {{}, method_.shape_.tile});
+      method_.fft_.correlate(scratch_.as<Z>(), spectrum(filter), prefetcher);
+      check.merge(method_.scatter(scratch_.as<Z>(), target, {{}, target.size}));
     }
 
    private:
+    void run_in_place(Index filter, const TileSource<T>& source, const TileTarget<T>& target,
+                      Prefetcher& prefetcher, FiniteCheck<T>& check) {
+      constexpr Index lanes = kLanes<T>;
+      Z* tile = scratch_.as<Z>();
+      const Index vectors = 2 * method_.fft_.vectors(), corner = source.corner[2];
+      const T* row = source.row(0, 0);
+      const Index begin = std::clamp<Index>(ceil_div(-corner, lanes), 0, vectors);
+      const Index end =
+          row ? std::clamp((source.shape[2] - corner) / lanes, begin, vectors) : begin;
+      const Index whole = target.size[2] / lanes;
+      method_.gather(source, tile, {{}, {1, 1, begin * lanes}});
+      method_.gather(source, tile, {{0, 0, end * lanes}, method_.shape_.tile});
+      const T* first = begin < end ? row + (corner + begin * lanes) : nullptr;
+      check.merge(method_.fft_.correlate(tile, spectrum(filter), prefetcher, {first, begin, end},
+                                         {target.corner, 0, whole}));
+      check.merge(method_.scatter(tile, target, {{0, 0, whole * lanes}, target.size}));
+    }
+
     void run_with_team(Index filter, const TileSource<T>& source, const TileTarget<T>& target,
                        FiniteCheck<T>& check) {
-      Z* tile = scratch_.data();
+      Z* tile = scratch_.as<Z>();
       for_each_slab(method_.shape_.tile,
                     [&](const Box& box) { method_.gather(source, tile, box); });
       method_.fft_.correlate(tile, spectrum(filter), *team_);
@@ -77,18 +97,21 @@ class FftMethod {
     const Z* spectrum(Index filter) {
       const Index vectors = method_.fft_.vectors();
       if (method_.spectra_.data()) return &method_.spectra_[filter * vectors];
-      if (filter != filter_) method_.make_spectrum(filter_ = filter, &scratch_[vectors]);
-      return &scratch_[vectors];
+      if (filter != filter_) method_.make_spectrum(filter_ = filter, scratch_.as<Z>() + vectors);
+      return scratch_.as<Z>() + vectors;
     }
 
     const FftMethod& method_;
     const Threads* team_;
-    Buffer<Z> scratch_;
+    Scratch scratch_;
     Index filter_ = -1;
   };
 
  private:
   Index tile_bytes() const { return fft_.vectors() * Index{sizeof(Z)}; }
+
+  // A tile that is mostly padding gains nothing from it.
+  bool works_in_place() const { return fft_.can_work_in_place() && shape_.in[2] >= shape_.tile[2]; }
 
   void make_spectrum(Index filter, Z* to) const {
     const Index count = volume(shape_.taps);

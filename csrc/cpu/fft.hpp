@@ -8,6 +8,53 @@
 
 namespace pyinverse::PYINVERSE_ISA {
 
+// What is prefetched of the next tile between two pieces of arithmetic. Far more at once would
+// wait for the cache's few miss buffers.
+constexpr Index kPrefetchBurst = 8 * kCacheLine;
+constexpr Index kButterfliesInPiece = 32;
+
+template <bool inverse, class T>
+void prefetching_pass(const FftLevel<T>& level, Index first, Index count, ComplexVector<T>* z,
+                      Prefetcher& prefetcher) {
+  const bool is_long = count == 1 && level.part >= 2 * kButterfliesInPiece;
+  const Index piece = is_long ? kButterfliesInPiece : level.part;
+  for (Index at = 0; at < level.part; at += piece) {
+    prefetcher.advance<kPrefetchBurst>();
+    fft_pass<inverse>(level, first, count, z + at, std::min(piece, level.part - at));
+  }
+}
+
+// Splits `count` blocks of level `depth`, from number `first` on and at `z`, and joins them again
+// if `round_trip`. In between, leaves(first, count, z) is given the last level's blocks in runs.
+template <bool round_trip, class Tables, class Z, class Leaves>
+void walk_levels(const Tables& tables, Index depth, Index first, Index count, Z* z,
+                 Prefetcher& prefetcher, const Leaves& leaves) {
+  if (depth == Index(tables.levels.size())) return leaves(first, count, z);
+  const auto& level = tables.levels[depth];
+  const Index together = depth > tables.cached_level ? count : 1;
+  for (Index block = first; block < first + count; block += together) {
+    Z* at = z + (block - first) * level.radix * level.part;
+    prefetching_pass<false>(level, block, together, at, prefetcher);
+    walk_levels<round_trip>(tables, depth + 1, block * level.radix, together * level.radix, at,
+                            prefetcher, leaves);
+    if (round_trip) prefetching_pass<true>(level, block, together, at, prefetcher);
+  }
+}
+
+// The vectors of a lone row that lie in the caller's memory, from number `begin` up to `end`.
+template <class Number>
+struct VectorsInPlace {
+  Number* at_begin;
+  Index begin, end;
+
+  PYINVERSE_INLINE bool holds(Index v) const {
+    return std::size_t(v - begin) < std::size_t(end - begin);
+  }
+  PYINVERSE_INLINE Number* at(Index v) const {
+    return at_begin + (v - begin) * (VECTOR_BYTES / sizeof(Number));
+  }
+};
+
 template <class T>
 class Fft {
  public:
@@ -20,11 +67,22 @@ class Fft {
   // Replaces a tile of taps by the spectrum that `correlate` takes.
   void to_spectrum(Z* tile) const {
     Prefetcher nothing;
-    walk<false>(0, 0, tile, nullptr, nothing);
+    walk<false>(0, 0, 1, tile, nullptr, nothing);
   }
 
   void correlate(Z* tile, const Z* spectrum, Prefetcher& prefetcher) const {
-    walk<true>(0, 0, tile, spectrum, prefetcher);
+    walk<true>(0, 0, 1, tile, spectrum, prefetcher);
+  }
+
+  bool can_work_in_place() const { return tables_.starts_with_quarters; }
+
+  // The same result, with no copies of the vectors in `input` and `output`: the first pass reads
+  // them where they are, and the last writes them there. The others are in `tile`.
+  FiniteCheck<T> correlate(Z* tile, const Z* spectrum, Prefetcher& prefetcher,
+                           VectorsInPlace<const T> input, VectorsInPlace<T> output) const {
+    outer_pass<false>(tile, input);
+    walk<true>(1, 0, 4, tile, spectrum, prefetcher);
+    return outer_pass<true>(tile, output);
   }
 
   // The same result, with all threads on the one tile.
@@ -37,7 +95,7 @@ class Fft {
     const Index size = vectors() / blocks;
     parallel_each(threads, blocks, 12.0 * size, [&](Index block) {
       Prefetcher nothing;
-      walk<true>(depth, block, tile + block * size, spectrum + block * size, nothing);
+      walk<true>(depth, block, 1, tile + block * size, spectrum, nothing);
     });
     while (depth > 0) shared_pass<true>(tables_.levels[--depth], tile, threads);
   }
@@ -47,33 +105,59 @@ class Fft {
   static constexpr int lanes = kLanes<T>;
   static constexpr int outer = leaf_outer_radix(lanes), inner = leaf_inner_radix(lanes);
 
-  // Handles block number `block` of level `depth`. `z` and `spectrum` point at that block.
+  // `spectrum` is that of the whole tile.
   template <bool round_trip>
-  void walk(Index depth, Index block, Z* z, const Z* spectrum, Prefetcher& prefetcher) const {
-    const Level* levels = tables_.levels.data();
-    if (depth < tables_.cached_level) {
-      const Level& level = levels[depth];
-      fft_pass<false>(level, block, 1, z);
-      for (int q = 0; q < level.radix; ++q) {
-        const Index start = q * level.part;
-        walk<round_trip>(depth + 1, block * level.radix + q, z + start,
-                         round_trip ? spectrum + start : nullptr, prefetcher);
+  void walk(Index depth, Index first, Index count, Z* z, const Z* spectrum,
+            Prefetcher& prefetcher) const {
+    walk_levels<round_trip>(
+        tables_, depth, first, count, z, prefetcher, [&](Index start, Index size, Z* at) {
+          leaves<round_trip>(start / lanes, size / lanes, at,
+                             round_trip ? spectrum + start : nullptr, prefetcher);
+        });
+  }
+
+  template <bool inverse, class Row>
+  __attribute__((noinline)) FiniteCheck<T> outer_pass(Z* z, const Row row) const {
+    const Index part = tables_.levels[0].part;
+    const T* from = tables_.levels[0].powers.data();
+    Z powers[3];
+    PYINVERSE_UNROLL
+    for (int j = 0; j < 3; ++j) powers[j] = {broadcast(from[2 * j]), broadcast(from[2 * j + 1])};
+    Vector<T> zeros{};  // They turn to NaN on meeting a number that is not finite.
+    for (Index i = 0; i < part; ++i) {
+      Z values[4];
+      const auto move = [&](Index v, Vector<T>& value,
+                            Vector<T>& held) __attribute__((always_inline)) {
+        if constexpr (!inverse) {
+          value = __builtin_expect(row.holds(v), true) ? load(row.at(v)) : held;
+        } else if (__builtin_expect(row.holds(v), true)) {
+          store(row.at(v), value);
+        } else {
+          held = value;
+        }
+      };
+      PYINVERSE_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        Z& held = z[j * part + i];
+        if (inverse) values[j] = {held.re, held.im};
+        if (!inverse) move(j * part + i, values[j].re, held.re);
+        if (!inverse) move((4 + j) * part + i, values[j].im, held.im);
       }
-      if (round_trip) fft_pass<true>(level, block, 1, z);
-      return;
+      butterfly<T, 4, inverse>(values, powers);
+      Vector<T> own{};
+      PYINVERSE_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        Z& held = z[j * part + i];
+        if (!inverse) held.re = values[j].re, held.im = values[j].im;
+        if (inverse) move(j * part + i, values[j].re, held.re);
+        if (inverse) move((4 + j) * part + i, values[j].im, held.im);
+        if (inverse) own = own * values[j].re * values[j].im;
+      }
+      if (inverse) zeros += own;
     }
-    const Index bottom = tables_.levels.size();
-    Index count = 1;
-    for (Index d = depth; d < bottom; count *= levels[d++].radix) {
-      fft_pass<false>(levels[d], block * count, count, z);
-    }
-    leaves<round_trip>(block * count / lanes, count / lanes, z, spectrum, prefetcher);
-    if (!round_trip) return;
-    for (Index d = bottom - 1, parts = 1; d >= depth; --d) {
-      parts *= levels[d].radix;
-      const Index blocks = std::uint32_t(count) / std::uint32_t(parts);
-      fft_pass<true>(levels[d], block * blocks, blocks, z);
-    }
+    FiniteCheck<T> check;
+    check.see(zeros);
+    return check;
   }
 
   template <bool inverse>
@@ -99,7 +183,7 @@ class Fft {
       const Z* powers = table + phase * (lanes - 1);
       if (++phase == period) phase = 0;
       if constexpr (round_trip) {
-        prefetcher.advance<lanes * sizeof(Z)>();
+        prefetcher.advance<ceil_div(lanes * sizeof(Z) / 4, kCacheLine) * kCacheLine>();
         correlate_leaf(z, powers, spectrum + leaf * lanes);
       } else {
         spectrum_leaf(z, powers);

@@ -6,6 +6,7 @@
 #include "cpu/correlate.hpp"
 #include "cpu/correlate_direct.hpp"
 #include "cpu/correlate_fft.hpp"
+#include "cpu/correlate_lanes.hpp"
 #include "cpu/durbin.hpp"
 #include "cpu/elementwise.hpp"
 #include "cpu/fourier.hpp"
@@ -24,6 +25,10 @@ class Build final : public Kernels<T> {
 
   std::unique_ptr<Correlator<T>> correlator(const Correlation& shape, const T* taps,
                                             Index filters) const override {
+    if (shape.by_lanes && shape.by_fft) {
+      return std::make_unique<LaneCorrelator<T, LaneFft<T>>>(shape, taps);
+    }
+    if (shape.by_lanes) return std::make_unique<LaneCorrelator<T, LaneSums<T>>>(shape, taps);
     if (shape.by_fft) {
       return std::make_unique<TiledCorrelator<T, FftMethod<T>>>(shape, taps, filters);
     }

@@ -16,6 +16,13 @@ struct TileSource {
   Boundary boundary;
   const T *readable, *readable_end;  // The whole batch: an edge may be loaded past its row's end.
 
+  // The row of the signal that the tile's row (r0, r1) reads, or null where that is all zeros.
+  PYINVERSE_INLINE const T* row(Index r0, Index r1) const {
+    const Index i0 = source_index(corner[0] + r0, shape[0], boundary);
+    const Index i1 = source_index(corner[1] + r1, shape[1], boundary);
+    return i0 >= 0 && i1 >= 0 ? signal + (i0 * shape[1] + i1) * shape[2] : nullptr;
+  }
+
   // Copies `count` vectors of the tile's row (r0, r1), from `column` on, to every `stride`-th
   // vector of `to`.
   template <int stride>
@@ -23,11 +30,8 @@ struct TileSource {
                                  FiniteCheck<T>& check) const {
     constexpr Index lanes = kLanes<T>;
     const Vector<T>* const end = to + count * stride;
-    const Index i0 = source_index(corner[0] + r0, shape[0], boundary);
-    const Index i1 = source_index(corner[1] + r1, shape[1], boundary);
-    if (i0 >= 0 && i1 >= 0) {
+    if (const T* row = this->row(r0, r1)) {
       const Index length = shape[2];
-      const T* row = signal + (i0 * shape[1] + i1) * length;
       const bool zeros = boundary == Boundary::zero;
       Index at = corner[2] + column;
       for (; zeros && to < end && at <= -lanes; at += lanes, to += stride) *to = Vector<T>{};

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array, RowFunction, Shape
 from .config import workers
-from .contract import Correlation, Operand, Program, SlidingBlocks, Sweep, WhittleFit, weight_count
+from .contract import Correlation, Operand, Program, SlidingBlocks, Sweep, WhittleFit
 from .portable import filter_by_library
-from .tiling import Costs, choose_tiling
+from .tiling import Costs, choose_tiling, choose_tiling_or_lanes
 
 # Below this, even asking for the CPU affinity would show in the time.
 _SERIAL_NANOSECONDS = 30e3
@@ -21,9 +21,12 @@ _KEPT_GRIDS = 32  # A long signal's tables are an eighth of its size.
 _FLOAT64 = np.dtype(np.float64)
 
 
+@functools.cache
 def _costs(itemsize: int, lanes: int) -> Costs:
     spill = ((8 << 10, 0.3), (256 << 10, 0.3))
-    return Costs(itemsize, lanes, 0.17, 0.7, 10.0, 0.58, spill, folds=True)
+    return Costs(
+        itemsize, lanes, 0.17, 0.7, 10.0, 0.58, spill, folds=True, odd_factor=0.3, spare_two=0.4
+    )
 
 
 @functools.lru_cache(maxsize=_KEPT_GRIDS)
@@ -38,6 +41,10 @@ def _workers_for(array: Array) -> int:
     return 1 if array.size < _SERIAL_ELEMENTS else workers()
 
 
+def _workers_for_rows(rows: Array) -> int:
+    return 1 if len(rows) == 1 else workers()
+
+
 class NativeBackend:
     def __init__(self, isa: str) -> None:
         self._tables: dict[np.dtype[Any], Any] = {
@@ -47,8 +54,9 @@ class NativeBackend:
 
     def correlator(self, problem: Correlation, taps: Array, method: str) -> RowFunction:
         table = self._tables[taps.dtype]
-        tiling = choose_tiling(problem, _costs(taps.itemsize, table.lanes), method)
-        apply = table.correlator(tiling.fields(problem), taps).apply
+        choose = choose_tiling_or_lanes if len(taps) == 1 else choose_tiling
+        tiling = choose(problem, _costs(taps.itemsize, table.lanes), method)
+        apply = table.correlator(tiling.fields(problem), taps, tiling.by_lanes).apply
         serial_rows = _SERIAL_NANOSECONDS / tiling.nanoseconds
 
         def correlate(x: Array, out: Array, members: Array | None) -> bool:
@@ -58,22 +66,24 @@ class NativeBackend:
         return correlate
 
     def cholesky(self, a: Array, factor: Array, status: Array) -> None:
-        self._tables[a.dtype].cholesky(a, factor, status, workers())
+        self._tables[a.dtype].cholesky(a, factor, status, _workers_for_rows(a))
 
     def cholesky_solve(self, factor: Array, b: Array, out: Array, members: Array | None) -> bool:
-        return bool(self._tables[b.dtype].cholesky_solve(factor, b, out, members, workers()))
+        return bool(
+            self._tables[b.dtype].cholesky_solve(factor, b, out, members, _workers_for_rows(b))
+        )
 
     def band_cholesky(self, band: Array, status: Array) -> None:
-        self._tables[band.dtype].band_cholesky(band, status, workers())
+        self._tables[band.dtype].band_cholesky(band, status, _workers_for_rows(band))
 
     def band_solve(self, band: Array, b: Array, out: Array, members: Array | None) -> bool:
-        return bool(self._tables[b.dtype].band_solve(band, b, out, members, workers()))
+        return bool(self._tables[b.dtype].band_solve(band, b, out, members, _workers_for_rows(b)))
 
     def eigh(self, a: Array, values: Array, vectors: Array) -> None:
         self._tables[a.dtype].eigh(a, values, vectors, workers())
 
     def divide_by_sums(self, q: Array, left: Array, right: Array, smallest: Array) -> None:
-        self._tables[q.dtype].divide_by_sums(q, left, right, smallest, workers())
+        self._tables[q.dtype].divide_by_sums(q, left, right, smallest, _workers_for(q))
 
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         return int(self._tables[variances.dtype].durbin(autocovariance, error_filter, variances))
@@ -121,5 +131,4 @@ class NativeBackend:
         self._tables[sweep.tallies.dtype].sweep(sweep, workers())
 
     def fuses(self, widths: list[int], chains: int) -> bool:
-        """Each tile of chains reads all the weights, so many tiles need them to stay in cache."""
-        return weight_count(widths) < 2e6 or chains <= 32
+        return True

@@ -5,7 +5,7 @@ The choice depends on neither the batch nor the number of workers, so a signal's
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from ..arrays import Array
 from .contract import ZERO, Correlation, Extent
 
 _DIRECT_TILE_BYTES = {1: 4 << 10, 2: 96 << 10, 3: 256 << 10}
+_FEW_TAPS = 8
+
+# With a signal in each lane. Times are in nanoseconds, for one vector.
+_LONGEST_IN_LANE = 2048
+_LANE_MOVE = 1.0  # Transposing it into or out of the tile.
+_LANE_TAP = 0.19
+_LANE_BUTTERFLY = 0.48
+_LANE_CACHE_BYTES = 16 << 10
+_LANE_SPILL = 0.1  # The extra share of time for each doubling of the tile beyond that.
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,8 @@ class Costs:
     spill: tuple[tuple[int, float], ...]  # (bytes, extra time for each doubling beyond them)
     folds: bool  # Whether tiles must fold into whole leaves; see csrc/common/fft_tables.hpp.
     largest_tile: float = math.inf  # In bytes.
+    odd_factor: float = 0.15  # The extra share of time that radices 3 and 5 take.
+    spare_two: float = 0.0  # The extra levels that a pass of radix 2 counts for.
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class Tiling:
     tile: Extent
     step: Extent
     nanoseconds: float  # For one signal; infinite if no tile fits.
+    by_lanes: bool = False  # Whether each signal is one tile, in a lane of its own.
 
     def fields(self, problem: Correlation) -> tuple[tuple[Extent, ...], int, bool]:
         """As the compiled modules take a correlation."""
@@ -50,7 +62,7 @@ def choose_tiling(problem: Correlation, costs: Costs, method: str) -> Tiling:
     if method == "fft":
         return _fft_tiling(problem, costs)
     direct = _direct_tiling(problem, costs)
-    if method == "direct" or (problem.used_taps <= 8 and direct.nanoseconds < math.inf):
+    if method == "direct" or (problem.used_taps <= _FEW_TAPS and direct.nanoseconds < math.inf):
         return direct
     return min(direct, _fft_tiling(problem, costs), key=lambda tiling: tiling.nanoseconds)
 
@@ -88,15 +100,22 @@ def _smooth_lengths() -> Array:
     return np.sort(functools.reduce(np.multiply.outer, powers), axis=None)
 
 
+def _whole_length(problem: Correlation, axis: int) -> int:
+    """The shortest transform that gives all the outputs of one axis."""
+    taps, outputs = problem.taps_shape[axis], problem.out_shape[axis]
+    whole = outputs + taps - 1
+    if problem.boundary != ZERO:
+        return whole
+    # A lone tile wraps round, so one run of zeros can pad both ends.
+    before = -problem.offset[axis]
+    shared = max(0, min(before, whole - before - problem.in_shape[axis]))
+    return max(whole - shared, outputs, taps)
+
+
 def _axis_choices(problem: Correlation, axis: int, costs: Costs) -> tuple[Array, Array]:
     """The tile lengths worth trying on one axis, and the step that each allows."""
     taps, outputs = problem.taps_shape[axis], problem.out_shape[axis]
-    whole = outputs + taps - 1
-    if problem.boundary == ZERO:
-        # A lone tile wraps round, so one run of zeros can pad both ends.
-        before = -problem.offset[axis]
-        shared = max(0, min(before, whole - before - problem.in_shape[axis]))
-        whole = max(whole - shared, outputs, taps)
+    whole = _whole_length(problem, axis)
     lengths = _smooth_lengths()
     unit = costs.lanes if axis == 2 else 1
     longest = 2 * max(min(whole, 64 * taps + 4096), 2 * unit * unit)
@@ -114,7 +133,11 @@ def _fft_tiling(problem: Correlation, costs: Costs) -> Tiling:
     rows = tile[0] * tile[1]
     size = rows * tile[2]
     doublings = np.log2(size)
-    vector_time = 2 * costs.copy + costs.butterfly * (doublings + sum(map(_odd_factor_cost, tile)))
+    passes = tile[0], tile[1], tile[2] // costs.lanes
+    if costs.folds:
+        passes = _folded(*passes)
+    extra_levels = sum(_extra_levels(lengths, costs) for lengths in passes)
+    vector_time = 2 * costs.copy + costs.butterfly * (doublings + extra_levels)
     for limit, extra in costs.spill:
         vector_time += extra * np.maximum(0, doublings - math.log2(limit / costs.itemsize))
     tile_time = size / costs.lanes * vector_time + (rows + step[0] * step[1]) * costs.row
@@ -130,7 +153,54 @@ def _fft_tiling(problem: Correlation, costs: Costs) -> Tiling:
     return Tiling(True, (t0, t1, t2), (s0, s1, s2), float(time[best]))
 
 
-def _odd_factor_cost(lengths: Array) -> Array:
-    """Radices 3 and 5 take longer than their share of the logarithm."""
-    odd_part = lengths // (lengths & -lengths)
-    return 0.15 * np.log2(odd_part)
+def _folded(planes: Array, rows: Array, columns: Array) -> tuple[Array, Array, Array]:
+    """The lengths with the first that is over one halved."""
+    return (
+        np.maximum(planes // 2, 1),
+        np.where(planes > 1, rows, np.maximum(rows // 2, 1)),
+        np.where(planes * rows > 1, columns, np.maximum(columns // 2, 1)),
+    )
+
+
+def _extra_levels(lengths: Array, costs: Costs) -> Array:
+    """Radices other than 4 take longer than their share of the logarithm."""
+    even_part = lengths & -lengths
+    has_spare_two = np.log2(even_part) % 2
+    return costs.odd_factor * np.log2(lengths // even_part) + costs.spare_two * has_spare_two
+
+
+@functools.lru_cache(maxsize=1024)
+def choose_tiling_or_lanes(problem: Correlation, costs: Costs, method: str) -> Tiling:
+    """For one filter, on a back end that can also give each short signal a lane."""
+    choices = [choose_tiling(problem, costs, method)]
+    shapes = problem.in_shape, problem.out_shape, problem.taps_shape
+    if all(shape[:2] == (1, 1) and shape[2] <= _LONGEST_IN_LANE for shape in shapes):
+        choices += [_lane_sums(problem, costs)] if method != "fft" else []
+        # As in choose_tiling, a few taps are summed, which is exact for integers.
+        if method == "fft" or (method == "auto" and problem.used_taps > _FEW_TAPS):
+            choices.append(_lane_fft(problem, costs))
+    return min(choices, key=lambda tiling: tiling.nanoseconds)
+
+
+def _in_lanes(problem: Correlation, costs: Costs, by_fft: bool, tile: int, work: float) -> Tiling:
+    """`work` is the time of the arithmetic for a vector of signals."""
+    moved = problem.in_shape[2] + problem.out_shape[2]
+    spilled = max(0.0, math.log2(tile * costs.lanes * costs.itemsize / _LANE_CACHE_BYTES))
+    time = (work + moved * _LANE_MOVE) * (1 + _LANE_SPILL * spilled) / costs.lanes
+    return Tiling(by_fft, (1, 1, tile), problem.out_shape, time, by_lanes=True)
+
+
+def _lane_sums(problem: Correlation, costs: Costs) -> Tiling:
+    n, m, taps = problem.in_shape[2], problem.out_shape[2], problem.taps_shape[2]
+    products = (min(m, n + 8) if problem.boundary == ZERO else m) * taps
+    return _in_lanes(problem, costs, False, m + taps - 1, products * _LANE_TAP)
+
+
+def _lane_fft(problem: Correlation, costs: Costs) -> Tiling:
+    whole, lengths = _whole_length(problem, 2), _smooth_lengths()
+    lengths = lengths[(lengths >= whole) & (lengths <= 2 * whole + 4)]
+    lengths = lengths[(lengths % 4 == 0) | (lengths % 6 == 0)]
+    # The leaves absorb a spare 2.
+    levels = np.log2(lengths) + _extra_levels(lengths, replace(costs, spare_two=0))
+    work = lengths * levels * _LANE_BUTTERFLY
+    return _in_lanes(problem, costs, True, int(lengths[work.argmin()]), float(work.min()))
