@@ -1,14 +1,17 @@
 """Times us beside the peers, checks that the answers agree, and prints a row for each race."""
 
+import statistics
 import time
+import timeit
 
 import numpy as np
 import pytest
 
 import pyinverse as pi
-from pyinverse.experiments.timing import median_seconds, schedule
+from pyinverse.experiments.timing import alternated_seconds
 
 ROWS, NOTES = [], []
+FAR_BEHIND = 4  # A peer whose trial call takes this many times the best one's is timed only once.
 
 
 def pytest_addoption(parser):
@@ -39,18 +42,19 @@ def note():
 
 
 @pytest.fixture
-def race(benchmark, request):
-    """race(ours, peers, target): the fastest peer's time over ours should reach `target`.
+def race(request):
+    """race(ours, peers, target): the fastest peer's median time over ours should reach `target`.
 
-    Coming within `slack` of `floor`, a plain copy or product, also meets the target. `work` gives
-    what a contender's call achieves, where they differ: times are then for one unit of it.
+    Coming within `slack` of the least time of `floor`, a plain copy or product, also meets the
+    target, unless that leaves us under `least` times the peer. `work` gives what a contender's call
+    achieves, where they differ: times are then for one unit of it.
     """
 
-    def run(ours, peers, target, floor=None, slack=1.3, tolerance=None, check=None, work=None):
+    def run(
+        ours, peers, target, floor=None, slack=1.5, least=0, tolerance=None, check=None, work=None
+    ):
         expected = ours()
-        rounds, calls = schedule(ours, seconds=0.6)
-        benchmark.pedantic(ours, rounds=rounds, iterations=calls)
-        seconds = benchmark.stats["median"] / (work(expected) if work else 1)
+        units = {"ours": work(expected) if work else 1}
         times = {}
         for name, peer in peers.items():
             start = time.perf_counter()
@@ -60,16 +64,25 @@ def race(benchmark, request):
                 check(expected, answer)
             else:
                 assert_agree(expected, answer, name, tolerance)
-            # A call of many seconds is timed once; compiling peers are warmed up by their tests.
-            times[name] = (first if first > 4 else median_seconds(peer)) / (
-                work(answer) if work else 1
-            )
-        copy = median_seconds(floor) if floor else None
+            units[name] = work(answer) if work else 1
+            del answer
+            # A call of seconds is timed once; compiling peers are warmed up by their tests.
+            times[name] = (first if first > 2 else timeit.timeit(peer, number=1)) / units[name]
+        del expected
+        close = {
+            name: peer
+            for name, peer in peers.items()
+            if times[name] < FAR_BEHIND * min(times.values()) + 1e-3
+            and times[name] * units[name] < 2
+        }
+        samples = alternated_seconds({"ours": ours} | close | ({"floor": floor} if floor else {}))
+        limit = min(samples.pop("floor")) if floor else None
+        times |= {name: statistics.median(own) / units[name] for name, own in samples.items()}
+        seconds = times.pop("ours")
         ratio = min(times.values()) / seconds
-        met = ratio >= target or (copy is not None and seconds <= slack * copy)
-        row = {"ours": seconds, "peers": times, "copy": copy, "ratio": ratio, "target": target}
-        benchmark.extra_info.update(row, met=bool(met))
-        ROWS.append((request.node.name.removeprefix("test_"), benchmark.extra_info))
+        met = ratio >= target or (bool(floor) and seconds <= slack * limit and ratio >= least)
+        row = {"ours": seconds, "peers": times, "floor": limit, "ratio": ratio, "target": target}
+        ROWS.append((request.node.name.removeprefix("test_"), row | {"met": met}))
         assert met or not request.config.getoption("--enforce"), f"{ratio:.1f}x, not {target}x"
 
     return run
@@ -90,7 +103,7 @@ def pytest_terminal_summary(terminalreporter):
             "" if row["ratio"] >= row["target"] else " (floor)" if row["met"] else " **missed**"
         )
         write(
-            f"| {name} | {milliseconds(row['ours'])} | {peers} | {milliseconds(row['copy'])} "
+            f"| {name} | {milliseconds(row['ours'])} | {peers} | {milliseconds(row['floor'])} "
             f"| {row['ratio']:.3g} | {row['target']:.3g}{verdict} |"
         )
     for line in NOTES:

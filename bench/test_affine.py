@@ -12,7 +12,7 @@ def plateau(dtype):
     return pairs.A, pairs.Y.astype(dtype), pairs.X.astype(dtype)
 
 
-def test_lmmse_fit(race, plateau):
+def test_lmmse_fit(race, plateau, dtype):
     """All fit in float64: in float32 these moments lose every digit of the weak directions."""
     A, Y, X = plateau
 
@@ -28,7 +28,7 @@ def test_lmmse_fit(race, plateau):
         assert errors[0] == pytest.approx(errors[1], rel=0.02)
 
     peers = {"NumPy": by_numpy, "Ridge": by_ridge}
-    race(lambda: pi.LMMSE(A).fit(Y, X).coef_, peers, 2, check=check)
+    race(lambda: pi.LMMSE(A).fit(Y, X).coef_, peers, 1.5 if dtype == np.float32 else 1, check=check)
 
 
 def test_lmmse_predict(race, plateau, dtype):

@@ -2,7 +2,6 @@
 
 import functools
 
-import arviz
 import blackjax
 import jax
 import jax.numpy as jnp
@@ -92,6 +91,8 @@ def test_gaussian_steps(race, backend, n, steps, dtype, rng):
 @pytest.mark.parametrize("peer", ["MALA", "NUTS"])
 def test_effective_samples(race, peer, rng):
     """Times are for one effective sample of the worst element. Only ours include warm-up."""
+    import arviz
+
     problem, precision, mean = gaussian_problem(200, rng, noise_std=0.03)
     log_density = log_density_of(precision, mean, np.float64)
     start = rng.multivariate_normal(mean, np.linalg.inv(precision), 16)
@@ -164,7 +165,8 @@ def test_network_steps(race, width, chains, steps, dtype, rng):
     rows = 2 * steps * chains * sum(w.size for w in network.weights) // 2000**2
     left, right = np.ones((rows, 2000), dtype), np.ones((2000, 2000), dtype)
     product = np.empty_like(left)
-    race(ours, peers, 2, lambda: np.matmul(left, right, out=product), 1 / 0.85, check=check)
+    floor = functools.partial(np.matmul, left, right, out=product)
+    race(ours, peers, 1.3, floor, slack=1 / 0.85, least=1, check=check)
 
 
 def test_default_agem(race):

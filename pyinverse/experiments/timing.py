@@ -5,33 +5,52 @@ import math
 import statistics
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import scipy.fft
 import scipy.signal
 
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..backends import backend_info
 from ..operators import Convolution
 
 Contender = Callable[[], Any]
 
-
-def schedule(call: Contender, seconds: float = 0.3) -> tuple[int, int]:
-    """Warms `call` up, and returns how many rounds of how many calls fill `seconds`."""
-    time.sleep(0.15)  # The last library's threads are still spinning.
-    once = timeit.timeit(call, number=1)
-    if once < 1:
-        once = min(once, timeit.timeit(call, number=1))
-    calls = math.ceil(1e-3 / once)
-    return max(3 if once < 1 else 1, min(50, int(seconds / (calls * once)))), calls
+_TURNS = 3
+_TURN_SECONDS = 0.08
+_SETTLING_SECONDS = 0.15  # The last library's threads are still spinning.
+_ENOUGH_SECONDS = 2.0  # A contender that has run this long takes no more turns.
 
 
 def median_seconds(call: Contender) -> float:
-    rounds, calls = schedule(call)
-    return statistics.median(timeit.repeat(call, repeat=rounds, number=calls)) / calls
+    return statistics.median(alternated_seconds({"": call})[""])
+
+
+def alternated_seconds(contenders: Mapping[str, Contender]) -> dict[str, list[float]]:
+    """Samples of the time of each one's call.
+
+    They take turns, so that a slow spell of the machine or of its allocator falls on all alike.
+    """
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(_TURNS):
+        for name, call in contenders.items():
+            if sum(samples[name]) < _ENOUGH_SECONDS:
+                samples[name] += _turn(call)
+    return samples
+
+
+def _turn(call: Contender) -> list[float]:
+    time.sleep(_SETTLING_SECONDS)
+    first = timeit.timeit(call, number=1)
+    if first > _ENOUGH_SECONDS:
+        return [first]
+    calls = math.ceil(1e-3 / first)
+    samples: list[float] = []
+    while calls * sum(samples) < _TURN_SECONDS:
+        samples.append(timeit.timeit(call, number=calls) / calls)
+    return samples
 
 
 def convolution_peers(x: Array, kernel: Array, mode: Any = "full") -> dict[str, Contender]:
@@ -72,20 +91,53 @@ def convolution_peers(x: Array, kernel: Array, mode: Any = "full") -> dict[str, 
             slide = getattr(torch.nn.functional, f"conv{kernel.ndim}d")
             padding = tuple(k - 1 if mode == "full" else 0 for k in kernel.shape)
             peers["torch conv"] = lambda: slide(signals[None], taps, None, 1, padding, 1, len(x))[0]
+    if importlib.util.find_spec("ducc0"):
+        peers["ducc0"] = _by_ducc(x, kernel, A.out_shape)
     return peers
 
 
+def _by_ducc(x: Array, kernel: Array, out_shape: Shape) -> Contender:
+    """Its input is padded beforehand, and its output has warm pages. Neither is counted."""
+    fft = importlib.import_module("ducc0").fft
+    ends = np.maximum(x.shape[1:], out_shape).tolist()
+    sizes = [fft.good_size(end, True) for end in ends]
+    padded = np.pad(
+        x, [(0, 0), *((0, size - n) for size, n in zip(sizes, x.shape[1:], strict=True))]
+    )
+    taps = np.pad(kernel, [(0, size - k) for size, k in zip(sizes, kernel.shape, strict=True)])
+    crop = (slice(None), *(slice(end - m, end) for end, m in zip(ends, out_shape, strict=True)))
+    axes, threads = tuple(range(1, x.ndim)), backend_info().workers
+    out = padded.copy()
+    if kernel.ndim == 1:
+        return lambda: fft.convolve_axis(padded, out, 1, taps, threads)[crop]
+    spectrum = fft.r2c(taps)
+    product = fft.r2c(padded, axes)
+
+    def convolve() -> Any:
+        np.multiply(fft.r2c(padded, axes, out=product, nthreads=threads), spectrum, out=product)
+        options = {"forward": False, "inorm": 2, "allow_overwriting_input": True}
+        return fft.c2r(product, axes, sizes[-1], out=out, nthreads=threads, **options)[crop]
+
+    return convolve
+
+
 def copy_floor(x: Array, out_elements: int) -> Contender:
-    """Reads `x` and writes a new array of the output's size, on all workers."""
+    """Moves as many bytes as reading `x` and writing its result do, on all workers.
+
+    It writes to pages that are already there, so its time does not depend on the allocator.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
-    workers = backend_info().workers
+    source = np.resize(x, (x.size + out_elements) // 2)
+    target = source.copy()
+    workers = backend_info().workers if source.nbytes > 1 << 22 else 1
     pool = ThreadPoolExecutor(workers)
-    source = np.resize(x, out_elements)
+    own, *others = zip(*(np.array_split(part, workers) for part in (target, source)), strict=True)
 
-    def copy() -> Array:
-        out = np.empty_like(source)
-        list(pool.map(np.copyto, np.array_split(out, workers), np.array_split(source, workers)))
-        return out
+    def copy() -> None:
+        helpers = [pool.submit(np.copyto, *pair) for pair in others]
+        np.copyto(*own)
+        for helper in helpers:
+            helper.result()
 
-    return copy if source.nbytes > 1 << 22 else source.copy
+    return copy
