@@ -23,7 +23,8 @@ _FLOAT64 = np.dtype(np.float64)
 
 @functools.cache
 def _costs(itemsize: int, lanes: int) -> Costs:
-    spill = ((8 << 10, 0.3), (256 << 10, 0.3))
+    # The last two make one step, where a tile and its spectrum leave the last-level cache.
+    spill = ((8 << 10, 0.3), (256 << 10, 0.3), (12 << 20, 7.0), (24 << 20, -7.0))
     return Costs(
         itemsize, lanes, 0.17, 0.7, 10.0, 0.58, spill, folds=True, odd_factor=0.3, spare_two=0.4
     )

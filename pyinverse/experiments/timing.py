@@ -20,7 +20,9 @@ Contender = Callable[[], Any]
 
 _TURNS = 3
 _TURN_SECONDS = 0.08
-_SETTLING_SECONDS = 0.15  # The last library's threads are still spinning.
+_TURN_SAMPLES = 15
+_IDLE_SECONDS = 0.01
+_MOST_WAITS = 30
 _ENOUGH_SECONDS = 2.0  # A contender that has run this long takes no more turns.
 
 
@@ -41,14 +43,25 @@ def alternated_seconds(contenders: Mapping[str, Contender]) -> dict[str, list[fl
     return samples
 
 
+def _wait_for_idle_threads() -> None:
+    """A library's threads spin for a while after its last call."""
+    for _ in range(_MOST_WAITS):
+        before = time.process_time()
+        time.sleep(_IDLE_SECONDS)
+        if time.process_time() - before < _IDLE_SECONDS / 10:
+            return
+
+
 def _turn(call: Contender) -> list[float]:
-    time.sleep(_SETTLING_SECONDS)
+    _wait_for_idle_threads()
     first = timeit.timeit(call, number=1)
     if first > _ENOUGH_SECONDS:
         return [first]
+    if first < _TURN_SECONDS:  # The first call found the caches cold.
+        first = timeit.timeit(call, number=1)
     calls = math.ceil(1e-3 / first)
     samples: list[float] = []
-    while calls * sum(samples) < _TURN_SECONDS:
+    while calls * sum(samples) < _TURN_SECONDS and len(samples) < _TURN_SAMPLES:
         samples.append(timeit.timeit(call, number=calls) / calls)
     return samples
 
