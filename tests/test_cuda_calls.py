@@ -20,6 +20,7 @@ from pyinverse import linalg
 from pyinverse.cli import device
 
 import fake_cupy
+from cli_runner import run
 from fake_cupy import Traffic
 from oracles import assert_close, assert_close_normwise
 from structures import structures
@@ -392,3 +393,27 @@ def test_the_command_lines_device(cupy, monkeypatch):
     expected = device.Device("cpu").run(pi.deconvolve, stored, **options)
     for name in ("x", "std", "baseline"):
         assert_close_normwise(getattr(found, name), getattr(expected, name), 0.02)
+
+
+def test_commands_on_the_device(cupy, monkeypatch, tmp_path):
+    info = dataclasses.replace(pi.backend_info(), cuda=True)
+    monkeypatch.setattr(device, "backend_info", lambda: info)
+    monkeypatch.chdir(tmp_path)
+    spoiled = np.where(np.arange(300) == 9, np.nan, COUNTS)
+    for name, array in {"x": X, "y": Y, "k": KERNEL, "gaps": spoiled, "w": 1 / COUNTS}.items():
+        np.save(name, array)
+    printed = []
+    for place in ("cpu", "cuda"):
+        for line in [
+            "fit -x x.npy --model gaussian -o prior.pyinv",
+            "fit -y y.npy -x x.npy -k k.npy -o model.pyinv",
+            f"apply model.pyinv y.npy -o applied-{place}.npy",
+            "deconvolve gaps.npy -k k.npy --origin 1 --gaps --weights w.npy --prior stationary "
+            f"-o restored-{place}.npy --std std-{place}.npy",
+            "compare -y y.npy -x x.npy -k k.npy --test y.npy x.npy",
+        ]:
+            said = run(f"{line} --device {place}")
+        printed.append([line for line in said.splitlines() if "LMMSE" in line])
+    assert printed[0] == printed[1] != []
+    for name in ("applied", "restored", "std"):
+        assert_close_normwise(np.load(f"{name}-cuda.npy"), np.load(f"{name}-cpu.npy"), 0.02)

@@ -20,6 +20,7 @@ from .convert import (
     returned_like,
     working_dtype,
 )
+from .mapped import release
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
 BlockFunction: TypeAlias = Callable[[Array, int], Any]
@@ -48,9 +49,10 @@ class Batch:
 
     def shared_by(self, mapper: Mapper) -> Self:
         """The same batch, whose blocks `mapper` may visit at the same time if they are small."""
+        if self.count == 1 or not on_host(self.array) or math.prod(self.shape) > _SHARED_BLOCK:
+            return self
         shared = copy.copy(self)
-        if on_host(self.array) and math.prod(self.shape) <= _SHARED_BLOCK:
-            shared._mapper = mapper
+        shared._mapper = mapper
         return shared
 
     def _places(self) -> Iterator[tuple[tuple[Any, ...], int]]:
@@ -101,6 +103,7 @@ class Batch:
 
         def fill(index: tuple[Any, ...], rows: Array, first: int) -> None:
             target[index] = function(rows, first).reshape(target[index].shape)
+            release(target)
 
         list(self._visit(fill))
         if overlap:

@@ -8,11 +8,12 @@ import numpy as np
 
 from .. import files, plot
 from ..affine import LMMSE, AffineEstimator, Lavrentiev, Quadratic, Tikhonov, compare
-from ..arrays import Array, require_finite
+from ..arrays import Array, require_finite, to_host
 from ..covariances import FAMILIES
 from ..operators import Convolution, Identity, Operator, as_operator
 from ..priors import DAE, GaussianPrior, MixturePrior
 from ..storage import load, save
+from .device import Device, add_device_option
 from .inputs import Source, add_file_options, input_paths, output_options
 from .kernels import add_kernel_options, read_kernel
 from .support import Options, add_command, count, shows_progress, track
@@ -39,6 +40,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("input", type=Source.parse, metavar="IN")
     parser.add_argument("--output", "-o", type=Path, required=True, metavar="OUT")
     add_file_options(parser, reads_kernel=False)
+    add_device_option(parser)
 
     summary = "fit all seven estimators, and show what ignoring the noise model costs"
     example = "compare --observed y.npy --signals x.npy --kernel k.npy"
@@ -61,6 +63,7 @@ def _add_pair_options(parser: argparse.ArgumentParser, required: bool) -> None:
     add("--matrix", type=Source.parse, metavar="A", help="with neither, A is the identity")
     add_kernel_options(parser)
     add_file_options(parser, writes_signals=False)
+    add_device_option(parser)
 
 
 def _pairs(options: Options) -> tuple[Operator, Array, Array]:
@@ -81,10 +84,11 @@ def _pairs(options: Options) -> tuple[Operator, Array, Array]:
 
 
 def _fit(options: Options) -> None:
+    upload = Device(options.device).upload
     files.require_writable([options.output], input_paths(options))
     model: Any
     if options.model in _PRIORS:
-        X = options.signals.read(options).signals(options.ndim)
+        X = upload(options.signals.read(options).signals(options.ndim))
         if options.model == "gaussian":
             model = GaussianPrior.fit(X, options.ndim)
         else:
@@ -98,13 +102,15 @@ def _fit(options: Options) -> None:
         weight: dict[str, Any] = (
             {} if options.model == "lmmse" else {"noise_weight": not options.no_noise_weight}
         )
-        model = _ESTIMATORS[options.model](A, noise=options.noise, **weight).fit(Y, X)
+        model = _ESTIMATORS[options.model](A, noise=options.noise, **weight)
+        model.fit(upload(Y), upload(X))
         summary = f"{type(model).__name__}, expected squared error {model.risk_:.5g} a signal"
     save(model, options.output)
     print(f"Wrote {options.output}: {summary}")
 
 
 def _apply(options: Options) -> None:
+    upload = Device(options.device).upload
     files.require_writable([options.output], input_paths(options))
     files.suffix_of(options.output)
     estimator, recording = load(options.model.path), options.input.read(options)
@@ -119,17 +125,18 @@ def _apply(options: Options) -> None:
     step = max(1, _PART_ELEMENTS * len(Y) // Y.size) if Y.ndim > ndim else len(Y)
     with files.spool_beside(options.output) as spool:
         for start in track(range(0, len(Y), step)):
-            spool.append(estimator.predict(Y[start : start + step]))
+            spool.append(to_host(estimator.predict(upload(Y[start : start + step]))))
         X = recording.laid_out(spool.joined(), len(A.in_shape))
         files.write({options.output: (X, output_options(options, len(A.in_shape)))}, recording)
     print(f"Wrote {options.output}: shape {X.shape}")
 
 
 def _compare(options: Options) -> None:
+    upload = Device(options.device).upload
     files.require_writable([options.figure], input_paths(options))
     A, Y, X = _pairs(options)
     held_out = [source.read(options).signals(len(A.in_shape)) for source in options.test or ()]
-    table = compare(A, Y, X, *held_out, noise=options.noise)
+    table = compare(A, *map(upload, (Y, X, *held_out)), noise=options.noise)
     print(table)
     if options.figure:
         with files.replacing(options.figure) as draft:

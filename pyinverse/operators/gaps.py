@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Array, Constant, all_finite
+from ..arrays import Array, Constant
+from ..backends.deferred import seems_finite
 from .base import Operator
 from .convolution import Convolution
 from .simple import Mask
@@ -22,7 +23,7 @@ class GapFiller(Operator):
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
         self._mask.adjoint_rows(x, out, None)
         out += self._weights.like(x) * self._near(out)
-        return all_finite(out)
+        return seems_finite(out)
 
     def about_level(self, y: Array) -> Array:
         """(rows, kept) samples on the whole grid, where wide gaps fade to each row's mean."""

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from ..arrays import (
     Array,
     Shape,
-    all_finite,
     as_array,
     contiguous,
     map_rows,
@@ -17,6 +16,7 @@ from ..arrays import (
     row_slices,
 )
 from ..backends.contract import Layer
+from ..backends.deferred import seems_finite
 from .forms import Form, GaussianForm
 from .terms import Scale, Term, denoise_at
 
@@ -208,11 +208,11 @@ class Prior:
         shape = self._signal_shape(x)
 
         def fill(rows: Array, out: Array, members: Array | None) -> bool:
-            if not all_finite(rows):
+            if not seems_finite(rows):
                 return False
             for part in row_slices(rows, 4 * math.prod(shape)):
                 out[part] = function(rows[part])
-            return all_finite(out)
+            return seems_finite(out)
 
         return map_rows(fill, x, "x", shape, shape)
 

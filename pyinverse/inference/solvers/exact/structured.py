@@ -1,22 +1,30 @@
 """The posterior under a Gaussian prior, with no n × n matrix. Solves are in float64."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ....arrays import Array, Cache, contiguous, row_slices, to_device_of
 from ....covariances import Covariance
-from ....covariances.spectra import RowMap, cropped
+from ....covariances.spectra import RowMap, cosine_filter, cropped
 from ....linalg import BandedCholesky, cholesky_banded
 from ....linalg.cg import conjugate_gradients
 from ....linalg.errors import warn_unconverged
 from ....operators import Convolution, Diagonal, Operator, Toeplitz
+from ....operators.probing import cosine_gains
 from ....priors.forms import GaussianForm
 from ... import tuning
-from ...plan import ExactChoice
+from ...circular import CircularModel
+from ...exact_choice import ExactChoice
 from ...stationary import StationaryModel
+
+# The typical ratio of signal to noise power under which a cosine solver starts, and the factor by
+# which each later stage lowers the noise's variance.
+_CLEAREST_START = 1e3
+_QUIETING = 100.0
 
 
 class StructuredSolver(ABC):
@@ -53,9 +61,16 @@ class StructuredSolver(ABC):
         `rounding` is y's relative precision, past which nothing is fitted.
         """
 
-    def _iterate(self, apply: RowMap, b: Array, precondition: RowMap | None, rtol: float) -> Array:
+    def _iterate(
+        self,
+        apply: RowMap,
+        b: Array,
+        precondition: RowMap | None,
+        rtol: float,
+        start: Array | None = None,
+    ) -> Array:
         result = conjugate_gradients(
-            apply, b, precondition, b.ndim - 1, self._tol or rtol, self._iterations
+            apply, b, precondition, b.ndim - 1, self._tol or rtol, self._iterations, start
         )
         if not result.converged:
             self.converged = False
@@ -147,7 +162,8 @@ class IterativeSolver(_ObservationSolver):
 
     @cached_property
     def _precondition(self) -> RowMap | None:
-        return None if self.stationary is None else self.stationary.preconditioner()
+        model = self.stationary or CircularModel.of(self.A, self.prior.cov, self.noise)
+        return None if model is None else model.preconditioner()
 
     def _solve(self, y: Array, rough: bool, rounding: float) -> Array:
         # The residual passes through the Wiener filter, so it need only be small beside the noise.
@@ -165,8 +181,9 @@ class _SignalSolver(StructuredSolver):
     def _pull(self, y: Array) -> Array:
         return self.A.adjoint(self.noise.solver(self.A.out_shape)(y))
 
-    def _precision(self, x: Array) -> Array:
-        return self._pull(self.A(x)) + self.prior.cov.solver(self.A.in_shape)(x)
+    def _precision(self, x: Array, loudness: float = 1) -> Array:
+        """Times `loudness`, for a noise whose variance is so many times the real one's."""
+        return self._pull(self.A(x)) + loudness * self.prior.cov.solver(self.A.in_shape)(x)
 
 
 class WholeResponseSolver(_SignalSolver):
@@ -180,6 +197,29 @@ class WholeResponseSolver(_SignalSolver):
     def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
         rtol = tuning.ROUGH_PRECISION_CG if rough else tuning.PRECISION_CG
         return self._iterate(self._precision, self._pull(y), self._precondition, rtol)
+
+
+class CosineSolver(_SignalSolver):
+    """For any operator, under a prior that a cosine transform makes diagonal.
+
+    Where the noise is faint, no residual shows what only the prior decides. So it solves under
+    louder noises first, and each solution starts the next.
+    """
+
+    def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
+        power = self.choice.cosine_power
+        assert power is not None
+        data = cosine_gains(self.A) * np.mean(self.noise.std**-2.0)
+        excess = max(float(np.median(data * power)) / _CLEAREST_START, 1)
+        pull = self._pull(y)
+        x = None
+        for stage in range(math.ceil(math.log(excess, _QUIETING)), -1, -1):
+            loudness = _QUIETING**stage
+            rtol = tuning.ROUGH_PRECISION_CG if rough else tuning.PRECISION_CG
+            precondition = cosine_filter(1 / (data + loudness / power))
+            apply = partial(self._precision, loudness=loudness)
+            x = self._iterate(apply, pull, precondition, rtol, x)
+        return x
 
 
 class BandedSolver(_SignalSolver):
