@@ -5,6 +5,7 @@ the same code to device arrays.
 """
 
 from .batch import Batch
+from .buffers import new_array
 from .checks import (
     NotFiniteError,
     all_finite,
@@ -62,6 +63,7 @@ __all__ = [
     "holds_complex",
     "map_linear",
     "map_rows",
+    "new_array",
     "on_host",
     "require_choice",
     "require_finite",

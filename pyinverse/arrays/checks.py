@@ -42,7 +42,7 @@ def _first_non_finite(array: Array) -> int | None:
     if not array.ndim and on_host(array) and cmath.isfinite(array):
         return None
     # Each block of a device's array would be a wait.
-    if (array.size <= _SCAN_ELEMENTS or not on_host(array)) and np.isfinite(array).all():
+    if (array.size <= _SCAN_ELEMENTS or not on_host(array)) and np.count_nonzero(np.isfinite(array)) == array.size:
         return None
     seen = 0
     is_stored = is_large_file(array)
@@ -86,6 +86,8 @@ def require_integer(value: Any, name: str, minimum: int = 1) -> int:
 
 
 def require_positive(value: Any, name: str, or_zero: bool = False) -> float:
+    if type(value) is float and 0 < value < np.inf:
+        return value
     require_no_gradient(value, name)
     if isinstance(value, str) or np.ndim(value) or np.iscomplexobj(value) or value is None:
         raise TypeError(f"{name} must be a real number, not {value!r}.")

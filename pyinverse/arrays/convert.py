@@ -26,6 +26,7 @@ ShapeLike: TypeAlias = int | Sequence[int] | NDArray[Any]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _SINGLE = {("f", 4), ("c", 8)}
+_HOST_TYPES = (np.ndarray, np.generic)
 
 
 class ComplexError(TypeError, ValueError):
@@ -34,6 +35,8 @@ class ComplexError(TypeError, ValueError):
 
 def holds_complex(value: Any) -> bool:
     """Whether `value` is an array, or nested lists, of complex numbers. It reads no array."""
+    if type(value) is np.ndarray:
+        return bool(value.dtype.kind == "c")
     if is_tensor(value):
         return bool(value.is_complex())
     if is_nested(value):
@@ -175,7 +178,7 @@ def _on_current_device(array: Any, name: str) -> Array:
 
 def returned_like(result: Array, original: object) -> Array:
     """`result` as the kind of array that `original` is, sharing its memory."""
-    if not is_tensor(original):
+    if type(original) is np.ndarray or not is_tensor(original):
         return result
     torch = sys.modules["torch"]
     # DLPack serves every device and layout, but takes ten times as long.
@@ -184,7 +187,7 @@ def returned_like(result: Array, original: object) -> Array:
 
 
 def on_host(array: Array) -> bool:
-    return isinstance(array, np.ndarray | np.generic)
+    return isinstance(array, _HOST_TYPES)
 
 
 def to_host(array: Any) -> Array:
@@ -202,6 +205,8 @@ def scipy_for(array: Array, submodule: str) -> Any:
 
 
 def require_same_device(**arrays: Array) -> None:
+    if all(map(on_host, arrays.values())):
+        return
     places = {name: str(array.device) for name, array in arrays.items()}
     if len(set(places.values())) > 1:
         found = ", ".join(f"{name} is on {place}" for name, place in places.items())
@@ -210,6 +215,8 @@ def require_same_device(**arrays: Array) -> None:
 
 def working_dtype(*arrays: Array) -> np.dtype[Any]:
     """Single precision if all have it, and otherwise double. It is complex if any is."""
+    if len(arrays) == 1 and (arrays[0].dtype is FLOAT32 or arrays[0].dtype is FLOAT64):
+        return arrays[0].dtype
     kinds = {(array.dtype.kind, array.dtype.itemsize) for array in arrays}
     real = FLOAT32 if kinds <= _SINGLE else FLOAT64
     return complex_dtype(real) if any(kind == "c" for kind, _ in kinds) else real

@@ -2,14 +2,17 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .batch import Batch
+from .buffers import new_array
 from .checks import leading_blocks, require_finite, split_batch
 from .chunks import RowFunction, bank_members, broadcast_bank, output_array, rows_per_chunk
 from .convert import (
+    FLOAT32,
+    FLOAT64,
     Array,
     Shape,
     as_array,
@@ -25,6 +28,8 @@ from .kinds import is_distributed
 from .mapped import is_large_file
 from .parts import on_each_part
 from .spooled import SpooledBatch
+
+_KERNEL_TYPES = frozenset((FLOAT32, FLOAT64))
 
 
 def as_batch(value: Any, name: str, shape: Shape) -> Batch:
@@ -50,6 +55,13 @@ def map_rows(
     If it `is_complex`, it is given complex rows whatever `value` holds.
     """
     plain = type(value) is np.ndarray and value.dtype.kind == "f"
+    # For one small signal, the general way would take longer than the work.
+    is_lone = plain and value.shape == in_shape and out is None and not bank and not is_complex
+    if is_lone and value.dtype in _KERNEL_TYPES and value.flags.carray:
+        result = new_array(out_shape, value.dtype)
+        if not function(value[None], result[None], None):
+            _raise_for(value, name, value.dtype)
+        return result
     if not plain and not bank and is_distributed(value):
         from .distributed import DaskBatch
 
@@ -64,7 +76,7 @@ def map_rows(
     batch, dtype = split_batch(x, in_shape, name), working_dtype(x)
     dtype = complex_dtype(dtype) if is_complex else dtype
     if out is None and not bank and (plain or on_host(x)) and is_contiguous(x, dtype):
-        result = np.empty(batch + out_shape, dtype)
+        result = new_array(batch + out_shape, dtype)
         finite = function(x.reshape((-1, *in_shape)), result.reshape((-1, *out_shape)), None)
     else:
         batch = broadcast_bank(batch, bank, name)
@@ -74,11 +86,16 @@ def map_rows(
         source = np.broadcast_to(x, batch + in_shape)
         finite = _fill(function, source, result, batch, bank_members(bank, batch, x))
     if not finite:
-        require_finite(x, name)
-        raise OverflowError(f"The result overflows {dtype}. Scale {name} down, or use float64.")
+        _raise_for(x, name, dtype)
     if out is not None:
         return out
     return result if plain else returned_like(result, value)
+
+
+def _raise_for(x: Array, name: str, dtype: np.dtype[Any]) -> NoReturn:
+    """For a result that is not finite."""
+    require_finite(x, name)
+    raise OverflowError(f"The result overflows {dtype}. Scale {name} down, or use float64.")
 
 
 def map_linear(

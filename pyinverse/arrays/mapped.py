@@ -13,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .buffers import new_array
 from .convert import Array, Shape
 
 # Elements of a mapped array from which all that is made of it goes to files too.
@@ -82,4 +83,4 @@ def empty_beside(source: Array, shape: Shape, dtype: DTypeLike) -> Array:
     """For what is made of `source`: on its device, or in a scratch file if it is a large file."""
     if is_large_file(source):
         return scratch_array(shape, dtype)
-    return np.empty(shape, dtype, like=source)
+    return new_array(shape, dtype, source)

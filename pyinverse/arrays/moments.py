@@ -8,7 +8,8 @@ import numpy as np
 
 from .checks import require_finite, require_memory
 from .chunks import row_chunks
-from .convert import Array, Shape, to_host
+from .convert import Array, Shape, on_host, to_host
+from .single_moments import single_precision_moments
 
 # Products of uncentred data lose the logarithm of this in digits; past it, chunks are centred.
 _LARGEST_OFFSET = 100
@@ -36,6 +37,9 @@ class Moments:
             "which form no matrix.",
         )
         first = next(iter(arrays.values()))
+        is_single = all(on_host(array) and array.dtype == np.float32 for array in arrays.values())
+        if is_single and (sums := single_precision_moments(batch, list(arrays.values()))):
+            return cls(math.prod(batch), *sums)
         total = cls(0, np.zeros(size, like=first), np.zeros((size, size), like=first))
         # Enough rows that the products, not the merges, take the time.
         rows = (24 << 20) // (8 * size) + 64

@@ -31,7 +31,7 @@ class BlurredField:
 
     @classmethod
     def draw(cls, batch: int, shape: Shape, taps: Shape, dtype: DTypeLike) -> Self:
-        """The kernel is cut to odd lengths within `shape`, so that all peers agree on its centre."""
+        """The kernel is cut to odd lengths within `shape`, so that all agree on its centre."""
         rng = np.random.default_rng(0)
         radii = [(min(k, n) - 1) // 2 for k, n in zip(taps, shape, strict=True)]
         profiles = [np.exp(-abs(np.linspace(-4, 4, 2 * radius + 1))) for radius in radii]

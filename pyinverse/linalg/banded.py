@@ -9,6 +9,8 @@ from ..arrays import (
     Array,
     all_finite,
     as_array,
+    new_array,
+    on_host,
     require_finite,
     to_device_of,
     to_host,
@@ -63,14 +65,14 @@ def cholesky_banded(ab: ArrayLike) -> BandedCholesky:
         raise ValueError(f"ab must have shape (..., bands, n), not {given.shape}.")
     batch, n = given.shape[:-2], given.shape[-1]
     band = given[..., :n, :].swapaxes(-1, -2).astype(working_dtype(given), order="C")
-    if math.prod(batch) <= _MOST_FACTORED_ON_HOST:
+    if not on_host(band) and math.prod(batch) <= _MOST_FACTORED_ON_HOST:
         band = to_host(band)
     for k in range(1, band.shape[-1]):
         band[..., n - k :, k] = 0
     if not all_finite(band):
         require_finite(band.swapaxes(-1, -2), "ab")
     band = band.reshape(math.prod(batch), *band.shape[-2:])
-    status = np.zeros(len(band), np.int8, like=band)
+    status = new_array((len(band),), np.int8, band)
     backend_for(band).band_cholesky(band, status)
     require_factored(status, band[:0], "ab", batch)
-    return BandedCholesky(to_device_of(band, given), batch, n, ab)
+    return BandedCholesky(band if on_host(given) else to_device_of(band, given), batch, n, ab)

@@ -11,6 +11,7 @@ from ..arrays import (
     Shape,
     all_finite,
     as_array,
+    new_array,
     on_host,
     returned_like,
     row_chunks,
@@ -20,10 +21,10 @@ from ..arrays import (
     to_host,
     working_dtype,
 )
-from ..arrays.buffers import new_array
 from ..arrays.convert import is_contiguous
 from ..backends import backend_for
 from ..backends.contract import (
+    FACTORED,
     NOT_DEFINITE,
     NOT_SYMMETRIC,
     asymmetry_limit,
@@ -120,7 +121,7 @@ def cholesky(a: ArrayLike) -> Cholesky:
     """
     matrices, batch, n = as_square(a, "a")
     count, dtype = math.prod(batch), working_dtype(matrices)
-    status = np.zeros(count, np.int8, like=matrices)
+    status = new_array((count,), np.int8, matrices)
     largest = _SMALL_ORDER if on_host(matrices) else _SMALL_ORDER_ON_DEVICE
     small = n <= (largest if count >= 4 else 3 * _SMALL_ORDER // 4)
     factor = (_factor_small if small else _factor_large)(matrices, status, dtype)
@@ -147,6 +148,7 @@ def _factor_small(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array
 
 def _factor_large(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array:
     n = matrices.shape[-1]
+    status[...] = FACTORED
     factors = matrices.astype(dtype, order="C").reshape(-1, n, n)
     for index, matrix in enumerate(factors):
         floors = pivot_floor(matrix, n) * abs(np.diagonal(matrix))

@@ -12,6 +12,7 @@ from ..arrays import (
     all_finite,
     contiguous,
     map_linear,
+    on_host,
     require_finite,
     require_same_device,
     returned_like,
@@ -29,7 +30,7 @@ class Factor(ABC):
     def __init__(self, data: Array, batch_shape: Shape, n: int, original: Any) -> None:
         self._data, self.batch_shape, self.n = data, batch_shape, n
         # An empty array remembers the kind of array, and keeps none of it alive.
-        self._kind = returned_like(np.empty(0, like=data), original)
+        self._kind = returned_like(data[:0, 0, 0].copy(), original)
 
     @abstractmethod
     def _solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
@@ -60,7 +61,8 @@ class Factor(ABC):
 
     def solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
         """`solve` without its checks, as an `arrays.RowFunction`."""
-        require_same_device(a=self._data, b=b)
+        if not (on_host(self._data) and on_host(b)):
+            require_same_device(a=self._data, b=b)
         if b.dtype == self._data.dtype:
             return not len(b) or self._solve_rows(b, out, members)
         for part in row_slices(b, 2 * self.n):
@@ -87,7 +89,7 @@ class Factor(ABC):
 
 
 def require_factored(status: Array, matrices: Array, name: str, batch: Shape) -> None:
-    if not status.any():
+    if not np.count_nonzero(status):
         return
     require_finite(matrices, name)
     first = int(np.argmax(status != 0))

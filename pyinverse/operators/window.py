@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array, Cache, Constant, RowFunction, Shape
+from ..arrays import Array, Cache, Constant, RowFunction, Shape, on_host
 from ..backends import Correlation, backend_for
+from ..backends.config import chosen_backend
 from ..backends.contract import ZERO, Extent
 from .complex_sum import ComplexSum
 from .simple import multiply_rows
@@ -51,6 +52,8 @@ class SlidingSum:
 
     def _is_short(self, x: Array) -> bool:
         """Whether starting each row of each signal would cost more than a matrix product."""
+        if len(self.in_shape) == 1 and on_host(x) and chosen_backend()[0] == "native":
+            return False  # Its kernels give each short signal a lane.
         n, m, rows = (
             math.prod(self.in_shape),
             math.prod(self.out_shape),
