@@ -11,6 +11,7 @@ from ..arrays import (
     Shape,
     all_finite,
     as_array,
+    new_array,
     on_host,
     returned_like,
     row_chunks,
@@ -23,6 +24,7 @@ from ..arrays import (
 from ..arrays.convert import is_contiguous
 from ..backends import backend_for
 from ..backends.contract import (
+    FACTORED,
     NOT_DEFINITE,
     NOT_SYMMETRIC,
     asymmetry_limit,
@@ -119,7 +121,7 @@ def cholesky(a: ArrayLike) -> Cholesky:
     """
     matrices, batch, n = as_square(a, "a")
     count, dtype = math.prod(batch), working_dtype(matrices)
-    status = np.zeros(count, np.int8, like=matrices)
+    status = new_array((count,), np.int8, matrices)
     largest = _SMALL_ORDER if on_host(matrices) else _SMALL_ORDER_ON_DEVICE
     small = n <= (largest if count >= 4 else 3 * _SMALL_ORDER // 4)
     factor = (_factor_small if small else _factor_large)(matrices, status, dtype)
@@ -129,8 +131,8 @@ def cholesky(a: ArrayLike) -> Cholesky:
 
 def _factor_small(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array:
     n, size = matrices.shape[-1], group_size(dtype)
-    factor = np.empty((-(-len(status) // size), n * (n + 1) // 2, size), dtype, like=matrices)
-    if not on_host(matrices) and is_contiguous(matrices, dtype):
+    factor = new_array((-(-len(status) // size), n * (n + 1) // 2, size), dtype, matrices)
+    if is_contiguous(matrices, dtype):
         backend_for(matrices).cholesky(matrices.reshape(len(status), n, n), factor, status)
         return factor
     done, spare = 0, None
@@ -146,6 +148,7 @@ def _factor_small(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array
 
 def _factor_large(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array:
     n = matrices.shape[-1]
+    status[...] = FACTORED
     factors = matrices.astype(dtype, order="C").reshape(-1, n, n)
     for index, matrix in enumerate(factors):
         floors = pivot_floor(matrix, n) * abs(np.diagonal(matrix))
@@ -167,6 +170,13 @@ def _factor_in_place(matrix: Array) -> bool:
 def is_symmetric(matrices: Array, tolerance: float) -> bool:
     """Whether mirrored entries agree to `tolerance` of the largest, in each finite matrix."""
     n, axes = matrices.shape[-1], (-2, -1)
+    if on_host(matrices) and n <= _STRIP and matrices.size == n * n:
+        # Equal bytes, or one pair of mirrored entries, settle most small cases at once.
+        matrix = matrices.reshape(n, n)
+        if matrix.tobytes() == matrix.T.tobytes():
+            return all_finite(matrix)
+        if abs(float(matrix[0, -1]) - float(matrix[-1, 0])) > tolerance * float(abs(matrix).max()):
+            return False
     gap = np.zeros(matrices.shape[:-2], matrices.dtype, like=matrices)
     with np.errstate(invalid="ignore", over="ignore"):
         for start in range(0, n, _STRIP):  # Strips keep the transposed reads in cache.
