@@ -42,7 +42,9 @@ def _first_non_finite(array: Array) -> int | None:
     if not array.ndim and on_host(array) and cmath.isfinite(array):
         return None
     # Each block of a device's array would be a wait.
-    if (array.size <= _SCAN_ELEMENTS or not on_host(array)) and np.count_nonzero(np.isfinite(array)) == array.size:
+    if (array.size <= _SCAN_ELEMENTS or not on_host(array)) and np.count_nonzero(
+        np.isfinite(array)
+    ) == array.size:
         return None
     seen = 0
     is_stored = is_large_file(array)

@@ -155,7 +155,9 @@ def choose_origin(taps: Array, origin: OriginLike, mode: str) -> OriginLike:
 
 def shared_origin(kernels: Array, origin: OriginLike, mode: str) -> OriginLike:
     """`choose_origin` for (count, *taps) kernels. A sample of many is looked at."""
-    kernels = kernels[kernels.reshape(len(kernels), -1).any(axis=1)] if len(kernels) > 1 else kernels
+    kernels = (
+        kernels[kernels.reshape(len(kernels), -1).any(axis=1)] if len(kernels) > 1 else kernels
+    )
     sample = kernels[:: -(-len(kernels) // _KERNELS_INSPECTED)]
     first, *others = (choose_origin(taps, origin, mode) for taps in sample)
     places = {resolve_origin(own, kernels.shape[1:]) for own in (first, *others) if others}
