@@ -45,6 +45,7 @@ FUNCTIONS = {
     "moveaxis": "a source destination",
     "nan_to_num": "x copy nan posinf neginf",
     "ndim": "a",
+    "ones": "shape dtype order",
     "ones_like": "a dtype order shape",
     "outer": "a b out",
     "pad": "array pad_width mode",

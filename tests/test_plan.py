@@ -95,7 +95,8 @@ def problem_for(prior, noise, operator, size, **options):
         ("tv", "auto", "image", SMALL, "blind window blind"),
         ("weighted tv", "white", "full", LARGE, "known admm blind"),
         ("markov", "white", "general", HUGE, "known exact prior"),
-        ("markov", "auto", "window", SMALL, "dense exact prior"),
+        ("markov", "auto", "window", tuning.DENSE_BLUR_SIZE, "dense exact prior"),
+        ("markov", "auto", "window", tuning.DENSE_BLUR_SIZE + 1, "spectral exact prior"),
         ("markov", "auto", "window", LARGE, "spectral exact prior"),
         ("markov", "autoregressive", "gaps", LARGE, "spectral exact prior"),
         ("markov", "autoregressive", "gains", LARGE, "dense exact prior"),
@@ -223,7 +224,7 @@ def test_thresholds_of_the_other_choices():
         ),
         (
             lambda n: plan.fits_by_periodogram(problem_for("none", "auto", "gaps", n)),
-            SMALL,
+            tuning.DENSE_BLUR_SIZE,
             False,
             True,
         ),

@@ -30,7 +30,10 @@ def test_round_trip(name, tmp_path):
     ("name", "expected"), json.loads((VERSION_1 / "expected.json").read_text()).items()
 )
 def test_version_1_still_opens(name, expected):
-    assert_close(fingerprint(pi.load(VERSION_1 / f"{name}.pyinv")), expected, 1e-9)
+    found = fingerprint(pi.load(VERSION_1 / f"{name}.pyinv"))
+    # What rounding left of a zero depends on the BLAS.
+    rounding = np.finfo(float).eps * np.abs(expected).max()
+    assert_close(*(np.where(np.abs(v) < rounding, 0, v) for v in (found, expected)), 1e-9)
 
 
 @pytest.fixture(params=["file", "pickle"])

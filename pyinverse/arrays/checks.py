@@ -41,10 +41,10 @@ def _first_non_finite(array: Array) -> int | None:
         return None
     if not array.ndim and on_host(array) and cmath.isfinite(array):
         return None
-    # Each block of a device's array would be a wait.
-    if (array.size <= _SCAN_ELEMENTS or not on_host(array)) and np.count_nonzero(
-        np.isfinite(array)
-    ) == array.size:
+    if not on_host(array):
+        if np.isfinite(array).all():  # In blocks, each would be a wait.
+            return None
+    elif array.size <= _SCAN_ELEMENTS and np.count_nonzero(np.isfinite(array)) == array.size:
         return None
     seen = 0
     is_stored = is_large_file(array)

@@ -35,6 +35,11 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
+def _call_on_rows(function: Callable[..., Any], rows: Array, *arguments: Any) -> Any:
+    """Rows that came from another worker may be unaligned."""
+    return function(contiguous(rows), *arguments)
+
+
 def _shaped(values: Array, shape: Shape, dtype: Any) -> Array:
     return values.reshape(shape).astype(dtype, copy=False)
 
@@ -80,7 +85,8 @@ class DaskBatch(Batch):
         shipped = dask.delayed([function], traverse=False)[0]
         tasks = zip(self._pieces, *others, strict=True)
         return [
-            dask.delayed(_call)(shipped, block, first, *rest) for (block, first, _), *rest in tasks
+            dask.delayed(_call_on_rows)(shipped, block, first, *rest)
+            for (block, first, _), *rest in tasks
         ]
 
     def total(self, function: BlockFunction) -> Any:

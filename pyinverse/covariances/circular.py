@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Cache, Constant, Shape, as_parameter, require_positive, scipy_for
+from ..backends.portable import fft_threads
 from ..linalg import cg, cholesky
 from .base import Covariance
-from .spectra import RowMap, fast_shape, fft_threads
+from .spectra import RowMap, fast_shape
 from .spectral import SpectralCov
 
 _TYPICAL_GRID = (1 << 16, 256, 48)  # On which means over all frequencies are taken.

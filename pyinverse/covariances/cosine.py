@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Shape, as_parameter, as_table, scipy_for
+from ..backends.portable import fft_threads
 from .base import Covariance
-from .spectra import RowMap, cosine_filter, fft_threads
+from .spectra import RowMap, cosine_filter
 
 
 def cosine_transform(x: Array, ndim: int) -> Array:

@@ -41,9 +41,8 @@ class Request:
         operator = as_operator(A)
         bank = None
         if operator.bank_shape:
-            shape = (
-                Y.shape if is_distributed(Y) else as_array(split_masked(Y, "Y")[0], "Y", True).shape
-            )
+            data = split_masked(Y, "Y")[0]
+            shape = (data if is_distributed(data) else as_array(data, "Y", True)).shape
             bank = Bank.of(without_gradient(operator), shape[: -len(operator.out_shape)])
             operator = bank.first
         operator = single_operator(operator, allows_complex=True)

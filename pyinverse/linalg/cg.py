@@ -145,7 +145,7 @@ def _as_map(given: Any, name: str, ndim: int) -> LinearMap:
 
 def _where(condition: Array, chosen: Array, other: float) -> Array:
     if type(condition) is np.bool_:
-        return chosen if condition else type(chosen)(other)
+        return chosen if condition else chosen.dtype.type(other)
     return np.where(condition, chosen, other)
 
 

@@ -1,5 +1,6 @@
 """What solvers raise and warn."""
 
+import contextlib
 import os
 import sys
 import warnings
@@ -11,7 +12,8 @@ from ..arrays import Shape
 
 __all__ = ["ConvergenceWarning", "LinAlgError", "member_name", "warn_unconverged"]
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# A context manager that decorates a function leaves a frame among the package's own.
+_INSIDE = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -28,7 +30,7 @@ class ConvergenceWarning(RuntimeWarning):
 def warn_unconverged(message: str) -> None:
     """Warn, pointing at the caller's line however deep in the package this is."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ConvergenceWarning, stacklevel=level)
 

@@ -12,6 +12,7 @@ from ..arrays import (
     all_finite,
     contiguous,
     map_linear,
+    new_array,
     on_host,
     require_finite,
     require_same_device,
@@ -30,7 +31,7 @@ class Factor(ABC):
     def __init__(self, data: Array, batch_shape: Shape, n: int, original: Any) -> None:
         self._data, self.batch_shape, self.n = data, batch_shape, n
         # An empty array remembers the kind of array, and keeps none of it alive.
-        self._kind = returned_like(data[:0, 0, 0].copy(), original)
+        self._kind = returned_like(new_array((0,), data.dtype, data), original)
 
     @abstractmethod
     def _solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
@@ -89,7 +90,7 @@ class Factor(ABC):
 
 
 def require_factored(status: Array, matrices: Array, name: str, batch: Shape) -> None:
-    if not np.count_nonzero(status):
+    if not (np.count_nonzero(status) if on_host(status) else status.any()):
         return
     require_finite(matrices, name)
     first = int(np.argmax(status != 0))

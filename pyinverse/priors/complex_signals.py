@@ -47,11 +47,25 @@ class _OnEachPart(Transform):
     def forward(self, x: Array) -> Array:
         return np.concatenate([self._inner.forward(x[:, part]) for part in range(2)])
 
-    def adjoint(self, v: Array) -> Array:
-        return np.stack([self._inner.adjoint(planes) for planes in np.split(v, 2)], axis=1)
+    def add_forward(self, total: Array, weight: float, x: Array, copy: Array) -> None:
+        for part, planes in enumerate(_planes_of_parts(total)):
+            self._inner.add_forward(total[planes], weight, x[:, part], copy[planes])
+
+    def add_adjoint(
+        self, total: Array | float, weight: Array | float, copy: Array, point: Array, out: Array
+    ) -> Array:
+        parts = [
+            self._inner.add_adjoint(0.0, 1.0, copy[planes], point[planes], None)
+            for planes in _planes_of_parts(copy)
+        ]
+        return np.add(total, weight * np.stack(parts, axis=1), out=out)
 
     def power_gain(self, frequencies: Sequence[Array]) -> Array:
         return self._inner.power_gain(frequencies[1:])[None]
+
+
+def _planes_of_parts(planes: Array) -> tuple[slice, slice]:
+    return slice(len(planes) // 2), slice(len(planes) // 2, None)
 
 
 class ModulusPrior(Prior):
