@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.ndimage
 import scipy.signal
 import skimage
 
@@ -84,6 +85,31 @@ def test_photograph(race, rng, prior, target):
         return pi.deconvolve(y, kernel, prior, origin="center").x
 
     race(ours, peers, target, check=no_worse_than_peer(x))
+
+
+def stack_of_counts(rng):
+    """Of 64 × 256 × 256: beads and faint clouds, under a widefield blur."""
+    offsets = np.indices((15, 11, 11)) - np.reshape([7, 5, 5], (3, 1, 1, 1))
+    kernel = np.exp(-(offsets[0] ** 2 / 12 + (offsets[1:] ** 2).sum(axis=0) / 4))
+    kernel /= kernel.sum()
+    shape = (78, 266, 266)
+    clouds = scipy.ndimage.gaussian_filter(rng.normal(size=shape).astype(np.float32), 3)
+    scene = 2 + 20 * (clouds > clouds.std()) + 3000.0 * (rng.random(shape) < 3e-4)
+    y = rng.poisson(scipy.signal.fftconvolve(scene, kernel, "valid"))
+    return scene[7:-7, 5:-5, 5:-5], y.astype(np.float32), kernel
+
+
+def test_counts(race, rng):
+    x, y, kernel = stack_of_counts(rng)
+    psf = kernel.astype(np.float32)
+
+    def peer():
+        return skimage.restoration.richardson_lucy(y, psf, 30, clip=False)
+
+    def ours():
+        return pi.deconvolve(y, kernel, bounds=(0, None)).x
+
+    race(ours, {"30 Richardson-Lucy steps": peer}, 2, check=no_worse_than_peer(x))
 
 
 def minute_in_a_room(rng):

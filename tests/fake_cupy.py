@@ -17,7 +17,8 @@ import scipy.linalg
 import scipy.special
 
 # What the library may ask of CuPy: each name with its parameters. All are in CuPy 14, and a test
-# checks that where it is installed. NumPy's `full` and `eye` hand `device=` on, which CuPy's lack.
+# checks that where it is installed. NumPy's `full`, `ones` and `eye` hand on `device=`, which
+# CuPy's lack.
 FUNCTIONS = {
     "arange": "start stop step dtype",
     "argmax": "a axis out keepdims",
@@ -45,7 +46,6 @@ FUNCTIONS = {
     "moveaxis": "a source destination",
     "nan_to_num": "x copy nan posinf neginf",
     "ndim": "a",
-    "ones": "shape dtype order",
     "ones_like": "a dtype order shape",
     "outer": "a b out",
     "pad": "array pad_width mode",

@@ -100,9 +100,9 @@ def test_complex_data_and_streams(both, rng):
     y = rng.normal(size=(100, 2)) @ [1, 1j]
     both(pi.Convolution(kernel, 100, "same", "reflect").adjoint, y, tolerance=1e-9)
     both(lambda a, b: linalg.cholesky(a).solve(b), np.array([[4, 1j], [-1j, 2]]), y[:2])
-    both(lambda y: pi.deconvolve(y, kernel, origin=0), y, tolerance=1e-3)
+    both(lambda y: pi.deconvolve(y, kernel, origin=0).x, y, tolerance=1e-3)
     mask = np.arange(100) % 9 > 0
-    both(lambda y: pi.deconvolve(y, kernel, AR, WHITE, 0, mask=mask), y, tolerance=1e-3)
+    both(lambda y: pi.deconvolve(y, kernel, AR, WHITE, 0, mask=mask).x, y, tolerance=1e-3)
     stream = pi.deconvolve(y.real, kernel.real, AR, WHITE, 0).stream(hop=64)
     both(lambda y: (stream.push(y), stream.flush()), np.tile(y.real, 2), tolerance=1e-9)
 

@@ -43,8 +43,9 @@ class GroupedCov:
     ) -> None:
         self.labels, self.ndim = to_host(as_array(labels, "labels")), ndim
         self._members = None if isinstance(covs, np.ndarray) else covs
-        if not isinstance(covs, np.ndarray) and all(isinstance(c, IsotropicCov) for c in covs):
-            covs = np.array([cov.std**2 for cov in covs])
+        if not isinstance(covs, np.ndarray):
+            levels = [cov.var for cov in covs if isinstance(cov, IsotropicCov)]
+            covs = np.array(levels) if len(levels) == len(covs) else covs
         self.covs = covs
 
     @property

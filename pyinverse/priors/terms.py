@@ -107,7 +107,7 @@ class Differences(Transform):
         """Zero at the `edge` of this axis, if the signals end there."""
         if self._wraps:
             return 1.0
-        inside = np.ones(x.shape[axis], x.dtype, like=x)
+        inside = np.ones_like(x, shape=x.shape[axis])
         inside[edge] = 0
         return inside.reshape(-1, *[1] * (x.ndim - 1 - axis))
 
