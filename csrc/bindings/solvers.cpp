@@ -80,13 +80,14 @@ void divide_by_sums(const KernelTable<T>& table, const py::array& q, const py::a
 
 template <class T>
 Index durbin(const KernelTable<T>& table, const py::array& autocovariance, const py::array& filter,
-             const py::array& variances) {
-  const Index n = autocovariance.size();
-  require(n > 0, "an autocovariance needs lag 0");
-  const T* lags = const_view<T>(autocovariance, n);
-  T *taps = mutable_view<T>(filter, n), *errors = mutable_view<T>(variances, n);
-  return without_gil(1, [&](const Threads& threads) {
-    return table.kernels.durbin(lags, n, taps, errors, threads);
+             const py::array& variances, int workers) {
+  const Index size = autocovariance.size();
+  require(size > 0 && autocovariance.ndim() > 0, "an autocovariance needs lag 0");
+  const Index n = autocovariance.shape(autocovariance.ndim() - 1);
+  const T* lags = const_view<T>(autocovariance, size);
+  T *taps = mutable_view<T>(filter, size), *errors = mutable_view<T>(variances, size);
+  return without_gil(workers, [&](const Threads& threads) {
+    return table.kernels.durbin(lags, size / n, n, taps, errors, threads);
   });
 }
 

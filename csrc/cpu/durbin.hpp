@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "common/buffer.hpp"
 #include "common/factor_layout.hpp"
 #include "cpu/lanes.hpp"
 #include "cpu/pool.hpp"
@@ -52,6 +53,55 @@ Index durbin_recursion(const T* autocovariance, Index n, T* filter, T* variances
     }
     if (order % 2 == 0) filter[pairs] *= 1 + reflection;
   }
+  return n;
+}
+
+// For up to a vector of definite matrices, one to a lane. `memory` holds 3 n vectors.
+template <class T>
+void durbin_in_lanes(const T* autocovariances, Index rows, Index n, T* filters, T* variances,
+                     Vector<T>* memory) {
+  using V = Vector<T>;
+  V *const lags = memory, *const filter = memory + n, *const errors = memory + 2 * n;
+  to_lanes(autocovariances, n, rows, n, lags);
+  filter[0] = V{} + 1;
+  errors[0] = lags[0];
+  for (Index order = 1; order < n; ++order) {
+    V sums[4] = {};
+    Index k = 0;
+    for (; k + 4 <= order; k += 4) {
+      PYINVERSE_UNROLL
+      for (int j = 0; j < 4; ++j) sums[j] += filter[k + j] * lags[order - k - j];
+    }
+    for (; k < order; ++k) sums[0] += filter[k] * lags[order - k];
+    const V reflection = -(sums[0] + sums[1] + sums[2] + sums[3]) / errors[order - 1];
+    errors[order] = errors[order - 1] * (1 - reflection) * (1 + reflection);
+    filter[order] = V{};
+    for (k = 0; k <= order / 2; ++k) {
+      const V low = filter[k], high = filter[order - k];
+      filter[k] = low + reflection * high;
+      filter[order - k] = high + reflection * low;
+    }
+  }
+  from_lanes(filter, n, filters, n, rows);
+  from_lanes(errors, n, variances, n, rows);
+}
+
+template <class T>
+Index durbin_rows(const T* autocovariances, Index rows, Index n, T* filters, T* variances,
+                  const Threads& threads) {
+  if (rows == 1) return durbin_recursion(autocovariances, n, filters, variances, threads);
+  constexpr Index lanes = kLanes<T>;
+  const JobSize size{ceil_div(rows, lanes), 0.5 * n * n, 3 * n * VECTOR_BYTES};
+  parallel_for(threads, size, [&](Ranges& ranges) {
+    Buffer<Vector<T>> memory(3 * n);
+    for (Index group, end; ranges.next(group, end);) {
+      for (; group < end; ++group) {
+        const Index at = group * lanes * n;
+        durbin_in_lanes(autocovariances + at, std::min(lanes, rows - group * lanes), n,
+                        filters + at, variances + at, memory.data());
+      }
+    }
+  });
   return n;
 }
 

@@ -64,9 +64,9 @@ class Kernels {
   virtual void divide_by_sums(T* q, const T* left, const T* right, Index count, Index m, Index n,
                               T* smallest, const Threads& threads) const = 0;
 
-  // All are (n). Fills the error variance of each order, and the top order's error filter. Returns
-  // how many variances it got, stopping after one that is zero or not finite.
-  virtual Index durbin(const T* autocovariance, Index n, T* filter, T* variances,
+  // All are (rows, n). Fills the error variance of each order, and the top order's error filter.
+  // Returns how many variances it got: a lone row stops after one that is zero or not finite.
+  virtual Index durbin(const T* autocovariance, Index rows, Index n, T* filter, T* variances,
                        const Threads& threads) const = 0;
 
   // All are complex, as pairs. Hermitian Toeplitz matrices have the first `columns` (width,

@@ -216,7 +216,8 @@ class Backend(Protocol):
 
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
         """On the host: each order's error variance and the top order's filter. Returns how many
-        variances it got, stopping after one that is zero or not finite."""
+        variances it got, stopping after one that is zero or not finite. The arrays may also be
+        (rows, n), for matrices that are definite."""
         ...
 
     def levinson(self, columns: Array, sides: Array) -> None:

@@ -87,7 +87,8 @@ class NativeBackend:
         self._tables[q.dtype].divide_by_sums(q, left, right, smallest, _workers_for(q))
 
     def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
-        return int(self._tables[variances.dtype].durbin(autocovariance, error_filter, variances))
+        table = self._tables[variances.dtype]
+        return int(table.durbin(autocovariance, error_filter, variances, _workers_for(variances)))
 
     def levinson(self, columns: Array, sides: Array) -> None:
         self._tables[sides.real.dtype].levinson(columns, sides, workers())

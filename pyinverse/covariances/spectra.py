@@ -80,6 +80,11 @@ def cropped(lags: Array, shape: Shape) -> Array:
 
 def wrapped(taps: Array, grid: Shape, origin: Shape) -> Array:
     """`taps` wound onto a periodic grid, with tap `origin` at index 0."""
+    if all(map(operator.le, taps.shape, grid)):
+        whole = np.zeros(grid, taps.dtype)
+        places = [np.arange(n) - start for n, start in zip(taps.shape, origin, strict=True)]
+        whole[np.ix_(*places)] = taps
+        return whole
     for axis, (size, start) in enumerate(zip(grid, origin, strict=True)):
         widths = [(0, 0)] * taps.ndim
         widths[axis] = -start % size, (start - taps.shape[axis]) % size

@@ -96,7 +96,7 @@ def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
     is_nearly_white = spectra.noise.max() <= tuning.NEARLY_WHITE * spectra.noise.min()
     has_quiet_band = spectra.mean(spectra.hidden) > tuning.LEAST_QUIET_BAND
     assert problem.blur is not None
-    is_plain = spectra.sees_level and problem.blur.gain is None
+    is_plain = spectra.sees_level.all() and problem.blur.gain is None
     if problem.family.is_open and is_nearly_white and has_quiet_band and is_plain:
         counts = fit_counts(window)
         return counts.value if counts.score > 0 else None

@@ -110,17 +110,15 @@ def _window_reason(problem: Problem) -> str | None:
     prior = problem.prior
     if blur is None or problem.criterion != "likelihood" or problem.initial is not None:
         return None
-    is_linear = problem.bounds is None and problem.is_gaussian and not problem.family.is_counts
-    is_fitted = prior is None or (prior.free_level and prior.form is not None)
-    if is_fitted and is_linear and not problem.chooses_prior and problem.bank is None:
+    if problem.is_linear and problem.bank is None:
         return None
     if not _suits_window(problem, blur):
         return None
     if problem.chooses_prior:
         return "No prior was given, so one is chosen from the data."
-    if is_fitted and is_linear:
+    if problem.is_linear:
         return "The prior is stationary, and each signal has its own filter on a periodic grid."
-    if prior is None or is_fitted:
+    if prior is None or (prior.free_level and prior.form is not None):
         return "The prior is stationary, but the bounds or the noise call for iterations."
     if prior.is_open:
         return "The prior's settings are chosen from the data."

@@ -153,6 +153,14 @@ class Problem:
         return self.likelihood is None or self.covariance is not None
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the arguments ask for a fitted stationary filter, and for nothing more."""
+        prior = self.prior
+        is_fitted = prior is None or (prior.free_level and prior.form is not None)
+        is_plain = self.bounds is None and self.is_gaussian and not self.family.is_counts
+        return is_fitted and is_plain and not self.chooses_prior
+
+    @property
     def given_prior(self) -> Prior:
         """For the methods that cannot fit one."""
         if self.prior is None:

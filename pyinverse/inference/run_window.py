@@ -36,12 +36,15 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         screened = replace(problem, calibration=None) if _finds_outliers(problem) else problem
         found, Y, blocks = survey(
             _with_gaussian_noise(screened),
+            checks_ends=not problem.is_linear,
             finds_outliers=_finds_outliers(problem),
             expects_outliers=not problem.is_gaussian,
         )
         problem = replace(problem, Y=Y)
         if kept is not None and kept.choices:
             found, models = Survey(found.frame, fit_blind(problem).value, True), kept.choices
+        elif problem.is_linear:
+            models = [Model(None, None, is_gaussian=True)] * len(found.blind.noise)
         else:
             found, models = choose_models(problem, found, excerpts(problem, found, blocks))
         is_screened = blocks is not None and problem.Y.total_of(blocks, lambda b: b is not None)
@@ -107,6 +110,8 @@ def _with_gaussian_noise(problem: Problem) -> Problem:
 
 
 def _finds_outliers(problem: Problem) -> bool:
+    if problem.is_linear:
+        return False
     if problem.likelihood is not None:
         return problem.likelihood.has_outliers
     return problem.family.is_open and (problem.chooses_prior or problem.prior is not None)

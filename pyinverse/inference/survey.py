@@ -90,7 +90,7 @@ class Survey:
 
 
 def survey(
-    problem: Problem, finds_outliers: bool, expects_outliers: bool
+    problem: Problem, checks_ends: bool, finds_outliers: bool, expects_outliers: bool
 ) -> tuple[Survey, Batch, Any]:
     """For Gaussian noise.
 
@@ -100,7 +100,7 @@ def survey(
     assert problem.blur is not None
     frame = Frame(problem.blur, problem.bank)
     found = _surveyed(frame, problem)
-    if _may_be_cut_off(frame.blur):
+    if checks_ends and _may_be_cut_off(frame.blur):
         ends = problem.Y.advance(partial(_corrections, found))
         if problem.Y.total_of(ends, lambda corrections: bool(corrections.any())):
             problem = replace(problem, Y=_rebuilt(problem.Y, _with_ends, ends))

@@ -274,6 +274,10 @@ LONGEST_SEGMENT = (1 << 15, 192, 48)
 SHORTEST_SEGMENT = 2048  # In 1-D, however large the batch.
 SEGMENT_TO_KERNEL = 4  # Shorter segments would blur the kernel's ripples away.
 LEAST_SEGMENTS = 4
+# Of observations that have their own kernels, the powers that enter a shared fit, and the fewest
+# observations that those come from.
+POOLED_POWERS = 1 << 15
+LEAST_POOLED_ROWS = 32
 # Where systematic sampling starts, in steps. It is irrational, so that no tie can fall on it.
 FIRST_MARK = 0.4142135623
 # A taper's ramp is this fraction of a segment, but at least so many samples.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, to_device_of
 from ..backends.arithmetic import row_means
 from . import tuning
 from .choice import Model
@@ -83,7 +83,8 @@ def _bank_std(found: Survey, factor: Array, y: Array, first: int) -> Array:
         blur = spectra.blur
         variance = bank_variance(spectra, found.weights(group, None), y, numbers[rows])
         variance = variance * factor[rows] + float(found.blind.doubts[group])
-        if not spectra.sees_level and blur.level_shares.min() > tuning.INVISIBLE_LEVEL:
-            variance += tuning.LEVEL_CHANCE * (row_means(gridded[rows]) / blur.passed(y)) ** 2
+        is_doubted = ~spectra.sees_level & (blur.level_shares > tuning.INVISIBLE_LEVEL)
+        passed = to_device_of(np.where(is_doubted, blur.summed(blur.kernel), np.inf), y)
+        variance += tuning.LEVEL_CHANCE * (row_means(gridded[rows]) / passed) ** 2
         std[rows] = np.sqrt(variance)
     return std

@@ -15,10 +15,10 @@ RECURSION_FIRST = 8192  # Above this order, iterating is cheaper than an O(n²) 
 
 def durbin(autocovariance: Array) -> tuple[Array, Array]:
     """The top order's error filter, and each order's error variance as far as they exist."""
-    lags = np.array(autocovariance, np.float64)
+    lags = np.array(autocovariance, np.float64, order="C")
     error_filter, variances = np.empty_like(lags), np.empty_like(lags)
     reached = backend_for(lags).durbin(lags, error_filter, variances)
-    return error_filter, variances[:reached]
+    return error_filter, variances[..., :reached]
 
 
 def by_recursion(matrix: ToeplitzProduct) -> tuple[Array, Array]:

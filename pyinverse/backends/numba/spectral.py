@@ -49,6 +49,8 @@ def _raise_order(backwards: Array, taps: Array, variances: Array, begin: int, en
 
 
 def durbin(autocovariance: Array, error_filter: Array, variances: Array) -> int:
+    if variances.ndim == 2:
+        return min(map(durbin, autocovariance, error_filter, variances))
     # Products of numbers this small would be subnormal, and slow.
     negligible = np.finfo(variances.dtype).eps ** 2 * abs(autocovariance[0])
     backwards = np.where(abs(autocovariance) > negligible, autocovariance, 0)[::-1].copy()

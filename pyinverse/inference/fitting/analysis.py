@@ -6,9 +6,11 @@ from typing import Protocol
 import numpy as np
 
 from ...arrays import Array, Shape
+from ...backends.fusion import Formula
 from ...operators import Convolution
 from ...operators.structure import convolved
 from .. import tuning
+from .lines import may_have_lines
 from .periodogram import Periodogram, Segments
 from .separation import Separator
 from .whittle import Cells, Whittle
@@ -26,8 +28,11 @@ class Pool(Protocol):
         ...
 
 
+_ratio = Formula(lambda power, gain, signal, noise: power / (gain * signal + noise))
+
+
 def _floored(gain: Array) -> Array:
-    return np.maximum(gain, tuning.LEAST_GAIN * gain.max() or 1.0)
+    return np.maximum(gain, tuning.LEAST_GAIN * gain.max() or 1.0, out=gain)
 
 
 class Analysis:
@@ -43,6 +48,10 @@ class Analysis:
     def gain_of(self, row: int) -> Array:
         """Of power, at each frequency of the periodogram."""
         return self._gain
+
+    def may_have_lines(self, powers: Array, first: int) -> Array:
+        """The numbers of such rows, in a block that starts at row `first`."""
+        return may_have_lines(powers, self.periodogram)
 
     def summary(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
         """Each cell's mean, or a typical value that no few peaks can sway. For noise they agree."""
@@ -92,6 +101,15 @@ class BankAnalysis(Analysis):
     def gain_of(self, row: int) -> Array:
         return np.asarray(self._gains[row])
 
+    def may_have_lines(self, powers: Array, first: int) -> Array:
+        """Among so many kernels, some have ripples that pass for lines."""
+        rows = super().may_have_lines(powers, first)
+        if not len(rows):
+            return rows
+        gains = self._gains[first + rows]
+        least = tuning.STOP_BAND * gains.max(axis=1, keepdims=True)
+        return np.asarray(rows[super().may_have_lines(powers[rows] / (gains + least), first)])
+
     def summary(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
         flat = powers.reshape(len(powers), -1)
         return flat * np.exp(self.periodogram.log_bias(segments))[:, None] if is_typical else flat
@@ -103,8 +121,9 @@ class BankAnalysis(Analysis):
         levels = whole.separator.with_white_noise(whittle).value.levels
         cells = whittle.cells
         signal = np.exp(np.interp(self.periodogram.frequency, cells.knots, levels.signal))
-        expected = self._gains * (signal / cells.peak_gain) + np.exp(levels.noise[0])
-        return self.cells.means(powers / (whittle.unit * expected.reshape(powers.shape)))
+        signal = whittle.unit / cells.peak_gain * signal.ravel()
+        noise = whittle.unit * np.exp(levels.noise[0])
+        return self.cells.means(_ratio(powers, self._gains.reshape(powers.shape), signal, noise))
 
     @functools.cached_property
     def _whole(self) -> Pool:
@@ -116,9 +135,12 @@ class BankAnalysis(Analysis):
 
 
 class _BankPool:
-    """A cell holds like frequencies and gains, from whichever observations have them."""
+    """A cell holds like frequencies and gains, from whichever of a sample of rows have them."""
 
     def __init__(self, periodogram: Periodogram, gains: Array) -> None:
+        count = max(tuning.POOLED_POWERS // gains[0].size, tuning.LEAST_POOLED_ROWS)
+        self._sample = slice(None, None, -(-len(gains) // count))
+        gains = gains[self._sample]
         self._shape = gains.shape
         length = max(periodogram.segment)
         self._cells = Cells.of(periodogram.frequency, gains, periodogram.weights, length)
@@ -130,6 +152,7 @@ class _BankPool:
     def whittle(
         self, powers: Array, is_typical: bool, noise: Array | None = None, tones: float = 0.0
     ) -> Whittle:
+        powers = powers[self._sample]
         power = np.exp(self._means(np.log(powers + 1e-300))) if is_typical else self._means(powers)
         colour = None if noise is None else self._means(np.broadcast_to(noise, self._shape))
         return Whittle(self._cells, power, 1, colour, tones)

@@ -21,7 +21,7 @@ from .analysis import Analysis, Pool, analysis_for
 from .criteria import retuned
 from .gaps import fit_across_gaps
 from .grouping import are_spiky, similar_rows
-from .lines import Lines, find_lines, may_have_lines
+from .lines import Lines, find_lines
 from .periodogram import Periodogram, Segments
 from .scoring import Fit
 from .separation import Separation, Separator
@@ -94,10 +94,11 @@ def _noise_spectrum(periodogram: Periodogram, cov: Covariance) -> Array:
 def _summarised(
     analysis: Analysis,
     known: GroupedCov | None,
-    is_typical: bool,
+    earlier: dict[int, Lines] | None,
     y: Array,
     first: int,
 ) -> list[_Summary]:
+    """Of the mean powers, or of the typical ones once an `earlier` pass has found the lines."""
     periodogram = analysis.periodogram
     segments = periodogram.segments(y)
     powers = periodogram.powers(segments)
@@ -105,14 +106,18 @@ def _summarised(
     def segments_of(row: int) -> Segments:
         return Segments(to_host(segments.values[row : row + 1]), segments.shares[row : row + 1])
 
-    lines = {}
-    for row in may_have_lines(powers, periodogram).tolist():
+    def lines_of(row: int) -> Lines | None:
+        if earlier is not None:
+            return earlier.get(first + row)
         explained = None
         if known is not None:
             explained = _noise_spectrum(periodogram, known[int(known.labels[first + row])])
         gain = analysis.gain_of(first + row)
-        found = find_lines(powers[row], gain, explained, periodogram, segments_of(row))
-        if found is not None:
+        return find_lines(powers[row], gain, explained, periodogram, segments_of(row))
+
+    lines = {}
+    for row in analysis.may_have_lines(powers, first).tolist():
+        if (found := lines_of(row)) is not None:
             lines[first + row] = found
             powers[row] = found.background
     stripes = np.zeros((len(y), y.ndim - 1))
@@ -124,8 +129,9 @@ def _summarised(
     # No power is known below the rounding of the data's type.
     corners = to_host(segments.values.reshape(len(y), -1)[:, :1]).astype(np.float64)
     rounding = (tuning.ROUNDING_SHARE * np.finfo(y.dtype).eps * corners) ** 2
-    means = analysis.summary(powers, segments, is_typical)
-    return [_Summary(means + rounding, lines, stripes)]
+    means = analysis.summary(powers, segments, is_typical=earlier is not None)
+    means += rounding
+    return [_Summary(means, lines, stripes)]
 
 
 def _spiky(periodogram: Periodogram, y: Array, first: int) -> list[Array]:
@@ -145,7 +151,7 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     is_noise_free = known is None and problem.family.may_be_coloured
     summarise = partial(_summarised, analysis, known)
     Y = Y.shared_by(map_blocks)
-    summaries: list[_Summary] = Y.total(partial(summarise, False))
+    summaries: list[_Summary] = Y.total(partial(summarise, None))
     powers = np.concatenate([summary.powers for summary in summaries])
     stripes = np.concatenate([summary.stripes for summary in summaries])
     lines = {row: found for summary in summaries for row, found in summary.lines.items()}
@@ -158,12 +164,10 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     if problem.chooses_prior and Y.count > 1:
         kinds = 2 * kinds + spiky()
     labels = group_labels(problem, analysis.comparable(powers), analysis.cells.weights, kinds)
-    if problem.bank is not None:
-        labels = _parted_by_level(labels, problem.bank.kernels)
 
     @functools.cache
     def typical_powers() -> Array:
-        return np.concatenate([summary.powers for summary in Y.total(partial(summarise, True))])
+        return np.concatenate([summary.powers for summary in Y.total(partial(summarise, lines))])
 
     def typical(pool: Pool, rows: slice | Array, tones: float) -> Whittle:
         return pool.whittle(typical_powers()[rows], True, tones=tones)
@@ -195,14 +199,6 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
             group = replace(group, noise=masked(group.noise, blur.mask))
         groups.append(group)
     return joined(problem, groups, labels)
-
-
-def _parted_by_level(labels: Array, kernels: Array) -> Array:
-    """A group's means are all levels or all offsets, so its kernels must agree on that."""
-    taps = kernels.reshape(len(kernels), -1)
-    shares = taps.sum(axis=1) ** 2 / (taps**2).sum(axis=1)
-    kinds = np.digitize(shares, (tuning.INVISIBLE_LEVEL, tuning.PLAIN_LEVEL))
-    return np.unique(3 * labels + kinds, return_inverse=True)[1]
 
 
 def _split(

@@ -18,7 +18,7 @@ from ...priors import Prior
 from ...progress import Progress
 from .. import tuning
 from ..solvers.periodic.estimates import Effort, estimate, estimates
-from ..solvers.periodic.grid import beside
+from ..solvers.periodic.grid import beside, spectral_means
 from ..solvers.periodic.window import Window
 from .scoring import Fit, best_fit
 
@@ -47,18 +47,20 @@ def is_gaussian(window: Window) -> bool:
     hidden = spectra.hidden
     for gains in (np.ones(()), np.sqrt(hidden)):
         power = gains**2 * spectra.signal * (1 - hidden)
-        variance = spectra.mean(power) + 1e-300
+        variance = spectral_means(power, window.blur.grid) + 1e-300
+        # Each row of a bank has its own.
+        variance = variance.reshape(window.blur.level_shares.shape)
         standard = filtered(x - window.level, beside(gains / variance**0.5, x))[window.blur.seen]
         squares = standard.astype(np.float64) ** 2
         if not squares.any():  # A constant has nothing to choose by.
             continue
         kurtosis = float((squares**2).mean() / (squares.mean() ** 2 + 1e-300)) - 3
         # A kurtosis scatters with the fourth power of the correlations, and not the second.
-        correlations = inverse_transform(
-            (power.mean(axis=0) if window.blur.is_bank else power)[None] / variance,
-            window.blur.grid,
+        shapes = (power / variance).reshape(-1, *hidden.shape[-len(window.blur.grid) :])
+        correlations = inverse_transform(shapes, window.blur.grid)
+        independent = squares.size / (
+            float(np.sum(np.square(correlations**2))) / len(shapes) + 1e-300
         )
-        independent = squares.size / (float(np.sum(np.square(correlations**2))) + 1e-300)
         chance = min(tuning.KURTOSIS_ERRORS * math.sqrt(24 / independent), tuning.LARGEST_KURTOSIS)
         if abs(kurtosis) > tuning.LEAST_KURTOSIS + chance:
             return False

@@ -10,20 +10,21 @@ from ....operators.structure import blur_of
 from ... import tuning
 
 
-def is_level_visible(passed: float, cov: Covariance | None) -> bool:
+def is_level_visible(passed: Array | float, cov: Covariance | None) -> Array:
     """Whether the mean of an observation is the signal's level, and not an offset.
 
-    `passed` is the operator's power gain for a constant, over that for white noise. Where that is
+    `passed` is each operator's power gain for a constant, over that for white noise. Where that is
     small, only a signal with power at low frequencies is believed to have a level.
     """
     if cov is None or not cov.has_spectrum:
-        return passed > tuning.VISIBLE_LEVEL
-    if not tuning.INVISIBLE_LEVEL < passed < tuning.PLAIN_LEVEL:
-        return passed >= tuning.PLAIN_LEVEL
+        return np.greater(passed, tuning.VISIBLE_LEVEL)
+    is_plain = np.greater_equal(passed, tuning.PLAIN_LEVEL)
+    is_possible = np.greater(passed, tuning.INVISIBLE_LEVEL)
+    if not np.count_nonzero(is_possible != is_plain):
+        return is_plain
     power = cov.spectrum((tuning.LEVEL_GRID,) * cov.signal_ndim((1, 1, 1)))
-    return bool(
-        np.median(power.reshape(-1, power.shape[-1])[0, :4]) > tuning.LOW_POWER * power.mean()
-    )
+    lowest = np.median(power.reshape(-1, power.shape[-1])[0, :4])
+    return is_possible if lowest > tuning.LOW_POWER * power.mean() else is_plain
 
 
 def without_offset(y: Array) -> Array:

@@ -23,15 +23,9 @@ def _generators(columns: Array) -> Array:
     Gohberg and Semencul."""
     ridged = columns.astype(np.float64)
     ridged[:, 0] *= 1 + _RIDGE
+    error_filters, variances = durbin(ridged)
     generators = np.zeros((2, *columns.shape))
-    if len(columns) == 1:
-        error_filter, variances = durbin(ridged[0])
-        generators[0] = error_filter / variances[-1] ** 0.5
-    else:  # The inverse's first column is the error filter over its variance.
-        first = np.zeros((1, *ridged.T.shape), complex)
-        first[0, 0] = 1
-        backend_for(first).levinson(ridged.T.astype(complex, order="C"), first)
-        generators[0] = (first[0].real / np.sqrt(first[0, 0].real)).T
+    np.divide(error_filters, np.sqrt(variances[:, -1:]), out=generators[0])
     generators[1, :, 1:] = generators[0, :, :0:-1]
     return generators
 
@@ -78,7 +72,7 @@ def _line_solver(columns: Array, like: Array) -> RowMap:
     """A line's band may be as wide as a room's echo, so its inverse is applied by transforms."""
     rows, width = columns.shape
     grid = fast_shape((2 * width - 1,))
-    spectra = beside(transform(_generators(columns).reshape(-1, width), grid), like)
+    spectra = transform(beside(_generators(columns).reshape(-1, width), like), grid)
     first, second = spectra.reshape(2, rows, -1)
     transposed = [first.conj(), second.conj()]
     joined = [first, -second]

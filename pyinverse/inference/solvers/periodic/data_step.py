@@ -6,7 +6,7 @@ act on each of its samples alone.
 
 import numpy as np
 
-from ....arrays import Array, to_host
+from ....arrays import Array, to_device_of, to_host
 from ....backends.arithmetic import add, copy, multiply
 from ....backends.fourier import mix
 from ....backends.fusion import Formula
@@ -65,8 +65,9 @@ class PeriodicDataStep:
         constant = (0,) * len(blur.grid)
         level_precision = 1 / float(spectra.signal[constant])
         # The stationary prior always holds the level, which a penalty on differences leaves free.
-        if not has_gaussian_prior and not spectra.sees_level:
-            total[(..., *constant)] += level_precision
+        if not has_gaussian_prior and not spectra.sees_level.all():
+            is_held = ~spectra.sees_level[(..., *constant)]
+            total[(..., *constant)] += to_device_of(level_precision * is_held, total)
         self._level_pull = window.level * level_precision if has_gaussian_prior else None
         for term in terms:
             gain = term.power_gain(frequency_axes(blur.grid, y))

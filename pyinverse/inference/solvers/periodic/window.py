@@ -20,6 +20,9 @@ from .border import Border
 from .grid import PeriodicBlur, beside, border_widths, spectral_mean
 
 
+_error = Formula(lambda precision, noise, signal: precision * noise * signal)
+
+
 @Formula
 def _extra(precision: Array, least: float) -> Array:
     return np.maximum(1 / np.maximum(precision, 1 / (tuning.LARGEST_EXTRA * least)) - least, 0)
@@ -46,11 +49,13 @@ class Spectra:
         widths = tuple(w + further_room for w in border_widths(kernel, shape, signal, noise))
         self.blur = PeriodicBlur.around(kernel, shape, widths, like)
         self.signal = self.blur.spectrum(signal)
-        floor = tuning.QUIETEST_FITTED * self.mean(multiply(self.blur.gain, self.signal))
+        gain = self.blur.gain.mean(axis=0) if self.blur.is_bank else self.blur.gain
+        floor = tuning.QUIETEST_FITTED * self.mean(multiply(gain, self.signal))
         self.noise = np.maximum(self.blur.spectrum(noise), floor)
         self.is_white = self.noise.size == 1
         self.precision = self.blur.precision(self.signal, self.noise)
-        self.sees_level = is_level_visible(float(self.blur.level_shares.min()), signal)
+        # On the host, to broadcast against the rows.
+        self.sees_level = is_level_visible(self.blur.level_shares, signal)
         self._covariances = signal, noise
 
     def repeated(self, times: int) -> "Spectra":
@@ -72,7 +77,7 @@ class Spectra:
     @property
     def error(self) -> Array:
         """The spectrum of the Wiener filter's error."""
-        return multiply(self.hidden, self.signal)
+        return _error(self.precision, self.noise, self.signal)
 
     @cached_property
     def error_variance(self) -> float:
@@ -115,8 +120,8 @@ class Window:
     def of(cls, spectra: Spectra, y: Array, weights: Array | None) -> "Window":
         if not _fits_float32(spectra):
             y = y.astype(np.float64)
-        if not spectra.sees_level:
-            y = without_offset(y)
+        if not spectra.sees_level.all():
+            y = np.where(to_device_of(spectra.sees_level, y), y, without_offset(y))
         return cls(spectra, y, None if weights is None else to_device_of(weights, y, y.dtype))
 
     @classmethod
@@ -149,8 +154,8 @@ class Window:
     @cached_property
     def level(self) -> Array:
         """Of each signal, to broadcast against it."""
-        mean = row_means(self.y).astype(self.y.dtype)
-        return mean / self.blur.passed(mean) if self.spectra.sees_level else 0 * mean
+        passed = np.where(self.spectra.sees_level, self.blur.summed(self.blur.kernel), np.inf)
+        return (row_means(self.y) / to_device_of(passed, self.y)).astype(self.y.dtype)
 
     @cached_property
     def _transfer(self) -> Array:
