@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import signal, stats
 from test_periodic import assert_same_mean, dense_posterior, matrix_of
 
 import pyinverse as pi
@@ -97,7 +97,9 @@ def test_the_default_does_as_well_as_alone(rng, case):
         Y[[1, 3], [200, 650]] += 15
     inside = (slice(None), *[slice(7, -7)] * (X.ndim - 1))
     result = together(Y, kernels, **options)
-    assert rms((result.x - X)[inside]) < 1.15 * rms((apart(Y, kernels, **options) - X)[inside])
+    ours, alone = (map(rms, (x - X)[inside]) for x in (result.x, apart(Y, kernels, **options)))
+    # Each signal counts alike, or the one with the widest kernel would decide.
+    assert stats.gmean([*ours]) < 1.15 * stats.gmean([*alone])
     assert np.mean((abs(result.x - X) < 1.96 * result.std)[inside]) > 0.85
 
 

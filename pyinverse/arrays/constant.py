@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .checks import require_finite
-from .convert import Array, as_array, complex_dtype, to_device_of, to_host
+from .convert import FLOAT64, Array, as_array, complex_dtype, to_device_of, to_host
 
 _Value = TypeVar("_Value")
 
@@ -47,7 +47,8 @@ def as_parameter(
     value: Any, name: str, ndim: int | None = None, allows_complex: bool = False
 ) -> Array:
     """A private, read-only, finite copy in double precision, so the caller may reuse theirs."""
-    array = to_host(as_array(value, name, allows_complex))
+    is_plain = type(value) is np.ndarray and value.dtype is FLOAT64
+    array = value if is_plain else to_host(as_array(value, name, allows_complex))
     if ndim is not None and array.ndim != ndim:
         raise ValueError(f"{name} must be {ndim}-dimensional, not of shape {array.shape}.")
     if array.size == 0:

@@ -10,7 +10,7 @@ from .contract import Backend
 
 def backend_for(array: Array) -> Backend:
     """The kernels that process `array` under the current settings."""
-    return _load(*chosen_backend()) if on_host(array) else _load_cuda()
+    return _load(chosen_backend()[1]) if on_host(array) else _load_cuda()
 
 
 @functools.cache
@@ -26,7 +26,7 @@ def _load_cuda() -> Backend:
 
 
 @functools.cache
-def _load(name: str, isa: str | None) -> Backend:
+def _load(isa: str | None) -> Backend:
     if isa is not None:
         from .native import NativeBackend
 

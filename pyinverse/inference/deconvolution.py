@@ -86,14 +86,15 @@ def deconvolved(
         iterations=controls.iterations,
         tol=controls.tol,
     )
-    last = range(-taps.ndim, 0)
     out = _checked_out(controls.out, observed, model)
-    target = None if out is None else np.moveaxis(out, model.axes, last)
-    data = np.moveaxis(observed, signal_axes, last)
+    target = None if out is None else _moved(out, model.axes, _last(taps.ndim))
+    data = _moved(observed, model.axes, _last(taps.ndim))
+    given_out = controls.out
+    controls = controls if out is None else replace(controls, out=None)
     if kernels is taps:
-        result = _solved(data, factors, model, replace(controls, out=target))
+        result = _solved(data, factors, model, controls, target)
     else:
-        result = _solved_whole(model, replace(controls, out=None), data, factors, request, kernels)
+        result = _solved_whole(model, controls, data, factors, request, kernels)
     if target is not None and result.x is not target:
         fill_in_blocks(target, result.x)
 
@@ -101,13 +102,21 @@ def deconvolved(
     layout = _Layout(axes=model.axes, kind=like)
     return replace(
         result,
-        x=layout.restore(result.x) if out is None else controls.out,
+        x=layout.restore(result.x) if out is None else given_out,
         noise=noise if isinstance(noise, Covariance | GroupedCov | GaussianNoise) else result.noise,
         diagnostics=result.diagnostics | {"origin": origin},
         baseline=None if result.baseline is None else layout.restore(result.baseline),
         std_source=None if result.std_source is None else partial(layout.std_of, result),
         model=model.fitted(result) if kernels is taps else None,
     )
+
+
+def _last(ndim: int) -> Shape:
+    return tuple(range(-ndim, 0))
+
+
+def _moved(values: Array, source: Shape, destination: Shape) -> Array:
+    return values if source == destination else np.moveaxis(values, source, destination)
 
 
 def _unread(Y: Any) -> Array:
@@ -133,11 +142,15 @@ def _checked_out(out: Any, observed: Array, model: FittedModel) -> Array | None:
     return target
 
 
-def _solved(Y: Array, factors: dict[str, Array], model: FittedModel, controls: Controls) -> Result:
-    """With signal axes last. Its `x` is `controls.out` only if it was written there."""
-    if needs_tiles(Y, model) and (result := solve_in_tiles(Y, factors, model, controls)):
+def _solved(
+    Y: Array, factors: dict[str, Array], model: FittedModel, controls: Controls, out: Array | None
+) -> Result:
+    """With signal axes last. Its `x` is `out` only if it was written there."""
+    if needs_tiles(Y, model) and (
+        result := solve_in_tiles(Y, factors, model, replace(controls, out=out))
+    ):
         return result
-    whole = partial(_solved_whole, model, replace(controls, out=None))
+    whole = partial(_solved_whole, model, controls)
     if needs_sections(Y, factors, model.request, model.kernel.ndim):
         return solve_in_sections(Y, factors, model.request, model.kernel.ndim, whole)
     return whole(Y, factors, model.request)
@@ -168,13 +181,14 @@ def _solved_whole(
         weights = weights.reshape(A.out_shape)
     if geometry.usable is not None:
         weights = geometry.usable if weights is None else weights * geometry.usable
-    request = replace(request, prior=geometry.prior or prior, bounds=bounds)
+    if geometry.prior is not None or bounds is not None:
+        request = replace(request, prior=geometry.prior or prior, bounds=bounds)
     try:
         whole = request.solved(A, Y, weights, controls)
     except NotFiniteError:  # The error should name the place in the caller's own axes.
         if not is_distributed(Y):
             used = Y if kept is None else np.where(to_device_of(kept > 0, Y), Y, 0)
-            require_finite(np.moveaxis(used, range(-ndim, 0), model.axes), "Y")
+            require_finite(_moved(used, _last(ndim), model.axes), "Y")
         raise
     return replace(
         whole,
@@ -205,7 +219,7 @@ class _Layout:
     kind: Any
 
     def restore(self, values: Array) -> Array:
-        moved = np.moveaxis(values, range(-len(self.axes), 0), self.axes)
+        moved = _moved(values, _last(len(self.axes)), self.axes)
         return moved if is_distributed(moved) else returned_like(_contiguous_copy(moved), self.kind)
 
     def std_of(self, result: Result) -> Array:

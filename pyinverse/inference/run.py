@@ -70,7 +70,8 @@ def run_exact(problem: Problem, plan: Plan, controls: Controls) -> Result:
     with controls.report("reconstruct", 2) as report:
         start = first_guess(problem, plan)
         result = linear_result(problem, plan, start, controls, report)
-    return replace(result, calibration=start.calibration)
+    result.calibration = start.calibration
+    return result
 
 
 def run_reweighting(problem: Problem, plan: Plan, controls: Controls) -> Result:

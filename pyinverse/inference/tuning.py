@@ -209,8 +209,10 @@ BORDER_ROOM = (64, 16, 8)
 WIDEST_EXACT_BAND = 12_000
 # Entries up to which matrices solve for a line's band faster than transforms do.
 DENSE_COUPLING = 1 << 17
-# Turns over the bands of an image. A third gains under 0.01 dB on photographs.
-BORDER_SWEEPS = 2
+# Turns over the bands of an image, where a third gains under 0.01 dB on photographs, and of one so
+# small that the border's corner is this share of it.
+BORDER_SWEEPS = (2, 6)
+LARGE_CORNER = 0.1
 # The root mean square residual at which unseen samples have settled, in innovations.
 BORDER_TOLERANCE = 2e-3
 # The type's precision times the spectrum's range, from which the border is solved in float64.

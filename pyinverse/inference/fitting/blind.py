@@ -225,7 +225,7 @@ def _group_fit(
     share = signal / (signal + noise)
     return GroupFit(
         signal=SpectralCov(cells.knots, unit * np.exp(levels.signal), cells.ndim),
-        noise=given or fitted_noise(whittle, replace(fit.value, levels=levels)),
+        noise=given or fitted_noise(whittle, Separation(levels, fit.value.is_white)),
         doubt=unit * (fit.value.doubt + _extrapolation_doubt(cells, signal, share)),
         depth=float((share**2 / cells.gain).max()),
         converged=fit.converged,

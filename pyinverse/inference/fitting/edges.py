@@ -25,11 +25,11 @@ def with_edges_explained(problem: Problem, blind: BlindFit) -> BlindFit:
     assert blur is not None
     if problem.covariance is not None or not blur.is_uniform or len(blur.grid) > 1:
         return blind
-    signals = [member.gaussian.cov for member in blind.prior.members if member.gaussian]
-    noises = [blind.noise[group] for group in range(len(blind.noise))]
     doubtful = [g for g, depth in enumerate(blind.depths.tolist()) if depth > tuning.CHECKED_DEPTH]
     if not doubtful:
         return blind
+    signals = [member.gaussian.cov for member in blind.prior.members if member.gaussian]
+    noises = [blind.noise[group] for group in range(len(blind.noise))]
     firsts = {
         group: np.arange(problem.Y.count)[rows][0] for group, rows in group_rows(blind.noise.labels)
     }

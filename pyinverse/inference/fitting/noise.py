@@ -49,7 +49,7 @@ def fit_blind(problem: Problem) -> Fit[BlindFit]:
     even, inflation = _at_even_gain(problem)
     fit = fit_by_periodogram(even)
     if even is problem:
-        return replace(fit, value=with_edges_explained(problem, fit.value))
+        return Fit(with_edges_explained(problem, fit.value), fit.score, fit.converged)
     noise = _as_observed(problem, fit.value.noise, inflation)
     return replace(fit, value=replace(fit.value, noise=noise))
 

@@ -188,8 +188,7 @@ class Periodogram:
     def _mean_powers(self, values: Array, shares: Array) -> Array:
         tapered = self.tapered(values).reshape(-1, *self.segment)
         spectra = transform(tapered, self.grid)
-        each = np.broadcast_to(
-            to_device_of(shares.reshape(-1, *[1] * len(self.grid)), values), spectra.shape
-        )
+        each = to_device_of(shares.reshape(-1, *[1] * len(self.grid)), values)
+        each = np.broadcast_to(each, spectra.shape)  # The first operand sets the precision.
         powers = _power(each, spectra.real, spectra.imag).reshape(*shares.shape, *spectra.shape[1:])
         return powers[:, 0] if shares.shape[1] == 1 else powers.sum(axis=1)

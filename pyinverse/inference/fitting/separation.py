@@ -11,7 +11,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
@@ -268,9 +267,9 @@ class Separator:
 
     def _coincidence_cost(self, levels: Levels) -> float:
         """Of the largest climb of the signal's spectrum against the gain."""
-        rises = (self._rises(levels.signal) * self._suspicion).tolist()
-        climbs = accumulate(rises, lambda climb, rise: max(climb + rise, 0), initial=0.0)
-        return float(tuning.COINCIDENCE_COST * max(climbs))
+        heights = (self._rises(levels.signal) * self._suspicion).cumsum()
+        lows = np.minimum.accumulate(np.minimum(heights, 0))
+        return float(tuning.COINCIDENCE_COST * (heights - lows).max())
 
     def _misfits(self, whittle: Whittle, levels: Levels) -> Array:
         """In each interval with a fingerprint, the deviance that no level could remove."""

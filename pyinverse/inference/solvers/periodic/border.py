@@ -119,7 +119,9 @@ class Border:
 
     def _sweep(self, r: Array, iterations: int | None) -> None:
         """Bands overlap only in the corners, so a few turns settle them."""
-        turns = 1 if len(self._bands) == 1 or iterations else tuning.BORDER_SWEEPS
+        shares = sorted(np.divide(self._widths, self.blur.shape))
+        turns = tuning.BORDER_SWEEPS[bool(math.prod(shares[-2:]) > tuning.LARGE_CORNER)]
+        turns = 1 if len(self._bands) == 1 or iterations else turns
         is_rough = iterations is not None and iterations <= tuning.REFILL_ITERATIONS
         pull = filtered(r, self._gains)
         for turn, band in enumerate(self._bands * turns):

@@ -60,7 +60,7 @@ def _reweighted(window: Window) -> Estimate:
     step = GaussianStep(window, window.pilot.filled)
     rounds = 0 if window.likelihood is None else tuning.WINDOW_REWEIGHTINGS
     if not rounds and len(window.blur.shape) > 1:  # A pilot leaves the border's corners rough.
-        x = step.solve_stationary(window.y, tuning.PILOT_ITERATIONS)
+        x = step.solve_stationary(window.y, None)
     for _ in range(rounds):
         x = step.solve_stationary(window.predicted(x), tuning.REFILL_ITERATIONS)
     return Estimate(x, "periodic", rounds)

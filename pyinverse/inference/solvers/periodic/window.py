@@ -219,14 +219,19 @@ class GaussianStep:
         least = 1 / float(np.minimum(typical, precision.max()))
         return least, _extra(precision, least)
 
-    def solve_stationary(self, prediction: Array, iterations: int) -> Array:
+    def solve_stationary(self, prediction: Array, iterations: int | None) -> Array:
         """Under the window's own prior. The noise is weighed at the `prediction` of y."""
         window = self.window
         expected = window.level * window.blur.passed(window.y)
         return self.solve(window.level, expected, window.spectra.signal, prediction, iterations)
 
     def solve(
-        self, mean: Array, expected: Array, spectrum: Array, prediction: Array, iterations: int
+        self,
+        mean: Array,
+        expected: Array,
+        spectrum: Array,
+        prediction: Array,
+        iterations: int | None,
     ) -> Array:
         """For a prior about `mean`, whose blur is `expected`. Both broadcast against the grid."""
         window = self.window
