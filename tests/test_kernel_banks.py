@@ -97,9 +97,15 @@ def test_the_default_does_as_well_as_alone(rng, case):
         Y[[1, 3], [200, 650]] += 15
     inside = (slice(None), *[slice(7, -7)] * (X.ndim - 1))
     result = together(Y, kernels, **options)
-    ours, alone = (map(rms, (x - X)[inside]) for x in (result.x, apart(Y, kernels, **options)))
-    # Each signal counts alike, or the one with the widest kernel would decide.
-    assert stats.gmean([*ours]) < 1.15 * stats.gmean([*alone])
+    ratios = []
+    # A near tie between two priors may go either way, so each signal alone is told the winner.
+    for row, (y, kernel) in enumerate(zip(Y, kernels, strict=True)):
+        chosen = result.prior.for_rows(row, 1).name
+        alone = pi.deconvolve(
+            y, kernel, None if chosen == "stationary" else chosen, mode="valid", **options
+        )
+        ratios.append(rms((result.x - X)[inside][row]) / rms((alone.x - X)[inside][row]))
+    assert stats.gmean(ratios) < 1.15
     assert np.mean((abs(result.x - X) < 1.96 * result.std)[inside]) > 0.85
 
 

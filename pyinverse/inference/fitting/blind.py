@@ -19,6 +19,7 @@ from ..solvers.exact.posterior import Posterior
 from ..stationary import stationary_lags
 from .analysis import Analysis, Pool, analysis_for
 from .criteria import retuned
+from .extrapolation import extrapolation_doubt
 from .gaps import fit_across_gaps
 from .grouping import are_spiky, similar_rows
 from .lines import Lines, find_lines
@@ -26,7 +27,7 @@ from .periodogram import Periodogram, Segments
 from .scoring import Fit
 from .separation import Separation, Separator
 from .stripes import stripe_variances, without_stripes
-from .whittle import Cells, Whittle
+from .whittle import Whittle
 
 
 @dataclass(frozen=True)
@@ -223,22 +224,14 @@ def _group_fit(
     unit = whittle.unit / cells.peak_gain
     signal, noise = whittle.parts(levels)
     share = signal / (signal + noise)
+    separation = Separation(levels, fit.value.is_white)
     return GroupFit(
         signal=SpectralCov(cells.knots, unit * np.exp(levels.signal), cells.ndim),
-        noise=given or fitted_noise(whittle, Separation(levels, fit.value.is_white)),
-        doubt=unit * (fit.value.doubt + _extrapolation_doubt(cells, signal, share)),
+        noise=given or fitted_noise(whittle, separation),
+        doubt=unit * (fit.value.doubt + extrapolation_doubt(cells, separation, share)),
         depth=float((share**2 / cells.gain).max()),
         converged=fit.converged,
     )
-
-
-def _extrapolation_doubt(cells: Cells, blurred: Array, share: Array) -> float:
-    """Past the last frequency at which it is seen, the signal's spectrum goes on at a slope that is
-    only guessed. Its mean there is above its most likely value."""
-    last_seen = cells.log_frequency[share >= tuning.SEEN_SHARE].max(initial=-np.inf)
-    distance = np.minimum(np.maximum(cells.log_frequency - last_seen, 0), tuning.FARTHEST_DOUBTED)
-    surplus = np.expm1((tuning.SLOPE_DOUBT * distance) ** 2 / 2)
-    return float((surplus * (1 - share) * blurred / cells.gain) @ cells.shares)
 
 
 def fitted_noise(whittle: Whittle, separation: Separation) -> Covariance:
