@@ -233,12 +233,13 @@ class Bounds:
         )
 
     def added_to(self, terms: list[Term], scale: Scale) -> list[Term]:
-        """Limits have no scale of their own, so they go at the pace of the first term."""
+        """A limit pushes back as hard as the data pull, however light the first term. So its
+        penalty lies between that term's and the data's precision."""
         first = terms[0]
         if not (first.is_separable and first.acts_on_signal):
-            return [*terms, self.term(first.penalty, first.overrelaxation)]
-        # Clipping its proximal map gives that of the sum. A limit pushes back as hard as the data
-        # pull, however light the term, so the penalty moves towards their precision.
+            penalty = np.maximum(first.penalty, np.sqrt(first.penalty * scale.precision))
+            return [*terms, self.term(penalty, first.overrelaxation)]
+        # Clipping its proximal map gives that of the sum.
         both = replace(
             first,
             proximal=lambda v, penalty: self.clipped(first.proximal(v, penalty)),
