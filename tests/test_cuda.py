@@ -11,12 +11,15 @@ import numpy as np
 import pytest
 from test_linalg import definite, solve
 from test_operators import REGISTRY
+from test_periodic_kernels import EVERY_OPERATION, random_gains
 from test_sampler import random_network
 
 import pyinverse as pi
 from pyinverse import linalg
-from pyinverse.backends import BOUNDARIES
+from pyinverse.backends import BOUNDARIES, backend_for
+from pyinverse.backends.contract import Shifted
 from pyinverse.backends.deferred import deferred_checks
+from pyinverse.backends.fourier import filtered, inverse_transform, transform
 from pyinverse.backends.random import philox_normals
 from pyinverse.priors.blocks import denoise_blocks
 
@@ -319,6 +322,41 @@ def test_block_denoising(both, dtype, rng, shape, block, stride, windowed):
         lambda x: denoise_blocks(x, variances, block, stride, windowed, keep_mean=not windowed),
         rng.normal(size=shape).astype(dtype),
     )
+
+
+@pytest.mark.parametrize("shape", [(1,), (70, 3), (2, 9001), (3, 17, 30), (2, 3, 4, 64)], ids=str)
+def test_formulas(both, dtype, rng, shape):
+    a, b = rng.normal(size=(2, *shape)).astype(dtype)
+    column = rng.normal(size=(shape[0], *[1] * (len(shape) - 1)))
+    arrays = a, b, column, rng.random(shape[-1]) < 0.8
+    rounding = 100 * np.finfo(dtype).eps
+    both(EVERY_OPERATION, *arrays, tolerance=rounding)
+    for axis, shift in itertools.product(range(a.ndim), (1, -1)):
+
+        def shifted(a, b, *others, axis=axis, shift=shift):
+            return EVERY_OPERATION(a, Shifted(b, axis, shift), *others)
+
+        both(shifted, *arrays, tolerance=rounding)
+
+
+@pytest.mark.parametrize("grid", [(70,), (20, 42), (5, 6, 18)], ids=str)
+def test_filters(both, dtype, rng, grid):
+    signals = rng.normal(size=(3, *(n - 1 for n in grid))).astype(dtype)
+    both(lambda x: inverse_transform(transform(x, grid), grid), signals)
+    both(lambda x, gains: filtered(x, gains, grid), signals, random_gains(rng, grid, dtype, (3,)))
+
+
+@pytest.mark.parametrize(("rows", "width", "systems"), [(1, 1, 1), (2, 17, 9), (11, 6, 300)])
+def test_levinson(both, dtype, rng, rows, width, systems):
+    columns = np.fft.ifft(rng.uniform(0.5, 2, (3 * width, systems)), axis=0)[:width].copy()
+    sides = (rng.normal(size=(rows, width, systems, 2)) @ [1, 1j]).astype(np.result_type(dtype, 1j))
+
+    def solved(columns, sides):
+        sides = sides.copy()
+        backend_for(sides).levinson(columns, sides)
+        return sides
+
+    both(solved, columns, sides)
 
 
 def test_errors(cupy, rng):

@@ -13,6 +13,7 @@ from pyinverse.backends import backend_for
 from pyinverse.backends.contract import Shifted
 from pyinverse.backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
 from pyinverse.backends.fusion import Formula, Total
+from pyinverse.operators.toeplitz_columns import durbin
 
 GRIDS = [
     *[(2,), (6,), (14,), (15,), (22,), (600,), (1536,), (2 * 7**4,), (6000,), (2 * 3**8,)],
@@ -178,3 +179,11 @@ def test_levinson(kernels, rng, dtype, rows, width, systems):
     ]
     backend_for(sides).levinson(columns, sides)
     assert_near(sides, np.transpose(expected), dtype)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(2, 1), (3, 7), (21, 50)])
+def test_durbin_on_rows(kernels, rng, rows, width):
+    lags = np.fft.irfft(rng.uniform(0.5, 2, (rows, 2 * width)))[:, :width]
+    filters, variances = durbin(lags)
+    expected = np.array([linalg.inv(linalg.toeplitz(row))[0] for row in lags])
+    assert_near(filters / variances[:, -1:], expected, np.float64)

@@ -148,14 +148,15 @@ def _factor_small(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array
 
 def _factor_large(matrices: Array, status: Array, dtype: np.dtype[Any]) -> Array:
     n = matrices.shape[-1]
-    status[...] = FACTORED
     factors = matrices.astype(dtype, order="C").reshape(-1, n, n)
     for index, matrix in enumerate(factors):
         floors = pivot_floor(matrix, n) * abs(np.diagonal(matrix))
-        if not is_symmetric(matrix, asymmetry_limit(matrix)):
-            status[index] = NOT_SYMMETRIC
-        elif not _factor_in_place(matrix) or not (np.diagonal(matrix) ** 2 > floors).all():
-            status[index] = NOT_DEFINITE
+        symmetric = _are_symmetric(matrix, asymmetry_limit(matrix))
+        definite = _factor_in_place(matrix) and (np.diagonal(matrix) > np.sqrt(floors)).all()
+        # With no branch on them, a device runs ahead.
+        status[index] = np.where(
+            symmetric, np.where(definite, FACTORED, NOT_DEFINITE), NOT_SYMMETRIC
+        )
     return factors
 
 
@@ -169,7 +170,7 @@ def _factor_in_place(matrix: Array) -> bool:
 
 def is_symmetric(matrices: Array, tolerance: float) -> bool:
     """Whether mirrored entries agree to `tolerance` of the largest, in each finite matrix."""
-    n, axes = matrices.shape[-1], (-2, -1)
+    n = matrices.shape[-1]
     if on_host(matrices) and n <= _STRIP and matrices.size == n * n:
         # Equal bytes, or one pair of mirrored entries, settle most small cases at once.
         matrix = matrices.reshape(n, n)
@@ -177,6 +178,11 @@ def is_symmetric(matrices: Array, tolerance: float) -> bool:
             return all_finite(matrix)
         if abs(float(matrix[0, -1]) - float(matrix[-1, 0])) > tolerance * float(abs(matrix).max()):
             return False
+    return bool(_are_symmetric(matrices, tolerance).all())
+
+
+def _are_symmetric(matrices: Array, tolerance: float) -> Array:
+    n, axes = matrices.shape[-1], (-2, -1)
     gap = np.zeros(matrices.shape[:-2], matrices.dtype, like=matrices)
     with np.errstate(invalid="ignore", over="ignore"):
         for start in range(0, n, _STRIP):  # Strips keep the transposed reads in cache.
@@ -184,6 +190,7 @@ def is_symmetric(matrices: Array, tolerance: float) -> bool:
             difference = matrices[..., rest, strip] - matrices[..., strip, rest].swapaxes(-1, -2)
             gap = np.maximum(gap, np.abs(difference, out=difference).max(axis=axes))
     scale = abs(np.diagonal(matrices, axis1=-2, axis2=-1)).max(axis=-1)
-    if (gap <= tolerance * scale).all():
-        return True
-    return bool(((gap <= tolerance * abs(matrices).max(axis=axes)) & np.isfinite(gap)).all())
+    # The largest entry of a definite matrix is on its diagonal, which spares the host a pass.
+    if not (on_host(matrices) and (gap <= tolerance * scale).all()):
+        scale = abs(matrices).max(axis=axes)
+    return (gap <= tolerance * scale) & np.isfinite(gap)

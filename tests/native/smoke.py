@@ -36,6 +36,9 @@ for dtype in (np.float32, np.float64):
     assert np.allclose(fused, stepwise, atol=1e-3)
     for signals, block in [(x, 64), (x[None], 6)]:
         assert np.allclose(denoise_blocks(signals, 0, block, 2, block > 8), signals, atol=1e-4)
+    for y, taps in [(x, np.tile([1, 2, 1], (20, 1))), (x[None, :, :40], np.ones((3, 3)))]:
+        axes = tuple(range(1, y.ndim))
+        assert np.isfinite(pi.deconvolve(y, taps, "stationary", axes=axes).x).all()
 ones, levels, scores = np.ones((1, 9)), np.zeros((1, 4)), np.zeros((1, 3))
 backend_for(ones).whittle(
     WhittleFit(

@@ -73,7 +73,8 @@ def _noise_estimator(problem: Problem) -> Callable[[Array], GroupedCov]:
 def descend(
     problem: Problem, x: Array, method: str, *, steps: int, key: int, report: Progress
 ) -> Descent:
-    """By "dmsp" or "daep", from `x`. A noise that is not known is estimated at each step."""
+    """By "dmsp" or "daep", from `x`. A noise that is not known is estimated at each step, or on
+    a device at every few, since that takes a wait."""
     A = problem.A
     y = problem.Y.rows()
     prior = problem.given_prior
@@ -84,9 +85,10 @@ def descend(
     curvature = Curvature(A, y)
     checkpoint = x
     for step in range(steps):
+        is_due = on_host(x) or (steps - 1 - step) % tuning.DEVICE_CHECK_INTERVAL == 0
         residual = A(x) - y
-        noise = noise_for(residual)
-        if step == 0 or problem.covariance is None:
+        if step == 0 or (is_due and problem.covariance is None):
+            noise = noise_for(residual)
             largest = curvature.update(noise, 1 if step else tuning.POWER_ITERATIONS)
             rate = (tuning.DESCENT_RATE / (largest + weight)).astype(x.dtype)
         noisy = x + sigma * philox_normals(x, key, step)
@@ -98,7 +100,6 @@ def descend(
         if step == steps * 9 // 10:
             checkpoint = x
         x = x + velocity
-        is_due = on_host(x) or (steps - 1 - step) % tuning.DEVICE_CHECK_INTERVAL == 0
         if is_due and not np.isfinite(x).all():
             raise LinAlgError(
                 f"{method} diverged at step {step}. Check that the denoiser suits the data."

@@ -8,9 +8,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from ....arrays import Array, Cache, contiguous, row_slices, to_device_of
+from ....backends.deferred import deferred_checks
 from ....covariances import Covariance
 from ....covariances.spectra import RowMap, cosine_filter, cropped
-from ....linalg import BandedCholesky, cholesky_banded
+from ....linalg import cholesky_banded
 from ....linalg.cg import conjugate_gradients
 from ....linalg.errors import warn_unconverged
 from ....operators import Convolution, Diagonal, Operator, Toeplitz
@@ -223,7 +224,8 @@ class CosineSolver(_SignalSolver):
 
 
 class BandedSolver(_SignalSolver):
-    def _factor(self, like: Array) -> BandedCholesky:
+    @deferred_checks()
+    def _bands(self, like: Array) -> Array:
         """Columns a whole band apart do not overlap, so one product with a comb reads them all."""
         n = self.A.shape[1]
         reach = min(self.choice.band, n - 1)
@@ -236,7 +238,8 @@ class BandedSolver(_SignalSolver):
             teeth = np.concatenate([image[0, phase:], np.zeros(period, like=like)])
             count = len(range(phase, n, period))
             bands[phase::period] = teeth[: count * period].reshape(count, period)[:, : reach + 1]
-        return cholesky_banded(bands.T)
+        return bands.T
 
     def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
-        return self.cache.get_or_make(str(y.device), lambda: self._factor(y)).solve(self._pull(y))
+        factor = self.cache.get_or_make(str(y.device), lambda: cholesky_banded(self._bands(y)))
+        return factor.solve(self._pull(y))

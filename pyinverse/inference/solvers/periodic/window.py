@@ -19,7 +19,6 @@ from ..exact.level import is_level_visible, without_offset
 from .border import Border
 from .grid import PeriodicBlur, beside, border_widths, spectral_mean
 
-
 _error = Formula(lambda precision, noise, signal: precision * noise * signal)
 
 
