@@ -24,7 +24,8 @@ class BlockEvaluator {
   static constexpr int last = kElementwiseAxes - 1;
 
  public:
-  explicit BlockEvaluator(const Elementwise& job) : job_(job), memory_(job.register_count * block) {
+  explicit BlockEvaluator(const Elementwise& job)
+      : job_(job), memory_(job.register_count * block), writes_pairs_(has_complex_output(job)) {
     for (int r = 0; r < job.register_count; ++r) registers_[r] = own(r);
     for (int r = 0; r < job.operand_count; ++r) {
       const Operand& operand = job.operands[r];
@@ -41,6 +42,7 @@ class BlockEvaluator {
     for (int t = 0; t < job_.total_count; ++t) {
       totals[t] += sum(registers_[job_.total_registers[t]], count);
     }
+    if (writes_pairs_) return write_pairs(at, count);
     for (int o = 0; o < job_.output_count; ++o) {
       write(registers_[job_.output_registers[o]], job_.outputs[o], at, count);
     }
@@ -77,6 +79,8 @@ class BlockEvaluator {
     const Index to_step = to_stride / Index{sizeof(To)};
     if (from_step == 1 && to_step == 1) {
       for (Index i = 0; i < count; ++i) target[i] = To(source[i]);
+    } else if (from_step == 2 && to_step == 1) {  // One part of complex numbers.
+      for (Index i = 0; i < count; ++i) target[i] = To(source[2 * i]);
     } else {
       for (Index i = 0; i < count; ++i) target[i * to_step] = To(source[i * from_step]);
     }
@@ -93,6 +97,33 @@ class BlockEvaluator {
     const auto convert = output.storage == Storage::float32 ? copy<T, float> : copy<T, double>;
     convert(reinterpret_cast<const char*>(from), sizeof(T), count, job_.address(output, at),
             output.strides[last]);
+  }
+
+  // Whether the outputs are the two parts of one array of complex numbers.
+  static bool has_complex_output(const Elementwise& job) {
+    if (job.output_count != 2) return false;
+    const Operand &real = job.outputs[0], &imaginary = job.outputs[1];
+    const Index size = real.storage == Storage::float32 ? sizeof(float) : sizeof(double);
+    return real.storage == imaginary.storage && imaginary.data == real.data + size &&
+           real.strides[last] == 2 * size &&
+           std::equal(real.strides, real.strides + kElementwiseAxes, imaginary.strides);
+  }
+
+  template <class To>
+  static void interleave(const T* __restrict real, const T* __restrict imaginary, Index count,
+                         char* to) {
+    To* __restrict pairs = reinterpret_cast<To*>(to);
+    for (Index i = 0; i < count; ++i) {
+      pairs[2 * i] = To(real[i]);
+      pairs[2 * i + 1] = To(imaginary[i]);
+    }
+  }
+
+  void write_pairs(const Index* at, Index count) const {
+    const Operand& output = job_.outputs[0];
+    const auto write = output.storage == Storage::float32 ? interleave<float> : interleave<double>;
+    write(registers_[job_.output_registers[0]], registers_[job_.output_registers[1]], count,
+          job_.address(output, at));
   }
 
   static double sum(const T* values, Index count) {
@@ -152,6 +183,7 @@ class BlockEvaluator {
 
   const Elementwise& job_;
   Buffer<T> memory_;
+  bool writes_pairs_;
   const T* registers_[kMostRegisters];
   const char* repeated_[kMostOperands] = {};  // What a broadcast operand's register is full of.
 };

@@ -3,13 +3,24 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
-from ..arrays import Array, RowFunction, all_finite, on_host
+from ..arrays import Array, RowFunction, new_array, on_host
 from ..arrays.chunks import rows_per_chunk
+from ..backends.deferred import seems_finite
+from ..backends.fusion import Formula, Total
 from ..backends.threads import map_blocks
 
 _CACHED_SAMPLES = 1 << 17  # The planes of so many stay in the cache between the passes.
+
+
+_split = Formula(lambda real, imaginary: (real + imaginary, real, imaginary))
+
+
+@Formula
+def _joined(of_both: Array, of_real: Array, of_imaginary: Array) -> tuple[Array, Array, Total]:
+    """The total is NaN if a part has overflowed."""
+    real = of_both - of_imaginary
+    imaginary = of_both + of_real
+    return real, imaginary, Total(0 * real + 0 * imaginary)
 
 
 class ComplexSum:
@@ -17,9 +28,8 @@ class ComplexSum:
     (d − c) a and (c + d) b. `real_sum` makes the sum that has some real taps."""
 
     def __init__(self, taps: Array, real_sum: Callable[[Array], RowFunction]) -> None:
-        self._of_both = real_sum(taps.real)
-        self._of_real = real_sum(taps.imag - taps.real)
-        self._of_imaginary = real_sum(taps.imag + taps.real)
+        real, imaginary = taps.real, taps.imag
+        self._sums = list(map(real_sum, (real, imaginary - real, imaginary + real)))
 
     def __call__(self, x: Array, out: Array, members: Array | None) -> bool:
         size = max(math.prod(x.shape[1:]), math.prod(out.shape[1:]))
@@ -34,19 +44,10 @@ class ComplexSum:
         return all(map_blocks(block, starts) if is_shared else map(block, starts))
 
     def _block(self, x: Array, out: Array, members: Array | None) -> bool:
-        real = x.real.copy()
-        imaginary = x.imag.copy()
-        shared, own = np.empty((2, *out.shape), real.dtype, like=x)
-        try:
-            with np.errstate(over="raise", invalid="ignore"):
-                if not self._of_both(real + imaginary, shared, members):
-                    return False
-                if not self._of_imaginary(imaginary, own, members):
-                    return False
-                np.subtract(shared, own, out=out.real)
-                if not self._of_real(real, own, members):
-                    return False
-                np.add(shared, own, out=out.imag)
-        except FloatingPointError:
+        planes = new_array((3, *x.shape), x.real.dtype, x)
+        sums = new_array((3, *out.shape), planes.dtype, x)
+        _split(x.real, x.imag, out=tuple(planes))
+        pairs = zip(self._sums, planes, sums, strict=True)
+        if not all(real_sum(plane, total, members) for real_sum, plane, total in pairs):
             return False
-        return on_host(out) or all_finite(out)  # A device raises nothing on overflow.
+        return seems_finite(_joined(*sums, out=(out.real, out.imag))[2])
