@@ -93,7 +93,8 @@ def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
         return given.with_variances(given.mean_variance(window.y))
     if problem.family.is_counts:
         return fit_counts(window).value
-    is_nearly_white = spectra.noise.max() <= tuning.NEARLY_WHITE * spectra.noise.min()
+    ripples = np.log(spectra.noise / np.median(spectra.noise))
+    is_nearly_white = abs(ripples).max() <= np.log(tuning.COUNTS_RIPPLE)
     has_quiet_band = spectra.mean(spectra.hidden) > tuning.LEAST_QUIET_BAND
     assert problem.blur is not None
     is_plain = spectra.sees_level.all() and problem.blur.gain is None

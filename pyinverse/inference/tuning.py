@@ -348,6 +348,7 @@ COLOUR_PRICE = 20.0
 ASKED_COLOUR_PRICE = 5.0
 # And where the caller ruled it out. It then only keeps the noise out of the signal's spectrum.
 DENIED_COLOUR_PRICE = 100.0
+NEARLY_WHITE = 30.0  # The range of a fitted noise within which a white one is tried again.
 # Decades of signal over white noise, across which those prices fall to this share.
 IMPLAUSIBLY_CLEAN = (4.0, 7.0)
 CLEAN_PRICE_SHARE = 0.5
@@ -435,7 +436,9 @@ LARGEST_PILE = 0.02
 # In 1-D a larger pile counts too, if under this share of the other samples repeat their neighbour.
 RARE_REPEATS = 0.1
 LARGEST_NOISY_PILE = 0.25
-NEARLY_WHITE = 30.0  # The range of a noise spectrum within which it may be that of counts.
+# The factor about its median within which a noise spectrum may be that of counts. A short, bright
+# burst leaves ripples in it.
+COUNTS_RIPPLE = 15.0
 LEAST_QUIET_BAND = 0.05  # The share of the frequencies that noise must rule, to show its law.
 DARK_SHARE = 0.02  # Of the samples, which count as dark.
 COUNTS_PRICE = 0.005  # For each independent sample: variances that differ by 15% are not worth it.

@@ -19,7 +19,7 @@ from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.level import is_level_visible
 from .blind import BlindFit, group_labels, known_member
-from .plain_spectra import PlainSpectra
+from .plain_spectra import PlainSpectra, WhiteNoise
 from .scoring import Fit
 from .separation import Separation, Separator
 from .whittle import Cells, Whittle
@@ -145,7 +145,7 @@ def _white_level(
     centre: Array,
     sides: list[_Side],
     levels: list[float],
-) -> float:
+) -> WhiteNoise:
     """From the `levels` that the sides found, unless a plain spectrum explains the data as well.
 
     A free spectrum can mimic the kernel's ripples, and then leaves the noise's level open.
@@ -157,7 +157,7 @@ def _white_level(
     free = data.log_likelihood(CircularCov(centre, spectra).two_sided(grid), level)
     plain = data.best(level)
     knots = sum(len(spectrum.frequencies) for spectrum in spectra)
-    return plain.value if plain.score > free - _KNOT_PRICE * knots else level
+    return plain.value if plain.score > free - _KNOT_PRICE * knots else WhiteNoise(level)
 
 
 def _fit_group(
@@ -176,7 +176,9 @@ def _fit_group(
         doubt = float(np.mean([w.unit / w.cells.peak_gain * fit.value.doubt for w, fit in free]))
         if all(fit.value.is_white for _, fit in free):
             levels = [float(colour.power[0]) for colour in colours]
-            noise = IsotropicCov(var=_white_level(periodogram, power, count, centre, sides, levels))
+            white = _white_level(periodogram, power, count, centre, sides, levels)
+            noise = IsotropicCov(var=white.variance)
+            doubt += white.doubt
         else:
             noise = CircularCov(centre, colours)
     spectra, converged = _signal_sides(sides, two_sided_spectrum(noise, grid))

@@ -1,5 +1,7 @@
 """White noise under a complex signal whose log spectrum is flat, or has a few harmonics."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ...arrays import Array
@@ -9,6 +11,12 @@ from .scoring import Fit, best_fit, schwarz_penalty
 _MOST_HARMONICS = 3  # Along each axis.
 _MOST_FREQUENCIES = 1 << 14  # More are thinned out.
 _RANGE = 30.0  # Of each logarithm, about its start.
+
+
+@dataclass(frozen=True)
+class WhiteNoise:
+    variance: float
+    doubt: float = 0.0  # What the estimate's error gains if that is one standard error too low.
 
 
 class PlainSpectra:
@@ -29,12 +37,11 @@ class PlainSpectra:
     def _cost(self, total: Array) -> float:
         return self._count * float(np.sum(np.log(total / self._power) + self._power / total))
 
-    def best(self, noise: float) -> Fit[float]:
-        """The noise's variance, from this guess. Its score is the log likelihood, less Schwarz's
-        penalty."""
+    def best(self, noise: float) -> Fit[WhiteNoise]:
+        """From this guess at its variance. The score is the log likelihood, less Schwarz's penalty."""
         return best_fit(self._fit(harmonics, noise) for harmonics in range(_MOST_HARMONICS + 1))
 
-    def _fit(self, harmonics: int, noise: float) -> Fit[float]:
+    def _fit(self, harmonics: int, noise: float) -> Fit[WhiteNoise]:
         from scipy.optimize import minimize
 
         angles = np.multiply.outer(np.arange(1, harmonics + 1), self._angles)
@@ -57,4 +64,16 @@ class PlainSpectra:
         found = minimize(cost, np.zeros(len(pull)), jac=True, method="L-BFGS-B", bounds=limits)
         penalty = schwarz_penalty(len(basis) - 1, self._count * len(self._power))
         score = -(found.fun + pull @ found.x) - penalty
-        return Fit(noise * float(np.exp(found.x[0])), float(score), bool(found.success))
+        variance = noise * float(np.exp(found.x[0]))
+        doubt = self._doubt(variance, units * np.exp(found.x[1:] @ basis), basis)
+        return Fit(WhiteNoise(variance, doubt), float(score), bool(found.success))
+
+    def _doubt(self, noise: float, signal: Array, basis: Array) -> float:
+        """By Fisher's information. The noise can be no more than the least of the total power."""
+        total = signal + noise
+        least = total.min()
+        slopes = np.vstack([np.full(len(total), least), basis * signal]) / total
+        information = self._count * slopes @ slopes.T
+        information += tuning.QUIETEST * np.trace(information) * np.eye(len(slopes))
+        error = least * np.sqrt(np.linalg.inv(information)[0, 0])
+        return float(min(error, least - noise) * np.mean((signal / total) ** 2 / self._gain))
