@@ -505,3 +505,20 @@ def test_the_units_of_the_data_and_of_the_kernel(rng, make, dtype, unit, gain):
     assert scaled.x.dtype == scaled.std.dtype == dtype
     assert rms(scaled.x.astype(float) * gain / unit - plain.x) < 0.01 * rms(plain.x)
     assert rms(scaled.std.astype(float) * gain / unit) == pytest.approx(rms(plain.std), rel=0.05)
+
+
+def test_the_band_allows_for_a_signal_that_goes_on_under_band_limited_noise(rng):
+    square = (0.25 * np.arange(-30, 31)) ** 2
+    wavelet = (1 - 2 * square) * np.exp(-square)
+    band = signal.butter(4, [0.04, 0.48], "bandpass", output="sos")
+    shares = []
+    for x, white in rng.normal(size=(8, 2, 2000)):
+        y = np.convolve(x, wavelet, "same") + 0.25 * signal.sosfiltfilt(band, white)
+        shares.append(coverage(pi.deconvolve(y, wavelet), x))
+    assert np.median(shares) > 0.9
+
+
+def test_total_variation_settles_soon_on_bounds_that_mostly_bind(rng):
+    kernel = gaussian(15, 1.5)
+    y = rng.poisson(np.convolve(300 * spikes(rng, 900) + 1, kernel, "same"))
+    assert pi.deconvolve(y, kernel, "tv", bounds=(0, None)).diagnostics["iterations"] < 1500

@@ -38,7 +38,7 @@ class PlainSpectra:
         return self._count * float(np.sum(np.log(total / self._power) + self._power / total))
 
     def best(self, noise: float) -> Fit[WhiteNoise]:
-        """From this guess at its variance. The score is the log likelihood, less Schwarz's penalty."""
+        """From a guess at its variance. It scores its log likelihood, less Schwarz's penalty."""
         return best_fit(self._fit(harmonics, noise) for harmonics in range(_MOST_HARMONICS + 1))
 
     def _fit(self, harmonics: int, noise: float) -> Fit[WhiteNoise]:

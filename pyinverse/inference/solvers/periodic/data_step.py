@@ -66,7 +66,7 @@ class PeriodicDataStep:
         level_precision = 1 / float(spectra.signal[constant])
         # The stationary prior always holds the level, which a penalty on differences leaves free.
         if not has_gaussian_prior and not spectra.sees_level.all():
-            is_held = ~spectra.sees_level[(..., *constant)]
+            is_held = ~spectra.sees_level.reshape(total[(..., *constant)].shape)
             total[(..., *constant)] += to_device_of(level_precision * is_held, total)
         self._level_pull = window.level * level_precision if has_gaussian_prior else None
         for term in terms:
