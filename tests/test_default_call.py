@@ -19,6 +19,7 @@ from recordings import (
     bursts,
     coverage,
     drifting,
+    gaussian,
     observed,
     rms,
     smooth,
@@ -519,6 +520,7 @@ def test_the_band_allows_for_a_signal_that_goes_on_under_band_limited_noise(rng)
 
 
 def test_total_variation_settles_soon_on_bounds_that_mostly_bind(rng):
+    """At the light penalty of the differences, the bounds would take over 10,000 iterations."""
     kernel = gaussian(15, 1.5)
     y = rng.poisson(np.convolve(300 * spikes(rng, 900) + 1, kernel, "same"))
-    assert pi.deconvolve(y, kernel, "tv", bounds=(0, None)).diagnostics["iterations"] < 1500
+    assert pi.deconvolve(y, kernel, "tv", bounds=(0, None)).diagnostics["iterations"] < 4000

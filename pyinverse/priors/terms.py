@@ -237,7 +237,7 @@ class Bounds:
         penalty lies between that term's and the data's precision."""
         first = terms[0]
         if not (first.is_separable and first.acts_on_signal):
-            penalty = np.maximum(first.penalty, np.sqrt(first.penalty * scale.precision))
+            penalty = np.maximum(first.penalty, np.sqrt(first.penalty) * np.sqrt(scale.precision))
             return [*terms, self.term(penalty, first.overrelaxation)]
         # Clipping its proximal map gives that of the sum.
         both = replace(
