@@ -99,7 +99,11 @@ class TiledCorrelator final : public Correlator<T> {
   PYINVERSE_INLINE static PrefetchStream stream(const T* corner, const Extent& size,
                                                 const Extent& shape) {
     constexpr Index bytes = sizeof(T);
-    return {corner, size[2] * bytes, size[0] > 1 ? 0 : size[1], shape[2] * bytes};
+    // Along a line the tiles follow each other, and a short one is over before its lines arrive.
+    const Index ahead = volume(shape) == shape[2] ? kPrefetchDistance : 0;
+    const auto start = reinterpret_cast<std::uintptr_t>(corner) + ahead;
+    return {reinterpret_cast<const void*>(start), size[2] * bytes, size[0] > 1 ? 0 : size[1],
+            shape[2] * bytes};
   }
 
   Correlation shape_;

@@ -55,7 +55,6 @@ template <class T>
 class LaneFft {
   using V = Vector<T>;
   using Z = ComplexVector<T>;
-  static constexpr Index kLeavesInPiece = 16;
 
  public:
   LaneFft(const Correlation& shape, const T* taps)
@@ -121,7 +120,7 @@ class LaneFft {
                                           Prefetcher& prefetcher) const {
     const Complex<T>* weights = &weights_[first * (2 * size - 1)];
     for (Index leaf = 0; leaf < count; ++leaf, z += size, weights += 2 * size - 1) {
-      if (leaf % kLeavesInPiece == 0) prefetcher.advance<kPrefetchBurst>();
+      prefetcher.advance<2 * kCacheLine>();
       Z sums[size] = {};
       PYINVERSE_UNROLL
       for (int d = 0; d < 2 * size - 1; ++d) {

@@ -8,22 +8,6 @@
 
 namespace pyinverse::PYINVERSE_ISA {
 
-// What is prefetched of the next tile between two pieces of arithmetic. Far more at once would
-// wait for the cache's few miss buffers.
-constexpr Index kPrefetchBurst = 8 * kCacheLine;
-constexpr Index kButterfliesInPiece = 32;
-
-template <bool inverse, class T>
-void prefetching_pass(const FftLevel<T>& level, Index first, Index count, ComplexVector<T>* z,
-                      Prefetcher& prefetcher) {
-  const bool is_long = count == 1 && level.part >= 2 * kButterfliesInPiece;
-  const Index piece = is_long ? kButterfliesInPiece : level.part;
-  for (Index at = 0; at < level.part; at += piece) {
-    prefetcher.advance<kPrefetchBurst>();
-    fft_pass<inverse>(level, first, count, z + at, std::min(piece, level.part - at));
-  }
-}
-
 // Splits `count` blocks of level `depth`, from number `first` on and at `z`, and joins them again
 // if `round_trip`. In between, leaves(first, count, z) is given the last level's blocks in runs.
 template <bool round_trip, class Tables, class Z, class Leaves>
@@ -34,10 +18,10 @@ void walk_levels(const Tables& tables, Index depth, Index first, Index count, Z*
   const Index together = depth > tables.cached_level ? count : 1;
   for (Index block = first; block < first + count; block += together) {
     Z* at = z + (block - first) * level.radix * level.part;
-    prefetching_pass<false>(level, block, together, at, prefetcher);
+    fft_pass<false>(level, block, together, at, 0, prefetcher);
     walk_levels<round_trip>(tables, depth + 1, block * level.radix, together * level.radix, at,
                             prefetcher, leaves);
-    if (round_trip) prefetching_pass<true>(level, block, together, at, prefetcher);
+    if (round_trip) fft_pass<true>(level, block, together, at, 0, prefetcher);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "common/butterflies.hpp"
 #include "common/fft_tables.hpp"
+#include "cpu/prefetch.hpp"
 #include "cpu/simd.hpp"
 
 namespace pyinverse::PYINVERSE_ISA {
@@ -10,9 +11,11 @@ namespace pyinverse::PYINVERSE_ISA {
 template <class T>
 using ComplexVector = Complex<Vector<T>>;
 
-template <class T, int radix, bool inverse>
+// Each butterfly prefetches a little. A burst would wait for the cache's few miss buffers.
+template <class T, int radix, bool inverse, class Prefetching>
 __attribute__((noinline)) void radix_pass(const FftLevel<T>& level, Index first, Index count,
-                                          ComplexVector<T>* z, Index width) {
+                                          ComplexVector<T>* z, Index width, Prefetching& shared) {
+  Prefetching prefetcher = shared;  // In registers.
   using Z = ComplexVector<T>;
   constexpr Index stride = 2 * (radix - 1);
   const Index part = level.part, period = level.period;
@@ -27,6 +30,7 @@ __attribute__((noinline)) void radix_pass(const FftLevel<T>& level, Index first,
     from = from + stride == table_end ? table : from + stride;
     const Z* const end = z + width;
     do {
+      prefetcher.template advance<kCacheLine>();
       Z values[radix];
       PYINVERSE_UNROLL
       for (int j = 0; j < radix; ++j) values[j] = {z[j * part].re, z[j * part].im};
@@ -38,26 +42,27 @@ __attribute__((noinline)) void radix_pass(const FftLevel<T>& level, Index first,
       }
     } while (++z != end);
   }
+  shared = prefetcher;
 }
 
 // Does the first `width` butterflies, or all, of `count` blocks from number `first` on.
-template <bool inverse, class T>
+template <bool inverse, class T, class Prefetching = NoPrefetcher>
 void fft_pass(const FftLevel<T>& level, Index first, Index count, ComplexVector<T>* z,
-              Index width = 0) {
+              Index width = 0, Prefetching&& prefetcher = {}) {
   if (width == 0) width = level.part;
   switch (level.radix) {
     case 2:
-      return radix_pass<T, 2, inverse>(level, first, count, z, width);
+      return radix_pass<T, 2, inverse>(level, first, count, z, width, prefetcher);
     case 3:
-      return radix_pass<T, 3, inverse>(level, first, count, z, width);
+      return radix_pass<T, 3, inverse>(level, first, count, z, width, prefetcher);
     case 4:
-      return radix_pass<T, 4, inverse>(level, first, count, z, width);
+      return radix_pass<T, 4, inverse>(level, first, count, z, width, prefetcher);
     case 5:
-      return radix_pass<T, 5, inverse>(level, first, count, z, width);
+      return radix_pass<T, 5, inverse>(level, first, count, z, width, prefetcher);
     case 6:
-      return radix_pass<T, 6, inverse>(level, first, count, z, width);
+      return radix_pass<T, 6, inverse>(level, first, count, z, width, prefetcher);
     default:
-      return radix_pass<T, 7, inverse>(level, first, count, z, width);
+      return radix_pass<T, 7, inverse>(level, first, count, z, width, prefetcher);
   }
 }
 

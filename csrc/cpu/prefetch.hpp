@@ -5,6 +5,8 @@
 
 namespace pyinverse::PYINVERSE_ISA {
 
+constexpr Index kPrefetchDistance = 6 << 10;
+
 // Walks once over `rows` runs of bytes.
 class PrefetchStream {
  public:
@@ -20,7 +22,7 @@ class PrefetchStream {
     if (rows_ <= 0) return;
     PYINVERSE_UNROLL
     for (Index line = 0; line < bytes; line += kCacheLine) {
-      __builtin_prefetch(row_ + done_ + line, 0, 2);
+      __builtin_prefetch(row_ + done_ + line);
     }
     if ((done_ += bytes) < row_bytes_) return;
     done_ = 0;
@@ -41,6 +43,11 @@ struct Prefetcher {
     input.advance<bytes>();
     output.advance<bytes>();
   }
+};
+
+struct NoPrefetcher {
+  template <Index bytes>
+  PYINVERSE_INLINE void advance() {}
 };
 
 }  // namespace pyinverse::PYINVERSE_ISA
