@@ -16,6 +16,7 @@ from ..arrays import (
     as_shape,
     require_choice,
     require_integer,
+    row_slices,
 )
 from ..backends import BOUNDARIES
 from .base import Operator
@@ -131,12 +132,16 @@ class Convolution(SlidingOperator, ParametricOperator):
             for start, span, length in zip(self._sum.offset, spans, self.in_shape, strict=True)
         ]
         dense = np.zeros((math.prod(self.bank_shape), m, n), self.dtype)
-        for tap in np.argwhere(taps.any(axis=0)):
-            read = [s[k : k + size] for s, k, size in zip(places, tap, self.out_shape, strict=True)]
-            grid = np.stack(np.meshgrid(*read, indexing="ij")).reshape(len(read), m)
-            rows = np.flatnonzero((grid >= 0).all(axis=0))
-            columns = np.ravel_multi_index(tuple(grid[:, rows]), self.in_shape)
-            dense[:, rows, columns] += taps[(slice(None), *tap, None)]
+        used = np.argwhere(taps.any(axis=0))
+        outputs = np.indices(self.out_shape).reshape(-1, m)
+        for part in row_slices(used, 4 * m * len(places)):
+            own = used[part].T
+            reads = zip(places, own, outputs, strict=True)
+            grid = np.stack([place[tap[:, None] + output] for place, tap, output in reads])
+            numbers, rows = np.nonzero((grid >= 0).all(axis=0))
+            columns = np.ravel_multi_index(tuple(grid[:, numbers, rows]), self.in_shape)
+            for matrix, kernel in zip(dense, taps, strict=True):
+                np.add.at(matrix.reshape(-1), rows * n + columns, kernel[tuple(own)][numbers])
         return dense.reshape(*self.bank_shape, m, n)
 
     def _parameter_gradients(self, x: Any, y: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Cache, map_linear
+from .toeplitz_dense import LARGEST_DENSE_ORDER, DenseInverse
 from .toeplitz_inverse import ToeplitzInverse
 from .toeplitz_product import ToeplitzProduct
 
@@ -44,5 +45,6 @@ class Toeplitz(ToeplitzProduct):
         """
         if self.in_shape != self.out_shape:
             raise ValueError(f"solve needs a square matrix, not one of shape {self.shape}.")
-        inverse = self._cache.get_or_make("inverse", lambda: ToeplitzInverse(self))
+        kind = DenseInverse if len(self.column) <= LARGEST_DENSE_ORDER else ToeplitzInverse
+        inverse = self._cache.get_or_make("inverse", lambda: kind(self))
         return map_linear(inverse, b, "b", self.in_shape, self.in_shape, out, (), self.is_complex)

@@ -13,7 +13,6 @@ from ..arrays import (
     Array,
     Cache,
     all_finite,
-    require_memory,
     row_slices,
     to_device_of,
     to_host,
@@ -22,10 +21,10 @@ from ..linalg.cg import LinearMap
 from ..linalg.errors import LinAlgError
 from .convolution import SlidingOperator
 from .toeplitz_columns import RECURSION_FIRST, by_iteration, by_leading_block, by_recursion
+from .toeplitz_dense import DenseInverse, singular_error
 from .toeplitz_product import ToeplitzProduct
 from .window import SlidingSum
 
-_SMALL_ORDER = 160  # Up to here, a dense factor is the cheapest.
 _RECURSION_LIMIT = 1 << 18
 _REFINEMENTS = 12
 _EPS = float(np.finfo(np.float64).eps)
@@ -55,7 +54,7 @@ class ToeplitzInverse:
         # Unit scale keeps the products of generators within float32's range.
         self._scale = float(abs(matrix.column).sum() + abs(matrix.row[1:]).sum())
         if self._scale == 0:
-            raise _singular()
+            raise singular_error()
         column = matrix.column / self._scale
         row = None if matrix.is_symmetric else matrix.row / self._scale
         self._matrix, self._cache = ToeplitzProduct(column, row), Cache()
@@ -66,10 +65,10 @@ class ToeplitzInverse:
             if solution is not None:
                 break
         else:
-            raise _singular()
+            raise singular_error()
         self._condition = float(_peak(solution)[0] / _peak(probe)[0])
         if self._condition * _EPS > 1e-2:
-            raise _singular()
+            raise singular_error()
 
     def __call__(self, b: Array, out: Array, members: Array | None) -> bool:
         if not all_finite(b):
@@ -111,7 +110,7 @@ class ToeplitzInverse:
         """From the cheapest to the surest."""
         n = len(self._matrix.column)
         routes = [by_leading_block, by_iteration] if n > RECURSION_FIRST else []
-        routes += [by_recursion] if _SMALL_ORDER < n <= _RECURSION_LIMIT else []
+        routes += [by_recursion] if n <= _RECURSION_LIMIT else []
         for route in routes:
             try:
                 with np.errstate(all="ignore"):
@@ -145,29 +144,5 @@ class ToeplitzInverse:
         return approximate
 
     def _by_elimination(self, b: Array) -> Array:
-        from scipy.linalg import lapack
-
-        getrf = lapack.zgetrf if self._matrix.is_complex else lapack.dgetrf
-        getrs = lapack.zgetrs if self._matrix.is_complex else lapack.dgetrs
-
-        def factorize() -> tuple[Array, Array]:
-            require_memory(
-                len(self._matrix.column) ** 2,
-                "Fast Toeplitz solvers break down on this matrix, and a dense solve",
-                "Check that it is not singular.",
-            )
-            factors, pivots, failed = getrf(self._matrix.to_dense().T, overwrite_a=True)
-            if failed:
-                raise _singular()
-            return factors, pivots
-
-        factors, pivots = self._cache.get_or_make("lu", factorize)
-        # SciPy's wrapper renumbers the pivots in place while it runs, so threads cannot share them.
-        solution = getrs(factors, pivots.copy(), to_host(b).T, trans=1)[0]
-        return to_device_of(solution.T, b, b.dtype)
-
-
-def _singular() -> LinAlgError:
-    return LinAlgError(
-        "The Toeplitz matrix is singular to working precision. Add to its diagonal, column[0]."
-    )
+        factor = self._cache.get_or_make("lu", lambda: DenseInverse(self._matrix))
+        return to_device_of(factor.solved(to_host(b)), b, b.dtype)

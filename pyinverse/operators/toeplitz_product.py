@@ -1,6 +1,7 @@
 """Products with a Toeplitz matrix."""
 
 import sys
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,15 @@ class ToeplitzProduct(SlidingOperator, ParametricOperator):
             self.column = self.column.astype(complex)
         self.out_shape, self.in_shape = self.column.shape, self.row.shape
         # Only for real matrices, whose recursion is a kernel.
-        self.is_symmetric = not self.is_complex and np.array_equal(self.column[1:], self.row[1:])
-        # Outer diagonals of zeros are dropped, so a banded matrix costs what its band does.
+        is_mirrored = row is None or np.array_equal(self.column[1:], self.row[1:])
+        self.is_symmetric = is_mirrored and not self.is_complex
+
+    @cached_property
+    def _sum(self) -> SlidingSum:  # type: ignore[override]
+        """Outer diagonals of zeros are dropped, so a banded matrix costs what its band does."""
         below, above = _trimmed(self.column), _trimmed(self.row)
         taps = np.concatenate([below[::-1], above[1:]])[None]
-        self._sum = SlidingSum(taps, self.in_shape, self.out_shape, (1 - len(below),))
+        return SlidingSum(taps, self.in_shape, self.out_shape, (1 - len(below),))
 
     def _dense(self) -> Array:
         from scipy.linalg import toeplitz

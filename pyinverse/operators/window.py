@@ -13,6 +13,9 @@ from .complex_sum import ComplexSum
 from .simple import multiply_rows
 
 _MANY_SIGNALS = 64
+# Of a matrix whose product beats the kernels: for each row of a signal, and in all.
+_ENTRIES_A_ROW = 1200
+_MOST_ENTRIES = 10_000
 
 
 def _on_three_axes(values: Sequence[int], fill: int) -> Extent:
@@ -52,14 +55,14 @@ class SlidingSum:
 
     def _is_short(self, x: Array) -> bool:
         """Whether starting each row of each signal would cost more than a matrix product."""
-        if len(self.in_shape) == 1 and on_host(x) and chosen_backend()[0] == "native":
+        is_host_line = len(self.in_shape) == 1 and on_host(x)
+        if is_host_line and chosen_backend()[0] == "native":
             return False  # Its kernels give each short signal a lane.
-        n, m, rows = (
-            math.prod(self.in_shape),
-            math.prod(self.out_shape),
-            math.prod(self.in_shape[:-1]),
+        entries = math.prod(self.in_shape) * math.prod(self.out_shape)
+        is_small = is_host_line or entries <= _ENTRIES_A_ROW * math.prod(self.in_shape[:-1])
+        return (
+            self.method == "auto" and len(self.taps) == 1 and is_small and entries <= _MOST_ENTRIES
         )
-        return self.method == "auto" and len(self.taps) == 1 and n * m <= min(1200 * rows, 10_000)
 
     def _matrix(self) -> Constant:
         n = math.prod(self.in_shape)

@@ -101,26 +101,34 @@ class Border:
             apply, toeplitz_product(to_host(covariance[:width])), pull, width, iterations
         )
 
-    def fill(self, r: Array, observed: Array | None = None, iterations: int | None = None) -> Array:
+    def fill(
+        self,
+        r: Array,
+        observed: Array | None = None,
+        iterations: int | None = None,
+        is_draw: bool = False,
+    ) -> Array:
         """(rows, *grid) `r`, which it may overwrite, with its unseen samples solved for.
 
         They start from r's. Samples with extra noise need what was `observed`, if r has moved
-        from it. Given `iterations`, a rough answer will do.
+        from it. Given `iterations`, a rough answer will do. For a draw, the corners may be rough.
         """
         dtype = r.dtype
         r = r.astype(self._like.dtype, copy=False)
         if self._extra is None and r.ndim == 2 and self._axes:
             r[:, -self._widths[0] :] += self._line_step(r, iterations)
         elif self._extra is None and self._has_exact_bands:
-            self._sweep(r, iterations)
+            self._sweep(r, iterations, is_draw)
         else:
             r += self._correction(r, observed, iterations)
         return r.astype(dtype, copy=False)
 
-    def _sweep(self, r: Array, iterations: int | None) -> None:
+    def _sweep(self, r: Array, iterations: int | None, is_draw: bool) -> None:
         """Bands overlap only in the corners, so a few turns settle them."""
         shares = sorted(np.divide(self._widths, self.blur.shape))
-        turns = tuning.BORDER_SWEEPS[bool(math.prod(shares[-2:]) > tuning.LARGE_CORNER)]
+        turns = tuning.BORDER_SWEEPS[
+            not is_draw and bool(math.prod(shares[-2:]) > tuning.LARGE_CORNER)
+        ]
         turns = 1 if len(self._bands) == 1 or iterations else turns
         is_rough = iterations is not None and iterations <= tuning.REFILL_ITERATIONS
         pull = filtered(r, self._gains)

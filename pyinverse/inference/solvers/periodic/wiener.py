@@ -63,7 +63,7 @@ class WholeWiener:
             spread = np.sqrt(np.where(self._extra < np.inf, self._extra, 0))
             y = y + spread.astype(y.dtype) * white_extra
         # Gaps start from their own draws, so only a solve that has converged forgets them.
-        filled = self._border.fill(blur.embedded(y))
+        filled = self._border.fill(blur.embedded(y), is_draw=True)
         return filtered(subtract(whole, filled), self._gains, out=blur.in_shape)
 
 
