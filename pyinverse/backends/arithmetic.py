@@ -1,4 +1,8 @@
-"""Plain operations on (rows, ...) arrays, which NumPy would run on one thread."""
+"""Plain operations on (rows, ...) arrays, which NumPy would run on one thread.
+
+They also stand in for large dot products. After one of those, BLAS's threads spin for a tenth of a
+second, on the cores that the kernels need.
+"""
 
 import math
 import operator
@@ -28,6 +32,11 @@ def row_means(values: Array) -> Array:
     """In float64, to broadcast against the `values`."""
     means = row_sums(values) / math.prod(values.shape[1:])
     return means.reshape(-1, *[1] * (values.ndim - 1))
+
+
+def dot(a: Array, b: Array) -> float:
+    """Of all their elements."""
+    return float(row_dots(a, b).sum())
 
 
 def powers(spectra: Array) -> Array:

@@ -101,10 +101,10 @@ def _neighbour_correlations(Y: Array, axis: int) -> tuple[float, float]:
     # What all members of a batch share is no sign of a signal along it.
     table = (table - table.sum(0) / np.maximum(present.sum(0), 1)) * present
     table /= abs(table).max() or 1
-    energy = np.vdot(table, table).real or 1
+    energy = (table.conj() * table).sum().real or 1
     return (
-        float(abs(np.vdot(table[1:], table[:-1])) / energy),
-        float(abs(np.vdot(table[:, 1:], table[:, :-1])) / energy),
+        float(abs((table[1:].conj() * table[:-1]).sum()) / energy),
+        float(abs((table[:, 1:].conj() * table[:, :-1]).sum()) / energy),
     )
 
 

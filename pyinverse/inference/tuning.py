@@ -207,8 +207,6 @@ FAINT_GAIN = 0.2
 BORDER_ROOM = (64, 16, 8)
 # Samples across a band up to which Durbin's recursion is cheaper than iterating.
 WIDEST_EXACT_BAND = 12_000
-# Entries up to which matrices solve for a line's band faster than transforms do.
-DENSE_COUPLING = 1 << 17
 # Turns over the bands of an image, where a third gains under 0.01 dB on photographs, and of one so
 # small that the border's corner is this share of it.
 BORDER_SWEEPS = (2, 6)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import Array, to_host
 from ...backends.fourier import filtered
+from ...backends.fusion import Formula, Total
 from ...likelihoods import PoissonNoise
 from .. import tuning
 from ..solvers.periodic.grid import beside
@@ -65,14 +66,26 @@ def _regressed(squares: Array, light: Array, doubt: float) -> tuple[float, float
 
     `doubt` is the standard error of each sample's `light`.
     """
-    variances = np.full(len(squares), squares.mean())
+    slope = 0.0
+    floor = float(squares.mean())
+    centre = float(light.mean())
     for _ in range(_ITERATIONS):
-        weights = variances**-2
-        centre = np.average(light, weights=weights)
-        typical = np.average(squares, weights=weights)
-        spread = weights @ (light - centre) ** 2
-        slope = max(float((weights * (light - centre)) @ squares / (spread or 1)), 0.0)
-        floor = max(float(typical - slope * centre), 0.0)
-        # Otherwise the samples that only seem darkest would have all the weight.
-        variances = np.maximum(floor + slope * light, slope * doubt)
-    return slope, floor, variances
+        sums = _weighted_sums(light, squares, centre, slope, floor, doubt)
+        shift, typical, spread, product = (float(total[0] / sums[0][0]) for total in sums[1:])
+        centre += shift
+        slope = max((product - shift * typical) / ((spread - shift**2) or 1), 0.0)
+        floor = max(typical - slope * centre, 0.0)
+    return slope, floor, _variances(light, slope, floor, doubt)
+
+
+def _variances(light: Array, slope: float, floor: float, doubt: float) -> Array:
+    """Without the `doubt`, the samples that only seem darkest would have all the weight."""
+    return np.maximum(floor + slope * light, slope * doubt)
+
+
+@Formula
+def _weighted_sums(light: Array, squares: Array, centre: float, *line: float) -> tuple[Total, ...]:
+    weights = 1 / _variances(light, *line) ** 2
+    offsets = light - centre
+    terms = 1, offsets, squares, offsets**2, offsets * squares
+    return tuple(Total(weights * term) for term in terms)

@@ -80,7 +80,7 @@ def find_lines(
     spread = excess[strongest] / (1 + (np.pi * (bins[:, None] - strongest)) ** 2)
     leakage = spread.sum(axis=1)
     # What a line leaks into a notch beside it has passed at the line's gain, and not the notch's.
-    line_gain = np.maximum(gain, spread @ gain[strongest] / (leakage + 1e-300))
+    line_gain = np.maximum(gain, (spread * gain[strongest]).sum(axis=1) / (leakage + 1e-300))
     is_signal = ~covered & (level > 3 * np.maximum(level.min(), leakage))
     is_signal &= gain > tuning.STOP_BAND**2 * gain.max()
     rest = float(np.sum(level[is_signal] / gain[is_signal])) / len(power)

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 
 from ...arrays import Array, Constant, Shape, row_slices, to_device_of, to_host
+from ...backends.arithmetic import dot, row_dots
 from ...backends.contract import Shifted
 from ...backends.fourier import transform
 from ...backends.fusion import Formula, Total
@@ -117,7 +118,7 @@ class Periodogram:
         rows = lags.reshape(-1, *lags.shape[-len(self.shape) :])
         rows = cropped(rows, (len(rows), *self.segment))
         windows = [
-            cropped(convolved(taper, taper) / (taper @ taper), (size // 2 + 1,))
+            cropped(convolved(taper, taper) / dot(taper, taper), (size // 2 + 1,))
             for taper, size in zip(self.axis_tapers, rows.shape[1:], strict=True)
         ]
         tapered = rows * outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
@@ -162,7 +163,7 @@ class Periodogram:
         """(rows, pieces, *segment) `values`, without their means, and tapered to unit energy."""
         usual, short, mean_weights, seen = self._tapers.like(values)
         flat = values.reshape(-1, len(usual))
-        means = (flat @ mean_weights)[:, None]
+        means = row_dots(flat, mean_weights)[:, None]
         unit = 1 / (float(flat.max() - flat.min()) or 1)  # So that squares stay in range.
         hidden = _seen_detail(flat, Shifted(flat, 1, -1), unit, seen) < 0
         result = _tapered(flat, means, usual)

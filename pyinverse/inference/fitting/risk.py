@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array, to_device_of
-from ...backends.arithmetic import multiply, powers, row_dots
+from ...backends.arithmetic import dot, multiply, powers
 from ...backends.fourier import filtered, inverse_transform, transform
 from ...covariances.spectra import flat_top, outer_product, radial_frequency
 from ...priors import Prior
@@ -101,7 +101,7 @@ class _Judge:
         probes = [_noise_like(window, seed) for seed in range(count)]
         self.window = window.with_perturbed_rows([tuning.PROBE_SIZE * probe for probe in probes])
         self._probes = [self._as_signal(probe) for probe in probes]
-        self._unit = float(np.mean([_dot(probe, probe) for probe in self._probes])) + 1e-300
+        self._unit = float(np.mean([dot(probe, probe) for probe in self._probes])) + 1e-300
 
     def _as_signal(self, values: Array) -> Array:
         return filtered(multiply(values, self._taper), self._inverse, self._original.blur.grid)
@@ -126,11 +126,11 @@ class _Judge:
         residual = self._as_signal(plain - y)
         followed = np.mean(
             [
-                _dot(self._as_signal(prediction - plain), probe) / tuning.PROBE_SIZE
+                dot(self._as_signal(prediction - plain), probe) / tuning.PROBE_SIZE
                 for prediction, probe in zip(perturbed, self._probes, strict=True)
             ]
         )
-        error = _dot(residual, residual) + 2 * float(followed) + self._invented(x[: len(y)])
+        error = dot(residual, residual) + 2 * float(followed) + self._invented(x[: len(y)])
         risk = error / self._unit - 1
         return risk if math.isfinite(risk) else math.inf
 
@@ -146,10 +146,6 @@ def _edge_taper(window: Window) -> Array:
     leaks = noise.max() > tuning.LEAKING_NOISE * np.median(noise)
     taper = _fading(window) if leaks else np.ones_like(window.y[:1])
     return taper if window.weights is None else taper * (window.weights > 0)
-
-
-def _dot(a: Array, b: Array) -> float:
-    return float(row_dots(a, b).sum())
 
 
 def _noise_like(window: Window, seed: int) -> Array:

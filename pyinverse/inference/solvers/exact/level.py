@@ -3,8 +3,9 @@
 import numpy as np
 
 from ....arrays import Array, Constant, to_device_of
-from ....backends.arithmetic import row_means, subtract
+from ....backends.arithmetic import row_dots, row_means, subtract
 from ....covariances import Covariance
+from ....covariances.spectra import outer_product
 from ....operators import Operator
 from ....operators.structure import blur_of
 from ... import tuning
@@ -33,11 +34,10 @@ def without_offset(y: Array) -> Array:
     The mean is tapered. A plain one takes in the signal's partial swings at the edges, and a filter
     would magnify what that leaves into a trend.
     """
-    offset = y
-    for n in reversed(y.shape[1:]):
-        taper = np.hanning(n + 2)[1:-1]
-        offset = offset @ to_device_of(taper / taper.sum(), y, y.dtype)
-    return y - offset.reshape(-1, *[1] * (y.ndim - 1))
+    tapers = [np.hanning(n + 2)[1:-1] for n in y.shape[1:]]
+    weights = outer_product([to_device_of(taper / taper.sum(), y, y.dtype) for taper in tapers])
+    offset = row_dots(y, weights)
+    return subtract(y, offset.reshape(-1, *[1] * (y.ndim - 1)))
 
 
 class Level:
@@ -47,12 +47,12 @@ class Level:
         if blur is not None and blur.is_window and blur.gain is None:
             kernel = blur.convolution.kernel
             response = kernel.sum(keepdims=True).ravel()
-            white = float(np.vdot(kernel, kernel))
+            white = float(np.square(kernel).sum())
         else:
             response = A(np.ones(A.in_shape)).ravel()
             white = float(np.mean(A(np.random.default_rng(0).standard_normal(A.in_shape)) ** 2))
         self._response = Constant(response)
-        self._power = float(response @ response) / len(response)
+        self._power = float(np.square(response).sum()) / len(response)
         self._passed = self._power / (white or 1)
 
     def _fitted(self, flat: Array) -> Array:
@@ -60,7 +60,7 @@ class Level:
         if len(self._response.host) == 1:
             return row_means(flat) / self._response.host[0]
         exact = flat.astype(np.float64, copy=False)
-        return (exact @ self._response.like(exact))[:, None] / (self._power * flat.shape[1])
+        return row_dots(exact, self._response.like(exact))[:, None] / (self._power * flat.shape[1])
 
     def removed(self, y: Array, cov: Covariance | None) -> tuple[Array, Array]:
         """The rows without their level or offset, and the level as (rows, 1)."""

@@ -30,19 +30,6 @@ def _generators(columns: Array) -> Array:
     return generators
 
 
-def toeplitz_inverse(column: Array) -> Array:
-    """Dense, by Trench's recursion: each entry is the one above and left of it, plus two terms."""
-    width = len(column)
-    generators = _generators(column[None])[:, 0]
-    # With rows this much longer, a reshape turns the diagonals into columns.
-    terms = np.zeros(width * (2 * width + 1))
-    square = terms[: 2 * width * width].reshape(width, -1)[:, :width]
-    square[...] = generators.T @ (generators * [[1], [-1]])
-    diagonals = terms.reshape(width, -1)[:, :width]
-    np.cumsum(diagonals, axis=0, out=diagonals)
-    return np.where(np.tri(width, dtype=bool), square.T, square)
-
-
 def toeplitz_product(column: Array) -> RowMap:
     """By the symmetric matrix with this first column."""
     grid = fast_shape((2 * len(column) - 1,))

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ....arrays import Array, to_host
 from ....backends.arithmetic import multiply
@@ -19,7 +18,7 @@ from ....backends.fusion import Formula
 from ....covariances.spectra import RowMap
 from ....linalg.cg import conjugate_gradients, signal_dots
 from ... import tuning
-from .bands import Band, toeplitz_inverse, toeplitz_product
+from .bands import Band, toeplitz_product
 from .grid import PeriodicBlur, beside, spectral_mean
 
 _tied_product = Formula(lambda image, free, tie, change: free * image + tie * change)
@@ -74,23 +73,9 @@ class Border:
         axes = self._axes if self._has_exact_bands else []
         return [Band(self._lags, axis, self._widths[axis], self._like) for axis in axes]
 
-    @cached_property
-    def _inverse(self) -> Array:
-        """Of the precision within a line's band."""
-        return beside(toeplitz_inverse(self._lags[0, : self._widths[0]]), self._like)
-
-    @cached_property
-    def _coupling(self) -> Array:
-        """The (size, width) columns of a line's precision that belong to its band."""
-        twice = np.tile(self._lags[0], 2)[1:]
-        columns = sliding_window_view(twice, self._widths[0])[: self.blur.grid[0], ::-1]
-        return beside(np.ascontiguousarray(columns), self._like)
-
     def _line_step(self, r: Array, iterations: int | None) -> Array:
         """What takes the band of a line with no gaps to its conditional mean."""
         (width,) = self._widths
-        if r.shape[1] * width <= tuning.DENSE_COUPLING and not self.blur.is_bank:
-            return -(r @ self._coupling) @ self._inverse
         pull = -filtered(r, self._gains)[:, -width:]
         if self._has_exact_bands:
             return self._bands[0].solve(pull)
