@@ -1,11 +1,10 @@
 """A batch of signals that algorithms visit block by block, wherever it is stored."""
 
-import copy
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from .convert import (
     Shape,
     as_array,
     contiguous,
-    on_host,
     returned_like,
     working_dtype,
 )
@@ -24,16 +22,10 @@ from .mapped import release
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
 BlockFunction: TypeAlias = Callable[[Array, int], Any]
-# The results, in order, of a function of each item in a list.
-Mapper: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], list[Any]]
-
-_SHARED_BLOCK = 1 << 18  # Elements: enough to hide Python's overhead, few enough for the cache.
 
 
 class Batch:
     """In this process. Its signals are checked to be finite."""
-
-    _mapper: Mapper | None = None
 
     def __init__(self, value: Any, name: str, shape: Shape) -> None:
         self.original, self.name, self.shape = value, name, shape
@@ -47,37 +39,20 @@ class Batch:
         require_finite(array, self.name)
         return array
 
-    def shared_by(self, mapper: Mapper) -> Self:
-        """The same batch, whose blocks `mapper` may visit at the same time if they are small."""
-        if self.count == 1 or not on_host(self.array) or math.prod(self.shape) > _SHARED_BLOCK:
-            return self
-        shared = copy.copy(self)
-        shared._mapper = mapper
-        return shared
-
     def _places(self) -> Iterator[tuple[tuple[Any, ...], int]]:
         """Each block's index, and the number of its first signal."""
         size = math.prod(self.shape)
         limit = rows_per_chunk(self.array, size)
-        if self._mapper is not None:
-            limit = math.ceil(self.count / math.ceil(self.count * size / _SHARED_BLOCK or 1))
         first = 0
         for index in leading_blocks(self.batch_shape, limit) if self.count else ():
             yield index, first
             first += self.array[index].size // size
 
-    def _visit(self, function: Callable[[tuple[Any, ...], Array, int], Any]) -> Iterable[Any]:
+    def _visit(self, function: Callable[[tuple[Any, ...], Array, int], Any]) -> Iterator[Any]:
         """``function(index, rows, first)`` for each block."""
-
-        def at(place: tuple[tuple[Any, ...], int]) -> Any:
-            index, first = place
+        for index, first in self._places():
             rows = contiguous(self.array[index], self.dtype).reshape(-1, *self.shape)
-            return function(index, rows, first)
-
-        places = list(self._places())
-        if self._mapper is None or len(places) < 2:
-            return map(at, places)
-        return self._mapper(at, places)
+            yield function(index, rows, first)
 
     def rows(self) -> Array:
         """All signals at once."""

@@ -102,8 +102,11 @@ def new_array(shape: Shape, dtype: DTypeLike, like: Array | None = None) -> Arra
     """As `np.empty`, for numbers. A large array on the host does not own its memory."""
     if like is not None and not isinstance(like, np.ndarray):
         return np.empty(shape, dtype, like=like)
+    count = math.prod(shape)
+    if count < _SMALLEST_BYTES // 16:  # No number is larger. This way is the quickest.
+        return np.empty(shape, dtype)
     dtype = np.dtype(dtype)
-    size = math.prod(shape) * dtype.itemsize + _ALIGNMENT
+    size = count * dtype.itemsize + _ALIGNMENT
     if not _SMALLEST_BYTES <= size <= _LARGEST_BYTES:
         return np.empty(shape, dtype)
     block = _free.take(size)

@@ -10,7 +10,7 @@ import operator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays import Array
+from ..arrays import Array, new_array
 from .fusion import Formula, Total
 
 add = Formula(operator.add)
@@ -46,7 +46,7 @@ def powers(spectra: Array) -> Array:
 
 def scaled(spectra: Array, factors: Array, dtype: DTypeLike) -> Array:
     """Complex `spectra` times real `factors`, at the precision of the real `dtype`."""
-    product = np.empty(spectra.shape, np.result_type(dtype, np.complex64), like=spectra)
+    product = new_array(spectra.shape, np.result_type(dtype, np.complex64), spectra)
     factors = factors if factors.shape == spectra.shape else np.broadcast_to(factors, spectra.shape)
     _scaled_pair(factors, spectra.real, spectra.imag, out=(product.real, product.imag))
     return product

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Shape, contiguous
+from ..arrays import Array, Shape, contiguous, new_array
 from .loading import backend_for
 
 _COMPLEX: dict[int, np.dtype[Any]] = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
@@ -22,14 +22,14 @@ def spectrum_shape(grid: Shape) -> Shape:
 def transform(signals: Array, grid: Shape | None = None) -> Array:
     grid = grid or signals.shape[1:]
     shape = (len(signals), *spectrum_shape(grid))
-    spectra = np.empty(shape, _COMPLEX[signals.itemsize], like=signals)
+    spectra = new_array(shape, _COMPLEX[signals.itemsize], signals)
     backend_for(signals).filter(grid, [_with_whole_lines(signals)], [spectra], [])
     return spectra
 
 
 def inverse_transform(spectra: Array, grid: Shape) -> Array:
     """The spectra may be real."""
-    signals = np.empty((len(spectra), *grid), spectra.real.dtype, like=spectra)
+    signals = new_array((len(spectra), *grid), spectra.real.dtype, spectra)
     backend_for(spectra).filter(grid, [], [_on_grid(spectra, grid)], [signals])
     return signals
 
@@ -41,7 +41,7 @@ def filtered(
     may be `signals` itself."""
     grid = grid or signals.shape[1:]
     if out is None or isinstance(out, tuple):
-        out = np.empty((len(signals), *(out or grid)), signals.dtype, like=signals)
+        out = new_array((len(signals), *(out or grid)), signals.dtype, signals)
     mix(grid, [signals], [gains], [out])
     return out
 

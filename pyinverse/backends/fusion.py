@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..arrays import Array
+from ..arrays import Array, new_array
 from .contract import OPERATIONS, Operand, Program
 from .loading import backend_for
 
@@ -44,7 +44,7 @@ class Formula:
         program = trace.program
         outputs = out if isinstance(out, tuple) else (out,)
         if out is None:
-            outputs = tuple([np.empty_like(first, order="C") for _ in program.outputs])
+            outputs = tuple([new_array(first.shape, first.dtype, first) for _ in program.outputs])
         totals = None
         if program.totals:
             rows = len(first) if first.ndim > 1 else 1

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from .. import covariances
-from ..arrays import Array, RandomLike, as_generator, require_integer, require_positive
+from ..arrays import Array, RandomLike, Shape, as_generator, require_integer, require_positive
 from ..likelihoods import Likelihood
 from ..progress import Callback, Progress
 
@@ -32,12 +32,20 @@ class Controls:
     out: Array | None = None
     progress: bool = False
     callback: Callback | None = None
+    # The part of each signal that the caller will keep. A solver may return only that.
+    kept: tuple[slice, ...] = ()
 
     def __post_init__(self) -> None:
         if self.iterations is not None:
             require_integer(self.iterations, "iterations")
         if self.tol is not None:
             require_positive(self.tol, "tol")
+
+    def kept_shape(self, shape: Shape) -> Shape:
+        """Of a signal of `shape`. Complex ones have a further axis in front."""
+        spans = zip(shape[::-1], self.kept[::-1], strict=False)
+        lengths = tuple(len(range(n)[span]) for n, span in spans)[::-1]
+        return shape[: len(shape) - len(lengths)] + lengths
 
     def report(self, name: str, total: int | None) -> Progress:
         return Progress(name, total, self.progress, self.callback)

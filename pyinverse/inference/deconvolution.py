@@ -15,6 +15,7 @@ from ..arrays import (
     as_array,
     as_parameter,
     contiguous,
+    new_array,
     on_host,
     require_choice,
     require_finite,
@@ -184,7 +185,7 @@ def _solved_whole(
     if geometry.prior is not None or bounds is not None:
         request = replace(request, prior=geometry.prior or prior, bounds=bounds)
     try:
-        whole = request.solved(A, Y, weights, controls)
+        whole = request.solved(A, Y, weights, replace(controls, kept=window))
     except NotFiniteError:  # The error should name the place in the caller's own axes.
         if not is_distributed(Y):
             used = Y if kept is None else np.where(to_device_of(kept > 0, Y), Y, 0)
@@ -192,7 +193,7 @@ def _solved_whole(
         raise
     return replace(
         whole,
-        x=within(whole.x, window),
+        x=within(whole.x, window) if whole.x.shape[-ndim:] == A.in_shape else whole.x,
         prior=as_prior(prior) if geometry.is_continued else whole.prior,
         std_source=None if whole.std_source is None else partial(_std_within, whole, window),
     )
@@ -232,7 +233,7 @@ def _contiguous_copy(values: Array) -> Array:
         return fill_in_blocks(empty_beside(values, values.shape, values.dtype), values)
     if values.size < _SHARED_COPY or values.flags.c_contiguous or not on_host(values):
         return contiguous(values)
-    copy = np.empty(values.shape, values.dtype)
+    copy = new_array(values.shape, values.dtype)
     parallel_for(
         len(values),
         values[0].size,

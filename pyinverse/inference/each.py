@@ -32,7 +32,7 @@ def solve_each(problem: Problem, controls: Controls, solve: Solve) -> Result:
             f"Signals with different {unlike} each get their own noise. Leave groups out."
         )
     y = problem.Y.rows()
-    own = replace(controls, out=None)
+    own = replace(controls, out=None, kept=())
     parts = [solve(_one_row(problem, y, row), own) for row in range(count)]
     return _joined(problem, parts, controls)
 

@@ -25,7 +25,7 @@ _ALWAYS_CHANNELS = 4  # An axis no longer than this is never taken for a signal 
 _MOST_CHANNELS = 32  # A longer axis is taken for a signal unless the data say otherwise.
 _MUCH_LONGER = 4
 _CORRELATED = 0.3  # Between neighbours.
-_SAMPLES_INSPECTED = 1 << 14
+_SAMPLES_INSPECTED = 1 << 13
 _KERNELS_INSPECTED = 16
 
 

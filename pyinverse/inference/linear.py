@@ -36,7 +36,8 @@ def linear_result(
     find_std = partial(problem.Y.signals, std_rows, problem.A.in_shape)
     # A mixture's depends on Y, which the caller may go on to change.
     std = find_std() if isinstance(start.prior.form, MixtureForm) else find_std
-    x = posterior.mean(problem.Y, controls.out)
+    mean_rows = partial(_kept_means, posterior, controls.kept)
+    x = problem.Y.signals(mean_rows, controls.kept_shape(problem.A.in_shape), controls.out)
     report.step()
     return Result(
         x=x,
@@ -48,6 +49,10 @@ def linear_result(
         prior=start.prior,
         reason=f"{plan.reason} {posterior.reason}",
     )
+
+
+def _kept_means(posterior: Posterior, kept: tuple[slice, ...], y: Array, first: int) -> Array:
+    return posterior.mean_rows(y, first)[(..., *kept)]
 
 
 def doubted_std(

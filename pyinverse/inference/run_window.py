@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -82,9 +82,10 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
             f"ADMM had not settled after {iterations} iterations. Raise iterations or tol."
         )
     masked = f" Samples left out as outliers or saturated: {outliers}." if outliers else ""
+    shape = controls.kept_shape(problem.A.in_shape)
     signals = problem.Y.advance(partial(_signals, found), solved)
     return Result(
-        x=problem.Y.signals_of(signals, _identity, problem.A.in_shape, controls.out),
+        x=problem.Y.signals_of(signals, itemgetter((..., *controls.kept)), shape, controls.out),
         noise=_noise(problem, found, models),
         method=max(outcomes, key=attrgetter("iterations")).method,
         converged=checked_start(found.converged) and settled,
@@ -94,10 +95,6 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         reason=plan.reason + masked,
         calibration=Calibration.of(found.blind, models),
     )
-
-
-def _identity(value: Any) -> Any:
-    return value
 
 
 def _with_gaussian_noise(problem: Problem) -> Problem:

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from ...arrays import Array, Batch, to_host
-from ...backends.threads import map_blocks
 from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
 from ...operators.structure import Blur
 from ...priors import FittedPrior, GaussianPrior
@@ -151,7 +150,6 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     known = problem.covariance
     is_noise_free = known is None and problem.family.may_be_coloured
     summarise = partial(_summarised, analysis, known)
-    Y = Y.shared_by(map_blocks)
     summaries: list[_Summary] = Y.total(partial(summarise, None))
     powers = np.concatenate([summary.powers for summary in summaries])
     stripes = np.concatenate([summary.stripes for summary in summaries])

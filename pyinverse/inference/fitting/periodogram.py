@@ -181,10 +181,11 @@ class Periodogram:
     def powers(self, segments: Segments) -> Array:
         """(rows, *frequencies), on the host."""
         values = segments.values
-        powers = np.empty((len(values), *self.frequency.shape))
-        for rows in row_slices(values, 2 * values[0].size):
-            powers[rows] = to_host(self._mean_powers(values[rows], segments.shares[rows]))
-        return powers
+        parts = [
+            to_host(self._mean_powers(values[rows], segments.shares[rows]))
+            for rows in row_slices(values, values[0].size)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _mean_powers(self, values: Array, shares: Array) -> Array:
         tapered = self.tapered(values).reshape(-1, *self.segment)

@@ -17,7 +17,6 @@ from ....arrays import (
     require_positive,
 )
 from ....backends.arithmetic import add
-from ....backends.threads import map_blocks
 from ....covariances import Covariance, GroupedCov, group_rows
 from ....likelihoods import known_noise
 from ....operators import OperatorLike, single_operator
@@ -237,10 +236,7 @@ class Posterior:
             array([[3.],
                    [1.]])
         """
-        batch = self._batch(Y)
-        if self.method == "periodic":  # The others' work is threaded within each block.
-            batch = batch.shared_by(map_blocks)
-        return batch.signals(self.mean_rows, self.A.in_shape, out)
+        return self._batch(Y).signals(self.mean_rows, self.A.in_shape, out)
 
     def std(self, Y: ArrayLike | Batch, error: float = tuning.STD_ERROR) -> Array:
         """Say how uncertain each sample of each signal is.

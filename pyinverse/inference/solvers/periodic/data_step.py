@@ -6,7 +6,7 @@ act on each of its samples alone.
 
 import numpy as np
 
-from ....arrays import Array, to_device_of, to_host
+from ....arrays import Array, new_array, to_device_of, to_host
 from ....backends.arithmetic import add, copy, multiply
 from ....backends.fourier import mix
 from ....backends.fusion import Formula
@@ -116,7 +116,7 @@ class PeriodicDataStep:
         self._steps += 1
         if self._level_pull is not None:
             add(right_side, self._level_pull, out=right_side)
-        x = np.empty_like(x)
+        x = new_array(x.shape, x.dtype, x)
         image = right_side
         mix(window.blur.grid, [self._target, right_side], self._gains, [x, image])
         state = self._split, self._target

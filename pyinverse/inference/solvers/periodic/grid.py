@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ....arrays import Array, Shape, on_host, to_device_of
+from ....arrays import Array, Shape, new_array, on_host, to_device_of
 from ....backends.arithmetic import copy, powers, row_sums, scaled
 from ....backends.fourier import spectrum_shape, transform
 from ....backends.fusion import Formula
@@ -136,7 +136,7 @@ class PeriodicBlur:
 
     def embedded(self, y: Array) -> Array:
         """With a border that runs straight from each edge to the opposite one."""
-        whole = np.empty((len(y), *self.grid), y.dtype, like=y)
+        whole = new_array((len(y), *self.grid), y.dtype, y)
         copy(y, out=whole[self.seen])
         for axis, (n, size) in enumerate(zip(self.shape, self.grid, strict=True), 1):
             lines = whole[(slice(None),) * (axis + 1) + self.seen[axis + 1 :]].swapaxes(axis, -1)
@@ -147,7 +147,7 @@ class PeriodicBlur:
 
     def padded(self, values: Array, fill: float = 0.0) -> Array:
         """(rows, *shape) values on the grid, with `fill` in the border."""
-        whole = np.empty((len(values), *self.grid), values.dtype, like=values)
+        whole = new_array((len(values), *self.grid), values.dtype, values)
         for axis, n in enumerate(values.shape[1:], 1):
             whole[(slice(None),) * axis + (slice(n, None),)] = fill
         whole[(slice(None), *map(slice, values.shape[1:]))] = values

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ....arrays import Array, Shape, to_device_of
+from ....arrays import Array, Shape, new_array, to_device_of
 from ....backends.arithmetic import multiply, subtract
 from ....backends.contract import WRAP
 from ....backends.fourier import filtered, inverse_transform, transform
@@ -132,7 +132,7 @@ class LocalWiener:
         axes = list(range(y.ndim - 1))
         for axis in axes + axes[:-1]:  # The bands meet in the corners.
             self._fill_band(whole, axis)
-        x = np.empty((len(y), *self.blur.in_shape), y.dtype, like=y)
+        x = new_array((len(y), *self.blur.in_shape), y.dtype, y)
         if not self._sum(whole, x, None):
             raise OverflowError(f"The result overflows {y.dtype}. Scale Y down, or use float64.")
         return x
