@@ -13,11 +13,11 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 
 def is_distributed(value: object) -> bool:
-    return is_instance(value, "dask.array", "Array")
+    return "dask.array" in sys.modules and is_instance(value, "dask.array", "Array")
 
 
 def is_tensor(value: object) -> bool:
-    return is_instance(value, "torch", "Tensor")
+    return "torch" in sys.modules and is_instance(value, "torch", "Tensor")
 
 
 def is_sparse(value: object) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Shape, contiguous, new_array
+from ..arrays import Array, Shape, new_array
+from ..arrays.convert import is_contiguous
 from .loading import backend_for
 
 _COMPLEX: dict[int, np.dtype[Any]] = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
@@ -68,4 +69,4 @@ def _on_grid(gains: Array, grid: Shape) -> Array:
     shape = spectrum_shape(grid)
     if gains.shape[-len(grid) :] != shape:
         gains = np.broadcast_to(gains, gains.shape[: -len(grid)] + shape)
-    return contiguous(gains, gains.dtype)
+    return gains if is_contiguous(gains, gains.dtype) else gains.copy()

@@ -13,7 +13,7 @@ from .independent import IsotropicCov
 
 def group_rows(labels: Array) -> Iterator[tuple[int, Any]]:
     """Each label that occurs, with the index of its rows: a slice where they lie together."""
-    if len(labels) and (labels == labels[0]).all():
+    if len(labels) == 1 or (len(labels) and (labels == labels[0]).all()):
         yield int(labels[0]), slice(0, len(labels))
         return
     order = np.argsort(labels, kind="stable")

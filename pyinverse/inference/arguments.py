@@ -43,9 +43,9 @@ class Controls:
 
     def kept_shape(self, shape: Shape) -> Shape:
         """Of a signal of `shape`. Complex ones have a further axis in front."""
-        spans = zip(shape[::-1], self.kept[::-1], strict=False)
-        lengths = tuple(len(range(n)[span]) for n, span in spans)[::-1]
-        return shape[: len(shape) - len(lengths)] + lengths
+        lead = len(shape) - len(self.kept)
+        spans = zip(shape[lead:], self.kept, strict=True)
+        return (*shape[:lead], *[len(range(n)[span]) for n, span in spans])
 
     def report(self, name: str, total: int | None) -> Progress:
         return Progress(name, total, self.progress, self.callback)

@@ -1,6 +1,7 @@
 """Convolution in one to three dimensions."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -38,7 +39,7 @@ def resolve_origin(origin: OriginLike, lengths: Shape) -> Shape:
         return tuple(0 if causal else (length - 1) // 2 for length in lengths)
     given = tuple(origin) if np.iterable(origin) else (origin,) * len(lengths)
     indices = tuple(require_integer(index, "origin", minimum=0) for index in given)
-    if len(indices) != len(lengths) or any(np.greater_equal(indices, lengths)):
+    if len(indices) != len(lengths) or any(map(operator.ge, indices, lengths)):
         raise ValueError(f"origin {origin} is not the index of a tap in a kernel of {lengths}.")
     return indices
 
@@ -118,7 +119,7 @@ class Convolution(SlidingOperator, ParametricOperator):
         offset = tuple(
             {"full": 0, "same": at, "valid": taps - 1}[mode] - (taps - 1) for _, taps, at in axes
         )
-        taps = np.flip(self.kernel.reshape(-1, *lengths), tuple(range(1, ndim + 1)))
+        taps = self.kernel.reshape(-1, *lengths)[(..., *[slice(None, None, -1)] * ndim)]
         self._sum = SlidingSum(
             taps, self.in_shape, self.out_shape, offset, BOUNDARIES.index(boundary), method
         )

@@ -117,7 +117,8 @@ class GaussianPrior(Prior):
         return self.form.mean_of(shape)
 
     def require_fit(self, shape: Shape) -> None:
-        self.mean_of(shape)
+        if self.mean.ndim:
+            self.mean_of(shape)
         self.cov.signal_ndim(shape)
 
     def _signal_shape(self, x: ArrayLike) -> Shape:

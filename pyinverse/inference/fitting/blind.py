@@ -1,6 +1,5 @@
 """A stationary prior and a noise, from the observations alone."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, Batch, to_host
+from ...arrays import Array, Batch, Cache, to_host
 from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
 from ...operators.structure import Blur
 from ...priors import FittedPrior, GaussianPrior
@@ -134,6 +133,10 @@ def _summarised(
     return [_Summary(means, lines, stripes)]
 
 
+def _powers(Y: Batch, summarise: Callable[[Array, int], list[_Summary]]) -> Array:
+    return np.concatenate([summary.powers for summary in Y.total(summarise)])
+
+
 def _spiky(periodogram: Periodogram, y: Array, first: int) -> list[Array]:
     return [are_spiky(periodogram.segments(y).values)]
 
@@ -159,17 +162,19 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
     for row, found in lines.items():
         strongest = np.argmax(found.hum + found.tones * analysis.gain_of(row))
         kinds[row] = 2 + strongest // tuning.LINE_NEIGHBOURS
-    spiky = functools.cache(lambda: np.concatenate(Y.total(partial(_spiky, analysis.periodogram))))
+    passes = Cache()  # Over the batch, each made only if it is needed.
+
+    def spiky() -> Array:
+        find = partial(Y.total, partial(_spiky, analysis.periodogram))
+        return np.concatenate(passes.get_or_make("spiky", find))
+
     if problem.chooses_prior and Y.count > 1:
         kinds = 2 * kinds + spiky()
     labels = group_labels(problem, analysis.comparable(powers), analysis.cells.weights, kinds)
 
-    @functools.cache
-    def typical_powers() -> Array:
-        return np.concatenate([summary.powers for summary in Y.total(partial(summarise, lines))])
-
     def typical(pool: Pool, rows: slice | Array, tones: float) -> Whittle:
-        return pool.whittle(typical_powers()[rows], True, tones=tones)
+        find = partial(_powers, Y, partial(summarise, lines))
+        return pool.whittle(passes.get_or_make("typical", find)[rows], True, tones=tones)
 
     numbers = np.arange(Y.count)
     groups = []

@@ -31,17 +31,19 @@ def may_have_lines(powers: Array, periodogram: Periodogram) -> Array:
     if powers.ndim > 2 or powers.shape[1] < 2 * tuning.LINE_NEIGHBOURS:
         return np.zeros(0, int)
     width = tuning.LINE_NEIGHBOURS // 4
-    starts = np.arange(0, powers.shape[1] - width + 1, width)
-    sums = np.add.reduceat(powers[:, : len(starts) * width], starts, axis=1)
-    starts[0] = tuning.LOWEST_LINE
-    peaks = np.maximum.reduceat(powers, starts, axis=1)
+    count = powers.shape[1] // width
+    # With the rows innermost, NumPy's loops are long ones even for short signals.
+    blocks = powers.T[: count * width].reshape(count, width, -1).swapaxes(0, 1).copy()
+    sums = np.empty((count + 4, len(powers)))
+    blocks.sum(axis=0, out=sums[2:-2])
+    sums[:2] = blocks[1 : tuning.LOWEST_LINE, 0].sum(axis=0) * (width / (tuning.LOWEST_LINE - 1))
+    sums[-2:] = sums[-6:-4]
+    blocks[: tuning.LOWEST_LINE, 0] = 0
+    peaks = blocks.max(axis=0)
+    peaks[-1] = powers[:, (count - 1) * width :].max(axis=1)
     # A line may straddle two blocks, so each is compared with those two away.
-    lowest = powers[:, 1 : tuning.LOWEST_LINE].sum(axis=1, keepdims=True)
-    lowest *= width / (tuning.LOWEST_LINE - 1)
-    around = np.concatenate([lowest, lowest, sums[:, :-2]], axis=1)
-    around += np.concatenate([sums[:, 2:], sums[:, -4:-2]], axis=1)
-    limit = _threshold(periodogram) / (2 * width)
-    return np.flatnonzero((peaks > limit * around).any(axis=1))
+    limits = _threshold(periodogram) / (2 * width) * (sums[:-4] + sums[4:])
+    return (peaks > limits).any(axis=0).nonzero()[0]
 
 
 def find_lines(

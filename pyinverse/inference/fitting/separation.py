@@ -160,12 +160,14 @@ class Separator:
         judged on the `typical` powers, which are worked out only if the white fit leaves room.
         """
         white = self.with_white_noise(whittle)
-        price *= _price_share(whittle, white.value.levels)
         misfit = 0.0
         if len(self._rippled_cells[0]):
             misfit = (self._misfits(whittle, white.value.levels) - self._chance_misfits).sum()
         coincidence = self._coincidence_cost(white.value.levels)
-        if coincidence + max(misfit, 0) < price / 2:
+        suspicion = 2 * (coincidence + max(misfit, 0))
+        if suspicion >= price * tuning.CLEAN_PRICE_SHARE:  # The least that the price can be.
+            price *= _price_share(whittle, white.value.levels)
+        if suspicion < price:
             return white
         robust = typical()
         chosen = self._compared(robust, self.with_white_noise(robust).value.levels, price)
@@ -256,7 +258,9 @@ class Separator:
         levels = whittle.fit(start, penalties)
         share = self._signal_share(whittle, levels)
         seen = share >= min(tuning.SEEN_SHARE, share.max())
-        return replace(levels, signal=_capped(levels.signal, seen))
+        return Levels(
+            _capped(levels.signal, seen), levels.noise, levels.log_posterior, levels.converged
+        )
 
     def _rises(self, signal: Array) -> Array:
         """In each interval, as far as the gain falls to match."""
@@ -360,13 +364,10 @@ def _price_share(whittle: Whittle, white: Levels) -> float:
 
 def _capped(signal: Array, seen: Array) -> Array:
     """Where noise hides it, no higher than at the nearest knots where it is `seen`."""
-    knots = np.arange(len(signal))
-    places = knots[seen]
+    places = seen.nonzero()[0]
     if not len(places):
         return np.full_like(signal, -np.inf)
-    above = places.searchsorted(knots)
-    below = places.searchsorted(knots, "right") - 1
+    below = seen.cumsum() - 1
     levels = signal[places]
-    return np.minimum(
-        signal, np.maximum(levels.take(below, mode="clip"), levels.take(above, mode="clip"))
-    )
+    nearest = np.maximum(levels.take(below, mode="clip"), levels.take(below + ~seen, mode="clip"))
+    return np.minimum(signal, nearest)

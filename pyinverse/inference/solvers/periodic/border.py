@@ -19,7 +19,7 @@ from ....covariances.spectra import RowMap
 from ....linalg.cg import conjugate_gradients, signal_dots
 from ... import tuning
 from .bands import Band, toeplitz_product
-from .grid import PeriodicBlur, beside, spectral_mean
+from .grid import PeriodicBlur, beside
 
 _tied_product = Formula(lambda image, free, tie, change: free * image + tie * change)
 
@@ -40,7 +40,7 @@ class Border:
     ) -> None:
         self.blur = blur
         self.converged = True
-        self._unit = spectral_mean(precision, blur.grid)
+        self._unit = float(precision.sum()) / precision.size
         self._precision = precision
         rounding = float(np.finfo(like.dtype).eps) * float(precision.max() / precision.min())
         dtype = like.dtype if rounding < tuning.BORDER_ROUNDING else np.dtype(np.float64)
