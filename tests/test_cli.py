@@ -291,3 +291,13 @@ def test_the_plot_names_the_signals_and_their_units(tmp_path):
     drawn = (tmp_path / "p.svg").read_text()
     for words in ("left $_$: input", "right: input", "95% band", "(Hz)", "Prior: stationary"):
         assert words in drawn
+
+
+def test_many_columns_with_their_own_kernels_are_one_call(rng):
+    kernels = rng.uniform(0.5, 0.8, (20, 1)) ** np.arange(12)
+    Y = pi.Convolution(kernels, 300, "same", origin=0)(rng.normal(size=(20, 300)).cumsum(axis=1))
+    np.savetxt("y.csv", Y.T + 0.1 * rng.normal(size=(300, 20)), delimiter=",")
+    np.savetxt("k.csv", kernels.T, delimiter=",")
+    run("deconvolve y.csv -k k.csv --kernel-layout columns -o x.npy")
+    expected = pi.deconvolve(np.loadtxt("y.csv", delimiter=","), kernels, axes=0).x
+    assert_close_normwise(np.load("x.npy"), expected, 1e-9)

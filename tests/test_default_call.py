@@ -524,3 +524,12 @@ def test_total_variation_settles_soon_on_bounds_that_mostly_bind(rng):
     kernel = gaussian(15, 1.5)
     y = rng.poisson(np.convolve(300 * spikes(rng, 900) + 1, kernel, "same"))
     assert pi.deconvolve(y, kernel, "tv", bounds=(0, None)).diagnostics["iterations"] < 4000
+
+
+@pytest.mark.parametrize("decay", [0.4, 0.8])
+@pytest.mark.parametrize("std", [0.01, 0.1, 0.3])
+def test_the_band_allows_for_noise_that_no_frequency_shows(rng, decay, std):
+    kernel = decay ** np.arange(40)
+    x = drifting(rng, 5039, pole=0.9)
+    y = np.convolve(x, kernel, "valid") + std * rng.normal(size=5000)
+    assert coverage(pi.deconvolve(y, kernel, mode="valid"), x) > 0.88

@@ -15,6 +15,7 @@ from ..arrays import Array, Shape, require_finite
 from ..arrays.chunks import fill_in_blocks
 from ..arrays.mapped import empty_beside, scratch_in
 from ..inference import Result, deconvolve
+from ..inference.geometry import choose_origin
 from .device import Device, add_device_option
 from .inputs import Source, add_file_options, input_paths, output_options
 from .kernels import Kernel, add_kernel_options, read_kernel
@@ -25,6 +26,10 @@ from .scale import report_blank_result, require_plausible_noise, sampled
 from .summary import Choices, summary
 from .support import Options, add_command, shows_progress, track
 from .weights import add_weight_options, read_weights
+
+# From so many channels with their own kernels, of up to so many samples, a call for each is slow.
+_MANY_CHANNELS = 16
+_LONGEST_BATCHED = 1 << 18
 
 
 def add_commands(commands: Any) -> None:
@@ -60,16 +65,24 @@ def add_commands(commands: Any) -> None:
 
 @dataclass(frozen=True)
 class _Part:
-    """The data that one kernel blurred."""
+    """The data of one call, with its kernel or one for each signal."""
 
     values: Array
     weights: Array | None
     taps: Array
 
 
+def _is_one_batch(values: Array, kernel: Kernel, origin: Any, mode: str) -> bool:
+    """Whether one call takes every channel's kernel. Apart, each may have its own origin, and
+    may be solved in tiles."""
+    count = len(kernel.taps)
+    is_flat = values.ndim == kernel.taps.ndim
+    if count < _MANY_CHANNELS or not is_flat or values.size > count * _LONGEST_BATCHED:
+        return False
+    return origin != "auto" or len({choose_origin(k, origin, mode) for k in kernel.taps}) == 1
+
+
 def _parts(values: Array, weights: Array | None, kernel: Kernel, channel_axis: int) -> list[_Part]:
-    if not kernel.by_channel:
-        return [_Part(values, weights, kernel.taps)]
     split = partial(np.split, indices_or_sections=len(kernel.taps), axis=channel_axis)
     own_weights = repeat(None) if weights is None else split(weights)
     return list(map(_Part, split(values), own_weights, kernel.taps))
@@ -164,9 +177,10 @@ def _deconvolve_file(
     require_plausible_noise(options.noise_std, data)
     kernel = read_kernel(options, data, options.origin == ["auto"] and options.mode == "same")
     axes = options.axes or data.signal_axes(kernel.ndim)
+    origin = _origin(options.origin, kernel)
     solve = partial(
         deconvolve,
-        origin=_origin(options.origin, kernel),
+        origin=origin,
         axes=axes,
         mode=options.mode,
         progress=shows_progress(),
@@ -177,7 +191,13 @@ def _deconvolve_file(
     signal_axes = _signal_axes(data, kernel, axes)
     weights = read_weights(options, data, signal_axes)
     weights = None if weights is None else weights[row_order]
-    parts = _parts(data.values[row_order], weights, kernel, channel_axis)
+    values = data.values[row_order]
+    parts = [_Part(values, weights, kernel.taps)]
+    has_own_axis = channel_axis % values.ndim not in signal_axes
+    if kernel.by_channel and has_own_axis and _is_one_batch(values, kernel, origin, options.mode):
+        solve = partial(solve, axes=signal_axes)
+    elif kernel.by_channel:
+        parts = _parts(values, weights, kernel, channel_axis)
 
     choices = []
     with ExitStack() as scratch:
@@ -189,7 +209,7 @@ def _deconvolve_file(
             )
             if options.std and result.std is None:
                 raise ValueError(f"--std is not available: {result.method} gives a point estimate.")
-            report_blank_result(result.x, _explained(part, result), part.taps, axes, data)
+            report_blank_result(result.x, _explained(part, result), part.taps, signal_axes, data)
             for name, arrays in found.items():
                 arrays.append(getattr(result, name))
             choices.append(Choices.of(result, None if options.linear else data.full_scale))

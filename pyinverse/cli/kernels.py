@@ -14,6 +14,7 @@ from .support import Options
 _LEAST_BLUR_SUM = 0.5  # From here on it is a blur, and not a filter that takes differences.
 _LEAST_USABLE_SUM = 0.01
 _UNIT_TOLERANCE = 1e-3  # A scale this near 1 comes from rounding, and needs no notice.
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,8 @@ def _scaled(kernel: Kernel, data: files.Recording, normalize: bool | None) -> Ke
     else:
         target = "sum 1"
     if abs(scale - 1).max() > _UNIT_TOLERANCE:
-        divisors = ", ".join(f"{value:.6g}" for value in scale.ravel())
+        divisors = ", ".join(f"{value:.6g}" for value in scale.ravel()[:_MOST_LISTED])
+        divisors += ", ..." if scale.size > _MOST_LISTED else ""
         files.notify(
             f"The kernel is scaled to {target}: divided by {divisors}. "
             "--no-normalize keeps its scale."

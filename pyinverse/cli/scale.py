@@ -1,11 +1,9 @@
 """Catches a kernel, noise level or bound in the wrong units, which gives a blank result."""
 
-from typing import Any
-
 import numpy as np
 
 from .. import files
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..arrays.chunks import fill_in_blocks
 from .kernels import peak_gain
 
@@ -44,12 +42,13 @@ def require_plausible_noise(noise_std: float | None, data: files.Recording) -> N
         )
 
 
-def report_blank_result(x: Array, y: Array, taps: Array, axes: Any, data: files.Recording) -> None:
+def report_blank_result(
+    x: Array, y: Array, taps: Array, axes: Shape, data: files.Recording
+) -> None:
     """`y` is the part of the data that gave `x`, and `axes` are those of its signals."""
-    axes = tuple(axes or range(-taps.ndim, 0))
     spread = _spread(y, axes)
     share = _spread(x, axes) / spread if spread else 1
-    gain = peak_gain(taps)
+    gain = max(map(peak_gain, taps.reshape(-1, *taps.shape[-len(axes) :])))
     if share * gain < _FLAT:
         unit = ", in units where full scale is 1" if data.full_scale else ""
         files.notify(

@@ -325,6 +325,7 @@ NOISE_PULL = 0.25
 # White noise with less than this share of the power everywhere is tried at a level so much lower.
 RULING_NOISE = 0.7
 QUIETENING = 4.0
+POSSIBLE_NOISE = 0.7  # Of that least power. With it, the band covers 90% even if all is noise.
 WHITTLE_TOLERANCE = 0.01
 DENSE_SLOPES = (0, 1, 2)  # Of the power laws that a fit by matrices compares.
 # How far a recursion's level may freely fall below the smooth fit's, and the weight, beside the

@@ -192,6 +192,8 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
         is_hidden = is_open and pool.separator.is_noise_hidden(split.value.levels)
         if is_hidden and problem.bounds is None and not spiky()[rows].any():
             split = pool.separator.quietened(whittle, split)
+        if is_hidden:
+            split = pool.separator.doubting_hidden_noise(whittle, split)
         group = _group_fit(problem, whittle, given, split)
         if own:
             group = _with_lines(

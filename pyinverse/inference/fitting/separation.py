@@ -147,9 +147,16 @@ class Separator:
         # The pull on the noise's level is no evidence for it.
         if held.log_posterior < levels.log_posterior - tuning.NOISE_PULL * levels.noise[0]:
             return loud
-        quiet = replace(_as_white(replace(held, noise=noise)), score=loud.score)
-        doubt = self._in_doubt(whittle, quiet, loud).value.doubt
-        return replace(quiet, value=replace(quiet.value, doubt=loud.value.doubt + 2 * doubt))
+        quiet = replace(loud.value, levels=replace(held, noise=noise))
+        return Fit(quiet, loud.score, held.converged)
+
+    def doubting_hidden_noise(self, whittle: Whittle, fit: Fit[Separation]) -> Fit[Separation]:
+        """White noise may be as strong as the least power, and would then pass the filter."""
+        signal, noise = whittle.parts(fit.value.levels)
+        possible = tuning.POSSIBLE_NOISE * whittle.knot_power.min()
+        passed = (signal / (signal + noise)) ** 2 / self.cells.gain
+        doubt = float(np.maximum(possible - noise, 0) * passed @ self.cells.shares)
+        return replace(fit, value=replace(fit.value, doubt=fit.value.doubt + doubt))
 
     def with_any_noise(
         self, whittle: Whittle, price: float, typical: Callable[[], Whittle]
