@@ -162,3 +162,32 @@ def test_only_a_convolution_may_differ_by_signal(rng):
     A = pi.Mask(np.arange(50) % 2 == 0) @ pi.Convolution(bells(rng, 2), 50, "same")
     with pytest.raises(ValueError, match="only a Convolution"):
         pi.reconstruct(A, np.zeros((2, 25)))
+
+
+@pytest.mark.parametrize("mode", ["same", "full"])
+@pytest.mark.parametrize("level", [0, 30])
+def test_signals_that_end_in_zeros_do_as_well_as_alone(rng, mode, level):
+    kernels = bells(rng, 12)
+    A = pi.Convolution(kernels, 500, mode)
+    X = drifting(rng, 12, 500) + level
+    Y = A(X) + 0.05 * rng.normal(size=(12, *A.out_shape))
+    result = pi.reconstruct(A, Y)
+    alone = [
+        pi.reconstruct(pi.Convolution(k, 500, mode), y).x for k, y in zip(kernels, Y, strict=True)
+    ]
+    assert rms(result.x - X) < 1.1 * rms(alone - X)
+    assert coverage(result, X) > 0.9
+
+
+def test_noise_that_scales_with_the_kernel_is_not_taken_for_signal(rng):
+    kernels = rng.uniform(0.5, 0.9, (60, 1)) ** np.arange(25)
+    X = drifting(rng, 60, 600)
+    Y = observe(rng, X, kernels, 0.5)
+    scales = 10 ** rng.uniform(-3, 3, (60, 1))
+    scaled = together(scales * Y, scales * kernels)
+    assert rms(scaled.x - X) < 1.1 * rms(apart(Y, kernels) - X)
+
+
+def test_a_kernel_with_as_many_rows_as_the_data_needs_axes(rng):
+    with pytest.raises(ValueError, match="axes=-1 if each row has its own"):
+        pi.deconvolve(rng.normal(size=(2, 500)), bells(rng, 2))

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..covariances import Covariance
 from ..covariances.circular import (
     CircularCov,
@@ -27,15 +27,18 @@ class CircularModel:
 
     observed: Array
     noise: Array
+    signal: Array
 
     @classmethod
-    def of(cls, A: Operator, prior: Covariance, noise: Covariance) -> Self | None:
+    def of(
+        cls, A: Operator, prior: Covariance, noise: Covariance, grid: Shape | None = None
+    ) -> Self | None:
         from scipy.fft import fftn
 
         blur = convolution_behind(A)
         if blur is None or not all(is_stationary(c, blur.kernel.ndim) for c in (prior, noise)):
             return None
-        grid = grid_about(blur.out_shape)
+        grid = grid or grid_about(blur.out_shape)
         gain = abs(fftn(wrapped(blur.kernel, grid, blur.origin))) ** 2
         signal = (
             prior.with_level(grid)
@@ -44,12 +47,17 @@ class CircularModel:
         )
         floor = two_sided_spectrum(noise, grid)
         total = signal * gain + floor
-        return cls(np.maximum(total, _QUIETEST * total.max() or 1), floor)
+        return cls(np.maximum(total, _QUIETEST * total.max() or 1), floor, signal)
 
     @property
     def residual_share(self) -> float:
         """How much of a sample's surprise stays in its residual."""
         return float(np.mean(self.noise / self.observed))
+
+    @property
+    def error_spectrum(self) -> Array:
+        """Of the Wiener filter."""
+        return np.asarray(self.signal * self.noise / self.observed)
 
     def preconditioner(self) -> RowMap:
         """About ``Cy⁻¹``."""

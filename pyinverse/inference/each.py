@@ -47,6 +47,7 @@ def _one_row(problem: Problem, y: Array, row: int) -> Problem:
         problem,
         A=problem.A if problem.bank is None else problem.bank.operator(row),
         bank=None,
+        is_one_of_many=problem.bank is not None,
         weights=weights if weights is None or len(weights) == 1 else weights[row : row + 1],
         Y=Batch(y[row], "Y", problem.Y.shape),
         prior=None if problem.prior is None else problem.prior.for_rows(row, 1),

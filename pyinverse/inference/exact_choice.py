@@ -60,6 +60,12 @@ def choose_exact_solver(
     return choose_structured_solver(A, form.cov, noise, method)
 
 
+def choose_method_for_one_use(A: Operator, form: Form, noise: Covariance) -> str:
+    """Matrices do not repay their set-up on one observation, if a direct solver can do without."""
+    method = choose_exact_solver(A, form, noise, groups=2).method
+    return method if method in ("toeplitz", "banded") else "auto"
+
+
 def choose_structured_solver(
     A: Operator, prior: Covariance, noise: Covariance, method: str = "auto"
 ) -> ExactChoice:

@@ -19,6 +19,8 @@ class Frame:
         self.bank = bank
         self.kernel = blur.convolution.kernel
         self.shape = blur.grid
+        # The ends of a bank's signals are found from the data, as those of any window are.
+        self.is_window = blur.is_window or bank is not None
 
     def kernel_of(self, rows: slice | Array, first: int) -> Array:
         return kernel_of(self.blur, self.bank, rows, first)
@@ -64,7 +66,7 @@ class Frame:
 
         A window would otherwise show a step there, far larger than the signal itself.
         """
-        if self.blur.is_window or self.blur.convolution.boundary != "zero":
+        if self.is_window or self.blur.convolution.boundary != "zero":
             return y
         convolution = self.blur.convolution
         response = to_device_of(convolution(np.ones(convolution.in_shape)), y, y.dtype)

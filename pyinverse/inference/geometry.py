@@ -50,6 +50,11 @@ def choose_axes(
         raise ValueError(f"Y has shape {Y.shape}, which holds no {ndim}-D signal for this kernel.")
     if axes is None:
         axes = tuple(range(Y.ndim - ndim, Y.ndim))
+        if ndim == 2 and 1 < kernel_shape[0] == Y.shape[-2] and 2 * kernel_shape[1] < Y.shape[-1]:
+            raise ValueError(
+                f"Y has shape {Y.shape}, and the kernel has as many rows. Pass axes=-1 if each row "
+                "has its own kernel, or axes=(-2, -1) if it is one 2-D kernel."
+            )
         rival = _rival_axes(Y, kernel_shape) if Y.ndim > ndim else None
         if rival is not None and prior is not None:
             fits = partial(_is_for_axes, as_prior(prior), Y.shape, kernel_shape)

@@ -8,6 +8,7 @@ from ..arrays import Array, to_device_of
 from ..priors.forms import MixtureForm
 from ..progress import Progress
 from .arguments import Controls
+from .exact_choice import choose_method_for_one_use
 from .plan import Plan
 from .problem import Problem
 from .result import Result
@@ -20,12 +21,16 @@ def linear_result(
 ) -> Result:
     posterior = start.pilot
     assert posterior is not None
-    if plan.exact_method != "auto" or controls.iterations or controls.tol:
+    method = plan.exact_method
+    form = posterior.prior_of(0).form
+    if problem.is_one_of_many and method == "auto" and form is not None:
+        method = choose_method_for_one_use(problem.A, form, posterior.noise[0])
+    if method != "auto" or controls.iterations or controls.tol:
         posterior = Posterior(
             problem.A,
             start.prior,
             posterior.noise,
-            method=plan.exact_method,
+            method=method,
             iterations=controls.iterations,
             tol=controls.tol,
         )

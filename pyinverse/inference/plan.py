@@ -94,7 +94,11 @@ def is_solved_at_once(problem: Problem, method: str) -> bool:
     """Whether the solvers on a periodic grid take this problem's bank, or each row goes alone."""
     blur = problem.blur
     weights = problem.weights
-    if method != "auto" or blur is None or not blur.is_window or problem.baseline is not None:
+    if method != "auto" or blur is None or problem.baseline is not None:
+        return False
+    # The survey makes a window of a line that ends in zeros, but that is not linear.
+    ends_in_zeros = len(blur.grid) == 1 and blur.convolution.boundary == "zero" and weights is None
+    if not (blur.is_window or (ends_in_zeros and not problem.is_linear)):
         return False
     if len(blur.grid) == 1 and blur.convolution.kernel.size > tuning.LONGEST_BANKED_KERNEL:
         return False

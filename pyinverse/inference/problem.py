@@ -66,6 +66,7 @@ class Problem:
     calibration: Calibration | None = None  # What an earlier fit found, in place of a new one.
     is_complex: bool = False  # Whether A is a `RealForm`, perhaps weighted.
     bank: Bank | None = None
+    is_one_of_many: bool = False  # Whether others like it follow, each with its own operator.
 
     @classmethod
     def of(

@@ -130,7 +130,7 @@ def _solved(
     for group, rows in found.groups(first, len(y)):
         model = models[group]
         window = found.kept(first, group)
-        if window is None or block is not None or not frame.blur.is_window:
+        if window is None or block is not None or not frame.is_window:
             weights = found.weights(group, None if block is None else block.outliers[rows])
             window = found.window(group, frame.kernel_of(rows, first), whole[rows], weights)
         limits = None if bounds is None else frame.bounds_on(window.blur.grid, bounds)

@@ -13,7 +13,6 @@ from ..arrays import Array, Batch, Cache, as_batch, to_device_of, to_host
 from ..backends.contract import Shifted
 from ..backends.fusion import Formula
 from ..covariances import Covariance, group_rows
-from ..operators.structure import Blur
 from ..priors import FittedPrior
 from . import tuning
 from .fitting.blind import BlindFit
@@ -100,7 +99,7 @@ def survey(
     assert problem.blur is not None
     frame = Frame(problem.blur, problem.bank)
     found = _surveyed(frame, problem)
-    if checks_ends and _may_be_cut_off(frame.blur):
+    if checks_ends and _may_be_cut_off(frame):
         ends = problem.Y.advance(partial(_corrections, found))
         if problem.Y.total_of(ends, lambda corrections: bool(corrections.any())):
             problem = replace(problem, Y=_rebuilt(problem.Y, _with_ends, ends))
@@ -139,9 +138,10 @@ def _surveyed(frame: Frame, problem: Problem) -> Survey:
     return Survey(frame, blind, fit.converged)
 
 
-def _may_be_cut_off(blur: Blur) -> bool:
+def _may_be_cut_off(frame: Frame) -> bool:
+    blur = frame.blur
     taps = blur.convolution.kernel.size
-    is_line = len(blur.grid) == 1 and blur.is_window and blur.is_uniform
+    is_line = len(blur.grid) == 1 and frame.is_window and blur.is_uniform
     return is_line and taps > 1 and blur.grid[0] >= tuning.SIGNAL_TO_KERNEL * taps
 
 

@@ -418,6 +418,10 @@ GROUP_PARAMETERS = 4  # That a fit of its own costs an observation.
 GROUP_ODDS = 3.0  # The log odds against chance parting any observation from its like.
 # The excess kurtosis of its differences, beyond chance, that parts a signal from smooth ones.
 SPIKY_KURTOSIS = 1.0
+# The range of the kernels' energies from which their noise may scale with them, and the log
+# likelihood for each observation by which that must then beat one level for all.
+ALIKE_ENERGIES = 4.0
+SCALED_NOISE_LEAD = 2.0
 MOST_SHARED_GROUPS = 64  # Observations that are like none of these are fitted alone.
 
 # ---- Outliers, counts and baselines

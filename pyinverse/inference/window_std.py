@@ -82,7 +82,7 @@ def _bank_std(found: Survey, factor: Array, y: Array, first: int) -> Array:
         spectra = found.spectra(group, frame.kernel_of(rows, first), gridded)
         blur = spectra.blur
         variance = bank_variance(spectra, found.weights(group, None), y, numbers[rows])
-        variance = variance * factor[rows] + float(found.blind.doubts[group])
+        variance = frame.cropped(variance) * factor[rows] + float(found.blind.doubts[group])
         is_doubted = ~spectra.sees_level & (blur.level_shares > tuning.INVISIBLE_LEVEL)
         passed = to_device_of(np.where(is_doubted, blur.summed(blur.kernel), np.inf), y)
         variance += tuning.LEVEL_CHANCE * (row_means(gridded[rows]) / passed) ** 2

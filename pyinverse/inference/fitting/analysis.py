@@ -1,7 +1,7 @@
 """What a spectral fit needs to know of the kernel, or of a kernel for each observation."""
 
 import functools
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -60,6 +60,10 @@ class Analysis:
         logarithms = self.cells.means(np.log(powers + 1e-300))
         return np.asarray(np.exp(logarithms + self.periodogram.log_bias(segments)[:, None]))
 
+    def may_share_noise(self, powers: Array) -> bool:
+        """From the summaries, whether observations that are comparable have the same noise."""
+        return True
+
     def comparable(self, powers: Array) -> Array:
         """From the summaries, (rows, cells) that are alike where signal and noise are."""
         return powers
@@ -114,19 +118,34 @@ class BankAnalysis(Analysis):
         flat = powers.reshape(len(powers), -1)
         return flat * np.exp(self.periodogram.log_bias(segments))[:, None] if is_typical else flat
 
+    def may_share_noise(self, powers: Array) -> bool:
+        """Not if it scales with the kernels. One fit to all would take such noise for signal."""
+        gains = self._gains.reshape(powers.shape)
+        energies = gains.mean(axis=1, keepdims=True)
+        if energies.max() < tuning.ALIKE_ENERGIES * energies.min():
+            return True
+        sample = _sample_of(gains)
+        shared = self._whole.white_fit(powers)
+        gains, powers, energies = gains[sample], powers[sample], energies[sample]
+        unit_gains = (gains / energies).reshape(-1, *self._gains.shape[1:])
+        scaled = _BankPool(self.periodogram, unit_gains).white_fit(powers / energies)
+
+        def cost(expected: Array) -> float:
+            terms = (np.log(expected) + powers / expected) * self.periodogram.weights.ravel()
+            return float(terms.sum(axis=1).mean())
+
+        lead = cost(gains * shared.signal + shared.noise)
+        lead -= cost(gains * scaled.signal + energies * scaled.noise)
+        return lead < tuning.SCALED_NOISE_LEAD
+
     def comparable(self, powers: Array) -> Array:
         """Relative to what one fit to all expects of each."""
-        whole = self._whole
-        whittle = whole.whittle(powers, is_typical=False)
-        levels = whole.separator.with_white_noise(whittle).value.levels
-        cells = whittle.cells
-        signal = np.exp(np.interp(self.periodogram.frequency, cells.knots, levels.signal))
-        signal = whittle.unit / cells.peak_gain * signal.ravel()
-        noise = whittle.unit * np.exp(levels.noise[0])
-        return self.cells.means(_ratio(powers, self._gains.reshape(powers.shape), signal, noise))
+        fit = self._whole.white_fit(powers)
+        gains = self._gains.reshape(powers.shape)
+        return self.cells.means(_ratio(powers, gains, fit.signal, fit.noise))
 
     @functools.cached_property
-    def _whole(self) -> Pool:
+    def _whole(self) -> "_BankPool":
         return _BankPool(self.periodogram, self._gains)
 
     def pool(self, rows: slice | Array) -> Pool:
@@ -134,17 +153,34 @@ class BankAnalysis(Analysis):
         return self._whole if len(gains) == len(self._gains) else _BankPool(self.periodogram, gains)
 
 
+def _sample_of(gains: Array) -> slice:
+    count = max(tuning.POOLED_POWERS // gains[0].size, tuning.LEAST_POOLED_ROWS)
+    return slice(None, None, -(-len(gains) // count))
+
+
+class _WhiteFit(NamedTuple):
+    signal: Array  # At each frequency of the flattened periodogram.
+    noise: float
+
+
 class _BankPool:
     """A cell holds like frequencies and gains, from whichever of a sample of rows have them."""
 
     def __init__(self, periodogram: Periodogram, gains: Array) -> None:
-        count = max(tuning.POOLED_POWERS // gains[0].size, tuning.LEAST_POOLED_ROWS)
-        self._sample = slice(None, None, -(-len(gains) // count))
+        self._frequency = periodogram.frequency.ravel()
+        self._sample = _sample_of(gains)
         gains = gains[self._sample]
         self._shape = gains.shape
         length = max(periodogram.segment)
         self._cells = Cells.of(periodogram.frequency, gains, periodogram.weights, length)
         self.separator = Separator(self._cells)
+
+    def white_fit(self, powers: Array) -> _WhiteFit:
+        whittle = self.whittle(powers, is_typical=False)
+        levels = self.separator.with_white_noise(whittle).value.levels
+        signal = np.exp(np.interp(self._frequency, self._cells.knots, levels.signal))
+        noise = whittle.unit * float(np.exp(levels.noise[0]))
+        return _WhiteFit(whittle.unit / self._cells.peak_gain * signal, noise)
 
     def _means(self, values: Array) -> Array:
         return np.asarray(self._cells.means(values[None])[0])

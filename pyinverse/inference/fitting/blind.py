@@ -170,6 +170,8 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
 
     if problem.chooses_prior and Y.count > 1:
         kinds = 2 * kinds + spiky()
+    if not analysis.may_share_noise(powers):
+        kinds = np.arange(Y.count)
     labels = group_labels(problem, analysis.comparable(powers), analysis.cells.weights, kinds)
 
     def typical(pool: Pool, rows: slice | Array, tones: float) -> Whittle:

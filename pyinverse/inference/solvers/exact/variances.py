@@ -9,11 +9,14 @@ from ....arrays.chunks import rows_per_chunk
 from ....backends.deferred import deferred_checks
 from ....backends.fourier import inverse_transform
 from ....covariances.spectra import fast_shape
+from ....operators import Convolution, Operator
+from ....operators.real_form import RealForm, convolution_behind
+from ....operators.structure import Blur
 from ....priors.forms import GaussianForm
 from ... import tuning
+from ...circular import CircularModel
 from ...exact_choice import choose_structured_solver
 from ...plan import has_dense_variance
-from ...stationary import StationaryModel
 from .dense import DenseModel, DenseSolver
 from .methods import structured_solver
 from .structured import StructuredSolver
@@ -25,13 +28,13 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> A
     Under a stationary model the variance is constant away from the edges, so a smaller signal with
     the same edges is solved, and its middle stretched.
     """
-    model = solver.stationary
     shape = solver.A.in_shape
-    if model is None or not model.is_exact:
+    convolution, margins = _edges(solver)
+    if convolution is None:
         return _by_draws(solver, error, like)
-    margins = _margins(model, shape)
     small = tuple(min(n, 3 * margin) for n, margin in zip(shape, margins, strict=True))
-    A = model.blur.resized(small)
+    A: Operator = Blur(convolution).resized(small[-convolution.kernel.ndim :])
+    A = RealForm(A) if isinstance(solver.A, RealForm) else A
     prior = GaussianForm(mean=np.zeros(()), cov=solver.prior.cov)
     is_quick = solver.draws_only_edges and max(A.shape) > tuning.LARGEST_DENSE_PERIODIC_VARIANCE
     if has_dense_variance(A) and not is_quick:
@@ -53,17 +56,34 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> A
     return variance
 
 
-def _margins(model: StationaryModel, shape: Shape) -> list[int]:
-    """How far an edge's effect reaches along each axis: the kernel, and the Wiener filter."""
-    kernel = model.blur.convolution.kernel.shape
-    longest = (1 << 18, 512, 96)[len(shape) - 1]
-    grid = fast_shape(
-        tuple(min(2 * n, max(longest, 8 * k)) for n, k in zip(shape, kernel, strict=True))
-    )
-    # The error's autocorrelation: where it has died out, one sample no longer informs another.
-    energy = inverse_transform(model.error_spectrum(grid)[None], grid)[0] ** 2
+def _edges(solver: StructuredSolver) -> tuple[Convolution | None, list[int]]:
+    """The convolution of a model that is stationary but for its edges, and their margins."""
+    model = solver.stationary
+    if model is not None and model.is_exact:
+        grid = _grid_for(model.blur.convolution)
+        lags = inverse_transform(model.error_spectrum(grid)[None], grid)[0]
+        return model.blur.convolution, _margins(model.blur.convolution, lags)
+    blur = convolution_behind(solver.A)
+    circular = blur and CircularModel.of(solver.A, solver.prior.cov, solver.noise, _grid_for(blur))
+    if blur is None or circular is None:
+        return None, []
+    return blur, [2, *_margins(blur, np.fft.ifftn(circular.error_spectrum))]  # Both parts stay.
+
+
+def _grid_for(blur: Convolution) -> Shape:
+    longest = (1 << 18, 512, 96)[len(blur.in_shape) - 1]
+    lengths = zip(blur.in_shape, blur.kernel.shape, strict=True)
+    return fast_shape(tuple(min(2 * n, max(longest, 8 * k)) for n, k in lengths))
+
+
+def _margins(blur: Convolution, error_lags: Array) -> list[int]:
+    """How far an edge's effect reaches along each axis: the kernel, and the Wiener filter. Where
+    the error's autocorrelation has died out, one sample no longer informs another."""
+    shape = blur.in_shape
+    kernel = blur.kernel.shape
+    energy = abs(error_lags) ** 2
     margins = []
-    for axis, size in enumerate(grid):
+    for axis, size in enumerate(energy.shape):
         profile = np.moveaxis(energy, axis, 0).reshape(size, -1).sum(axis=1)[: size // 2 + 1]
         beyond = np.cumsum(profile[::-1])[::-1]
         reach = int(np.sum(beyond > tuning.NEGLECTED_ENERGY * beyond[0]))
