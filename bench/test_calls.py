@@ -1,6 +1,7 @@
 """Whole calls of `deconvolve`, with their fits, against filters that are given their gains."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ import scipy.signal
 import skimage
 
 import pyinverse as pi
-from pyinverse.experiments.timing import median_seconds
+from pyinverse.backends.arithmetic import copy
+from pyinverse.experiments.timing import alternated_seconds, median_seconds
 
 DECAY = np.exp(-np.arange(31) / 6) / np.exp(-np.arange(31) / 6).sum()
 POLE = 0.95
@@ -87,6 +89,25 @@ def test_photograph(race, rng, prior, target):
     race(ours, peers, target, check=no_worse_than_peer(x))
 
 
+@pytest.mark.parametrize("prior", ["stationary", None])
+@pytest.mark.parametrize("length", [500, 4000])
+def test_own_kernels(race, rng, length, prior):
+    """1000 signals with a kernel each may take three times as long as with one."""
+    kernels = rng.uniform(0.6, 0.9, (1000, 1)) ** np.arange(31) * rng.uniform(0.5, 1, (1000, 31))
+    x = scipy.signal.lfilter([1], [1, -POLE], rng.normal(size=(1000, length + 30)))
+    noise = NOISE * rng.normal(size=(1000, length))
+    own, shared = (
+        (scipy.signal.fftconvolve(x, k, "valid", axes=-1) + noise).astype(np.float32)
+        for k in (kernels, kernels[:1])
+    )
+
+    def check(ours, theirs):
+        assert np.std(ours - x[:, 30:]) < 2 * np.std(theirs - x[:, 30:])
+
+    peers = {"one kernel": lambda: pi.deconvolve(shared, kernels[0], prior, origin=0).x}
+    race(lambda: pi.deconvolve(own, kernels, prior, origin=0, axes=-1).x, peers, 1 / 3, check=check)
+
+
 def stack_of_counts(rng):
     """Of 64 × 256 × 256: beads and faint clouds, under a widefield blur."""
     offsets = np.indices((15, 11, 11)) - np.reshape([7, 5, 5], (3, 1, 1, 1))
@@ -128,23 +149,33 @@ def test_room(note, request, rng, prior, limit):
     assert seconds <= limit or not request.config.getoption("--enforce")
 
 
-@pytest.mark.parametrize("case", [*BATCHES, "2030x2030"])
-def test_workers_and_memory(note, rng, case):
+def on_two_workers(call):
+    """Its time, over that on one."""
+
+    def on(workers):
+        with pi.configure(workers=workers):
+            call()
+
+    samples = alternated_seconds({"one": partial(on, 1), "two": partial(on, 2)})
+    return np.median(samples["two"]) / np.median(samples["one"])
+
+
+@pytest.mark.parametrize("prior", ["stationary", None])
+@pytest.mark.parametrize("case", [*DEFAULT_TIMES, "2030x2030"])
+def test_workers_and_memory(note, rng, case, prior):
     y, kernel = (
         (recording(rng, BATCHES[case], np.float32)[1], DECAY)
         if case in BATCHES
         else photograph(rng)[1:]
     )
-
-    def call():
-        return pi.deconvolve(y, kernel, "stationary", origin=0)
-
-    seconds = []
-    for workers in (1, 2):
-        with pi.configure(workers=workers):
-            seconds.append(median_seconds(call))
+    call = partial(pi.deconvolve, y, kernel, prior, origin=0 if case in BATCHES else "center")
+    share = on_two_workers(call)
+    copy_share = on_two_workers(partial(copy, y, out=y.copy()))
     tracemalloc.start()
     call()
     copies = tracemalloc.get_traced_memory()[1] / y.nbytes
     tracemalloc.stop()
-    note(f"stationary, {case}: {seconds[1] / seconds[0]:.2f} on two workers; {copies:.1f} copies")
+    note(
+        f"{prior or 'default'}, {case}: {share:.2f} on two workers, where a copy takes "
+        f"{copy_share:.2f}; {copies:.1f} copies"
+    )
