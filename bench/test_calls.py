@@ -11,6 +11,7 @@ import scipy.signal
 import skimage
 
 import pyinverse as pi
+from pyinverse.arrays import buffers
 from pyinverse.backends.arithmetic import copy
 from pyinverse.experiments.timing import alternated_seconds, median_seconds
 
@@ -171,6 +172,7 @@ def test_workers_and_memory(note, rng, case, prior):
     call = partial(pi.deconvolve, y, kernel, prior, origin=0 if case in BATCHES else "center")
     share = on_two_workers(call)
     copy_share = on_two_workers(partial(copy, y, out=y.copy()))
+    buffers.forget_freed()
     tracemalloc.start()
     call()
     copies = tracemalloc.get_traced_memory()[1] / y.nbytes

@@ -12,6 +12,7 @@ import scipy.sparse.linalg
 import skimage
 
 import pyinverse as pi
+from pyinverse.arrays import buffers
 from pyinverse.covariances.spectra import spectrum_on
 from pyinverse.experiments.timing import median_seconds
 
@@ -123,6 +124,7 @@ def test_image(race, rng):
 
 
 def cost_of_deconvolving(y, kernel):
+    buffers.forget_freed()
     tracemalloc.start()
     pi.deconvolve(y, kernel, "stationary")
     peak = tracemalloc.get_traced_memory()[1]

@@ -253,3 +253,16 @@ def test_other_calls_refuse_a_complex_operator():
             call([[1j]], [1], WHITE, WHITE)
     with pytest.raises(TypeError, match="A is complex"):
         pi.Tikhonov([[1j]]).fit_model(WHITE, WHITE)
+
+
+def test_the_std_of_a_long_record_is_that_of_a_dense_posterior(rng):
+    kernel = np.array([1, 0.7j, -0.4])
+    H = pi.Convolution(kernel, 300, "valid").to_dense()
+    exact = np.sqrt(np.diag(np.linalg.inv(H.conj().T @ H / 0.04 + np.eye(300))).real)
+    y = rng.normal(size=(50_000, 2)) @ [1, 1j]
+    std = pi.deconvolve(
+        y, kernel, pi.IsotropicCov(std=1), pi.IsotropicCov(std=0.2), mode="valid"
+    ).std
+    for found, expected in [(std[:100], exact[:100]), (std[-100:], exact[-100:])]:
+        assert_close_normwise(found, expected, 0.01)
+    assert std[25_000] == pytest.approx(exact[150], rel=0.01)

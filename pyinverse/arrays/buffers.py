@@ -77,8 +77,10 @@ class _FreeBlocks:
 
 _free = _FreeBlocks()
 
+forget_freed = _free.reset
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free.reset)
+    os.register_at_fork(after_in_child=forget_freed)
 
 
 class _Loan:

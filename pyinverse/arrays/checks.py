@@ -106,7 +106,7 @@ def require_choice(value: _Choice, name: str, choices: Collection[object]) -> _C
 
 
 def as_shape(value: Any, name: str = "shape") -> Shape:
-    lengths = tuple(value) if np.iterable(value) else (value,)
+    lengths = tuple(value) if type(value) is tuple or np.iterable(value) else (value,)
     if not lengths:
         raise ValueError(f"{name} must have at least one axis.")
     return tuple(require_integer(length, f"Each length in {name}") for length in lengths)

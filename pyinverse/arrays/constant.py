@@ -47,6 +47,8 @@ def as_parameter(
     value: Any, name: str, ndim: int | None = None, allows_complex: bool = False
 ) -> Array:
     """A private, read-only, finite copy in double precision, so the caller may reuse theirs."""
+    if isinstance(value, float) or type(value) is int:
+        value = np.array(float(value))
     is_plain = type(value) is np.ndarray and value.dtype is FLOAT64
     array = value if is_plain else to_host(as_array(value, name, allows_complex))
     if ndim is not None and array.ndim != ndim:

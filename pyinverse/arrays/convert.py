@@ -196,7 +196,7 @@ def to_host(array: Any) -> Array:
 
 def to_device_of(array: Any, like: Array, dtype: DTypeLike | None = None) -> Array:
     """Put one of the library's own host arrays beside `like`."""
-    return np.asarray(array, dtype, like=like)
+    return np.asarray(array, dtype, like=None if type(like) is np.ndarray else like)
 
 
 def scipy_for(array: Array, submodule: str) -> Any:

@@ -3,7 +3,7 @@
 import pickle
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .batch import Batch
@@ -41,7 +41,7 @@ class _Spool(Mapping[int, Any]):
 
 
 class SpooledBatch(Batch):
-    def _visit(self, function: Callable[[tuple[Any, ...], Array, int], Any]) -> Iterable[Any]:
+    def _visit(self, function: Callable[[tuple[Any, ...], Array, int], Any]) -> Iterator[Any]:
         def releasing(index: tuple[Any, ...], rows: Array, first: int) -> Any:
             result = function(index, rows, first)
             release(self.array)

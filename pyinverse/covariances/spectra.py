@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Array, Constant, Shape, row_chunks, scipy_for, to_device_of
+from ..arrays import Array, Constant, Shape, on_host, row_chunks, scipy_for, to_device_of
 from ..backends.fourier import filtered, transform
 from ..backends.portable import fft_threads
 
@@ -50,8 +51,8 @@ def fast_shape(lengths: Shape) -> Shape:
 
 def frequency_axes(grid: Shape, like: Array | None = None) -> list[Array]:
     """Of a real FFT along each axis, in turns a sample. By default they are on the host."""
-    axes = [*map(np.fft.fftfreq, grid[:-1]), np.arange(grid[-1] // 2 + 1) / grid[-1]]
-    return axes if like is None else [to_device_of(axis, like) for axis in axes]
+    axes = [*map(np.fft.fftfreq, grid[:-1]), np.arange(grid[-1] // 2 + 1.0) / grid[-1]]
+    return axes if like is None or on_host(like) else [to_device_of(axis, like) for axis in axes]
 
 
 def outer_sum(terms: list[Array]) -> Array:
@@ -82,8 +83,13 @@ def wrapped(taps: Array, grid: Shape, origin: Shape) -> Array:
     """`taps` wound onto a periodic grid, with tap `origin` at index 0."""
     if all(map(operator.le, taps.shape, grid)):
         whole = np.zeros(grid, taps.dtype)
-        places = [np.arange(n) - start for n, start in zip(taps.shape, origin, strict=True)]
-        whole[np.ix_(*places)] = taps
+        halves = [
+            [(slice(start, None), slice(n - start)), (slice(start), slice(size - start, size))]
+            for n, start, size in zip(taps.shape, origin, grid, strict=True)
+        ]
+        for corner in itertools.product(*halves):
+            source, target = zip(*corner, strict=True)
+            whole[target] = taps[source]
         return whole
     for axis, (size, start) in enumerate(zip(grid, origin, strict=True)):
         widths = [(0, 0)] * taps.ndim

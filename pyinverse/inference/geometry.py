@@ -4,6 +4,8 @@ Each is either settled by the arguments or asked for, since a wrong guess gives 
 right.
 """
 
+import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +21,8 @@ from ..operators import Convolution
 from ..operators.convolution import OriginLike, resolve_origin
 from ..priors import Prior, PriorLike, as_prior
 from ..priors.continuation import continued
+from . import tuning
+from .kept import kept_by_kernel
 from .origin import find_origin, peak_of
 
 _ALWAYS_CHANNELS = 4  # An axis no longer than this is never taken for a signal beside a longer one.
@@ -64,6 +68,7 @@ def choose_axes(
                 f"Y has shape {Y.shape}, whose last axis looks like channels. Say which axes the "
                 f"kernel runs along: axes={rival} if it is, and otherwise axes={axes}."
             )
+        return axes
     chosen = normalize_axis_tuple(tuple(axes) if np.iterable(axes) else axes, Y.ndim, "axes")
     if len(chosen) != ndim:
         raise ValueError(f"axes must name one axis of Y for each of the kernel's {ndim}.")
@@ -174,6 +179,11 @@ def shared_origin(kernels: Array, origin: OriginLike, mode: str) -> OriginLike:
     return first
 
 
+@kept_by_kernel
+def _kept_convolution(taps: Array, shape: Shape, mode: str) -> Convolution:
+    return Convolution(taps, shape, mode)
+
+
 def lay_out(
     taps: Array, grid: Shape, mode: str, origin: OriginLike, prior: PriorLike | None
 ) -> Geometry:
@@ -182,16 +192,19 @@ def lay_out(
     origin = choose_origin(taps, origin, mode)
     after = resolve_origin(origin, taps.shape)
     given = None if prior is None else as_prior(prior)
-    spare = np.subtract(taps.shape, 1)
+    spare = [length - 1 for length in taps.shape]
     whole = (slice(None),) * len(grid)
     if mode == "full":
-        if (spare >= grid).any():
+        shorter = tuple(map(operator.sub, grid, spare))
+        if min(shorter) < 1:
             raise ValueError(f"A full convolution is at least as long as its kernel; Y is {grid}.")
-        return Geometry(Convolution(taps, grid - spare, "full"), whole, origin, given)
-    A = Convolution(taps, grid + spare, "valid")
+        return Geometry(Convolution(taps, shorter, "full"), whole, origin, given)
+    reaching = tuple(map(operator.add, grid, spare))
+    is_small = math.prod(reaching) <= tuning.LARGEST_KEPT_GRID  # Its plans stay with it.
+    A = (_kept_convolution if is_small else Convolution)(taps, reaching, "valid")
     if mode == "valid":
         return Geometry(A, whole, origin, given)
-    before = (spare - after).tolist()
+    before = list(map(operator.sub, spare, after))
     window = tuple(slice(start, start + n) for start, n in zip(before, grid, strict=True))
     if given is None or _is_for(given, A.in_shape) or not _is_for(given, grid):
         return Geometry(A, window, origin, given)

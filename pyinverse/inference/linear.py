@@ -14,6 +14,7 @@ from .problem import Problem
 from .result import Result
 from .solvers.exact.posterior import Posterior
 from .start import Start, checked_start
+from .tiles.spans import within
 
 
 def linear_result(
@@ -57,7 +58,7 @@ def linear_result(
 
 
 def _kept_means(posterior: Posterior, kept: tuple[slice, ...], y: Array, first: int) -> Array:
-    return posterior.mean_rows(y, first)[(..., *kept)]
+    return within(posterior.mean_rows(y, first), kept)
 
 
 def doubted_std(

@@ -1,11 +1,9 @@
 """Which tap of a kernel is at lag 0, where the kernel's own shape settles that."""
 
-import functools
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Array, Shape
+from .kept import kept_by_kernel
 
 # A mismatch is the energy of the difference from a mirror image, over the kernel's own energy.
 _SYMMETRIC = 0.03  # The mismatch that noise in a measured kernel may cause.
@@ -18,22 +16,11 @@ _NEAR = 0.1  # Of the length.
 _DIRECT_PATH = 0.4  # The share of the energy that makes the first tap a signal's direct path.
 _LONGEST_STENCIL = 5  # Differences such as [-2, -1, 0, 1, 2] are this short, and are no echoes.
 _LONG_TAIL = 4  # Times the delay of the peak.
-_LARGEST_KEPT = 4096  # Taps. A loop of small calls need not read the same kernel each time.
 
 
+@kept_by_kernel
 def find_origin(taps: Array) -> str | Shape | None:
     """A name that `resolve_origin` knows, or a tap's index. None if the kernel leaves it open."""
-    if taps.size > _LARGEST_KEPT:
-        return _origin_of(taps)
-    return _kept_origin(taps.tobytes(), taps.dtype, taps.shape)
-
-
-@functools.lru_cache(maxsize=16)
-def _kept_origin(taps: bytes, dtype: np.dtype[Any], shape: Shape) -> str | Shape | None:
-    return _origin_of(np.frombuffer(taps, dtype).reshape(shape))
-
-
-def _origin_of(taps: Array) -> str | Shape | None:
     if max(taps.shape) <= 2:  # The centre is the first tap.
         decays = taps.shape == (2,) and taps[1] ** 2 < _EARLY * (taps @ taps)
         return "causal" if decays else "center"

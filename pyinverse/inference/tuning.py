@@ -276,8 +276,8 @@ SEGMENT_TO_KERNEL = 4  # Shorter segments would blur the kernel's ripples away.
 LEAST_SEGMENTS = 4
 # Of observations that have their own kernels, the powers that enter a shared fit, and the fewest
 # observations that those come from.
-POOLED_POWERS = 1 << 15
-LEAST_POOLED_ROWS = 32
+POOLED_POWERS = 1 << 14
+LEAST_POOLED_ROWS = 16
 # Where systematic sampling starts, in steps. It is irrational, so that no tie can fall on it.
 FIRST_MARK = 0.4142135623
 # A taper's ramp is this fraction of a segment, but at least so many samples.
@@ -290,7 +290,7 @@ SHORT_RAMP = (24, 8, 4)
 LEAKAGE_ALLOWANCE = 3
 # The share of a type's precision, times the data, under which no power is known.
 ROUNDING_SHARE = 1e-2
-KEPT_ANALYSES = 8  # Kernels and shapes whose periodogram's layout is kept, about 3 MB each.
+KEPT_ANALYSES = 8  # Kernels and shapes whose origin, operator and layout are kept, about 3 MB each.
 LARGEST_KEPT_GRID = 1 << 17  # Samples up to which as many kernels' transforms are kept too.
 
 

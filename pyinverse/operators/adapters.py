@@ -49,6 +49,8 @@ def as_operator(obj: OperatorLike, shape: ShapeLike | None = None) -> Operator:
 
 
 def _converted(obj: Any) -> Operator:
+    if isinstance(obj, Operator):
+        return obj
     if is_sparse(obj):
         return SparseMatrix(obj)
     if is_foreign(obj):

@@ -119,7 +119,7 @@ class Convolution(SlidingOperator, ParametricOperator):
         offset = tuple(
             {"full": 0, "same": at, "valid": taps - 1}[mode] - (taps - 1) for _, taps, at in axes
         )
-        taps = self.kernel.reshape(-1, *lengths)[(..., *[slice(None, None, -1)] * ndim)]
+        taps = self.kernel.reshape(-1, *lengths)[(slice(None), *[slice(None, None, -1)] * ndim)]
         self._sum = SlidingSum(
             taps, self.in_shape, self.out_shape, offset, BOUNDARIES.index(boundary), method
         )

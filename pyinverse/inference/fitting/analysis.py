@@ -5,11 +5,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...arrays import Array, Shape
+from ...arrays import Array, Cache, Shape
 from ...backends.fusion import Formula
 from ...operators import Convolution
 from ...operators.structure import convolved
 from .. import tuning
+from ..kept import kept_by_kernel
 from .lines import may_have_lines
 from .periodogram import Periodogram, Segments
 from .separation import Separator
@@ -79,26 +80,29 @@ class Analysis:
         return Whittle(self.cells, power, len(powers), colour, tones)
 
 
-@functools.lru_cache(maxsize=tuning.KEPT_ANALYSES)
-def _kept_analysis(taps: bytes, kernel_shape: Shape, shape: Shape, count: int) -> Analysis:
-    kernel = np.frombuffer(taps).reshape(kernel_shape)
-    return Analysis(Periodogram(shape, kernel_shape, count), convolved(kernel, np.flip(kernel)))
+@kept_by_kernel
+def _kept_analysis(kernel: Array, shape: Shape, count: int) -> Analysis:
+    return Analysis(Periodogram(shape, kernel.shape, count), convolved(kernel, np.flip(kernel)))
 
 
 def analysis_for(kernel: Array, shape: Shape, count: int) -> Analysis:
     """Of `count` observations of `shape`. There may be a `kernel` for each."""
     if kernel.ndim == len(shape):
-        return _kept_analysis(kernel.tobytes(), kernel.shape, shape, count)
-    return BankAnalysis(Periodogram(shape, kernel.shape[1:], count), kernel)
+        return _kept_analysis(kernel, shape, count)
+    impulse = np.eye(1, kernel[0].size).reshape(kernel.shape[1:])
+    return BankAnalysis(_kept_analysis(impulse, shape, count), kernel)
 
 
 class BankAnalysis(Analysis):
     """A summary keeps every frequency, since which are alike depends on the group. Its own cells
     go by frequency alone."""
 
-    def __init__(self, periodogram: Periodogram, kernels: Array) -> None:
+    def __init__(self, flat: Analysis, kernels: Array) -> None:
+        """`flat` is for a kernel of this shape that passes all frequencies alike."""
+        self.periodogram = periodogram = flat.periodogram
+        self.cells = flat.cells
+        self._fits = Cache()
         taps = kernels.shape[1:]
-        super().__init__(periodogram, np.ones((1,) * len(taps)))
         flipped = np.flip(kernels, tuple(range(1, kernels.ndim)))
         self._gains = _floored(periodogram.expected(Convolution(flipped, taps)(kernels)))
 
@@ -125,7 +129,7 @@ class BankAnalysis(Analysis):
         if energies.max() < tuning.ALIKE_ENERGIES * energies.min():
             return True
         sample = _sample_of(gains)
-        shared = self._whole.white_fit(powers)
+        shared = self._shared_fit(powers)
         gains, powers, energies = gains[sample], powers[sample], energies[sample]
         unit_gains = (gains / energies).reshape(-1, *self._gains.shape[1:])
         scaled = _BankPool(self.periodogram, unit_gains).white_fit(powers / energies)
@@ -140,9 +144,16 @@ class BankAnalysis(Analysis):
 
     def comparable(self, powers: Array) -> Array:
         """Relative to what one fit to all expects of each."""
-        fit = self._whole.white_fit(powers)
+        fit = self._shared_fit(powers)
         gains = self._gains.reshape(powers.shape)
         return self.cells.means(_ratio(powers, gains, fit.signal, fit.noise))
+
+    def _shared_fit(self, powers: Array) -> "_WhiteFit":
+        """It is kept for as long as the same `powers` are asked about."""
+        if self._fits.get("powers") is not powers:
+            self._fits.update(powers=powers, fit=self._whole.white_fit(powers))
+        fit: _WhiteFit = self._fits["fit"]
+        return fit
 
     @functools.cached_property
     def _whole(self) -> "_BankPool":

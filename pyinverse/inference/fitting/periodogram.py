@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ...arrays import Array, Constant, Shape, row_slices, to_device_of, to_host
-from ...backends.arithmetic import dot, row_dots
+from ...backends.arithmetic import clip, dot, row_dots
 from ...backends.contract import Shifted
 from ...backends.fourier import transform
 from ...backends.fusion import Formula, Total
@@ -123,7 +123,7 @@ class Periodogram:
         ]
         tapered = rows * outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
         middle = (0, *(size // 2 for size in rows.shape[1:]))
-        powers = transform(wrapped(tapered, (len(rows), *self.grid), middle)).real.clip(0)
+        powers = clip(transform(wrapped(tapered, (len(rows), *self.grid), middle)).real, 0, np.inf)
         return np.asarray(powers if lags.ndim > len(self.shape) else powers[0])
 
     def segments(self, y: Array) -> Segments:

@@ -46,13 +46,13 @@ class Level:
         self._is_blur = blur is not None
         if blur is not None and blur.is_window and blur.gain is None:
             kernel = blur.convolution.kernel
-            response = kernel.sum(keepdims=True).ravel()
-            white = float(np.square(kernel).sum())
+            response = kernel.reshape(1, -1).sum(axis=1)
+            white = float((kernel * kernel).sum())
         else:
             response = A(np.ones(A.in_shape)).ravel()
             white = float(np.mean(A(np.random.default_rng(0).standard_normal(A.in_shape)) ** 2))
         self._response = Constant(response)
-        self._power = float(np.square(response).sum()) / len(response)
+        self._power = float((response * response).sum()) / len(response)
         self._passed = self._power / (white or 1)
 
     def _fitted(self, flat: Array) -> Array:

@@ -64,8 +64,10 @@ def _edges(solver: StructuredSolver) -> tuple[Convolution | None, list[int]]:
         lags = inverse_transform(model.error_spectrum(grid)[None], grid)[0]
         return model.blur.convolution, _margins(model.blur.convolution, lags)
     blur = convolution_behind(solver.A)
-    circular = blur and CircularModel.of(solver.A, solver.prior.cov, solver.noise, _grid_for(blur))
-    if blur is None or circular is None:
+    if blur is None:
+        return None, []
+    circular = CircularModel.of(solver.A, solver.prior.cov, solver.noise, _grid_for(blur))
+    if circular is None:
         return None, []
     return blur, [2, *_margins(blur, np.fft.ifftn(circular.error_spectrum))]  # Both parts stay.
 

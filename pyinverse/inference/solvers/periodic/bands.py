@@ -6,7 +6,7 @@ Toeplitz system of its own.
 
 import numpy as np
 
-from ....arrays import Array, contiguous
+from ....arrays import Array, contiguous, new_array
 from ....backends import backend_for
 from ....backends.fourier import inverse_transform, mix, spectrum_shape, transform
 from ....covariances.spectra import RowMap, circulant, fast_shape, spectrum_on
@@ -24,7 +24,8 @@ def _generators(columns: Array) -> Array:
     ridged = columns.astype(np.float64)
     ridged[:, 0] *= 1 + _RIDGE
     error_filters, variances = durbin(ridged)
-    generators = np.zeros((2, *columns.shape))
+    generators = new_array((2, *columns.shape), float)
+    generators[1, :, 0] = 0
     np.divide(error_filters, np.sqrt(variances[:, -1:]), out=generators[0])
     generators[1, :, 1:] = generators[0, :, :0:-1]
     return generators

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ....arrays import Array, to_host
+from ....arrays import Array, new_array, to_host
 from ....backends.arithmetic import multiply
 from ....backends.fourier import filtered, inverse_transform
 from ....backends.fusion import Formula
@@ -54,7 +54,8 @@ class Border:
 
     def _relative(self, dtype: np.dtype[Any]) -> Array:
         """The precision over its mean."""
-        return multiply(self._precision, 1 / self._unit, out=np.empty_like(self._precision, dtype))
+        relative = new_array(self._precision.shape, dtype, self._precision)
+        return multiply(self._precision, 1 / self._unit, out=relative)
 
     @cached_property
     def _gains(self) -> Array:

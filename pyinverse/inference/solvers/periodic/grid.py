@@ -9,18 +9,24 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ....arrays import Array, Shape, new_array, on_host, to_device_of
+from ....arrays import Array, Constant, Shape, new_array, on_host, to_device_of
 from ....backends.arithmetic import copy, powers, row_sums, scaled
 from ....backends.fourier import spectrum_shape, transform
 from ....backends.fusion import Formula
 from ....covariances import Covariance
 from ....covariances.spectra import fast_shape
 from ... import tuning
+from ...kept import kept_by_kernel
 
 _total_power = Formula(lambda gain, signal, noise: signal * gain + noise)
 _inverse = Formula(
     lambda power, peak: np.where(peak > 0, 1 / np.maximum(power, tuning.QUIETEST * peak), 1)
 )
+
+
+@lru_cache(maxsize=tuning.KEPT_ANALYSES)
+def _ramp(width: int) -> Constant:
+    return Constant(np.arange(1, width + 1) / (width + 1))
 
 
 def beside(gains: Array, signals: Array) -> Array:
@@ -87,7 +93,7 @@ class PeriodicBlur:
             or kernel.ndim > len(shape)
         ):
             return cls(kernel, shape, grid, like)
-        return _kept_blur(kernel.tobytes(), kernel.shape, shape, grid)
+        return _kept_blur(kernel, shape, grid)
 
     @cached_property
     def adjoint_transfer(self) -> Array:
@@ -140,7 +146,7 @@ class PeriodicBlur:
         copy(y, out=whole[self.seen])
         for axis, (n, size) in enumerate(zip(self.shape, self.grid, strict=True), 1):
             lines = whole[(slice(None),) * (axis + 1) + self.seen[axis + 1 :]].swapaxes(axis, -1)
-            way = to_device_of(np.arange(1, size - n + 1) / (size - n + 1), y, y.dtype)
+            way = _ramp(size - n).like(y)
             last = lines[..., n - 1 : n]
             lines[..., n:] = last + (lines[..., :1] - last) * way
         return whole
@@ -154,6 +160,6 @@ class PeriodicBlur:
         return whole
 
 
-@lru_cache(maxsize=tuning.KEPT_ANALYSES)
-def _kept_blur(taps: bytes, kernel_shape: Shape, shape: Shape, grid: Shape) -> PeriodicBlur:
-    return PeriodicBlur(np.frombuffer(taps).reshape(kernel_shape), shape, grid, np.empty(0))
+@kept_by_kernel
+def _kept_blur(kernel: Array, shape: Shape, grid: Shape) -> PeriodicBlur:
+    return PeriodicBlur(kernel, shape, grid, np.empty(0))
