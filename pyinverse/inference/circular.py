@@ -17,8 +17,7 @@ from ..covariances.circular import (
 from ..covariances.spectra import RowMap, wrapped
 from ..operators import Operator
 from ..operators.real_form import convolution_behind
-
-_QUIETEST = 1e-13  # The least power, as a share of the greatest: near float64's rounding.
+from . import tuning
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class CircularModel:
         )
         floor = two_sided_spectrum(noise, grid)
         total = signal * gain + floor
-        return cls(np.maximum(total, _QUIETEST * total.max() or 1), floor, signal)
+        return cls(np.maximum(total, tuning.QUIETEST * total.max() or 1), floor, signal)
 
     @property
     def residual_share(self) -> float:

@@ -72,7 +72,7 @@ def _require_known_shape(A: Operator, problem: Problem) -> None:
     """Where the prior ties neighbours together, and `A` leaves open which those are."""
     prior = problem.prior and as_given(problem.prior)
     is_chosen = problem.chooses_prior and not is_small(problem.A)
-    if (is_chosen or (prior and isinstance(prior, TotalVariation))) and has_open_shape(A):
+    if (is_chosen or isinstance(prior, TotalVariation)) and has_open_shape(A):
         line = problem.A.adjoint(problem.Y.head(1))
         line = from_parts(line, 1) if problem.is_complex else line
         require_line(to_host(line).ravel(), is_image=prior is not None and prior.ndim > 1)

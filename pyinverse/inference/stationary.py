@@ -13,6 +13,7 @@ from ..covariances.spectra import bohman_taper, fast_shape, outer_product, spect
 from ..operators import Convolution, Diagonal, Operator
 from ..operators.gaps import GapFiller
 from ..operators.structure import Blur, blur_of, convolved
+from . import tuning
 
 
 def stationary_lags(cov: Covariance, shape: Shape) -> Array:
@@ -79,13 +80,13 @@ class StationaryModel:
             spectrum_on(lags, grid).clip(0)
             for lags in (self.signal_lags, self.blur.autocorrelation, self.noise_lags)
         )
-        return signal, gain, np.maximum(noise, 1e-13 * (signal * gain + noise).max() or 1)
+        return signal, gain, np.maximum(noise, tuning.QUIETEST * (signal * gain + noise).max() or 1)
 
     def error_spectrum(self, grid: Shape) -> Array:
         """Of the Wiener filter. Unlike `spectra`, it needs no lags of a given spectrum."""
         signal, noise = self.signal.spectrum(grid), self.noise.unmasked.spectrum(grid)
         total = signal * spectrum_on(self.blur.autocorrelation, grid).clip(0) + noise
-        least = 1e-13 * total.max() or 1
+        least = tuning.QUIETEST * total.max() or 1
         return np.asarray(signal * np.maximum(noise, least) / (total + least))
 
     def preconditioner(self) -> Operator:
@@ -100,7 +101,7 @@ class StationaryModel:
         if self.blur.gain is not None:
             # This brings each sample to the variance that it would have at the typical gain.
             signal = self.blurred_lags.max()
-            noise = max(self.noise_lags.max(), 1e-13 * signal) or 1.0
+            noise = max(self.noise_lags.max(), tuning.QUIETEST * signal) or 1.0
             whiten = whiten @ Diagonal(
                 np.sqrt((signal + noise) / (self.blur.gain**2 * signal + noise))
             )

@@ -3,6 +3,8 @@
 A size counts the samples of a signal or of an observation, whichever has more.
 """
 
+import math
+
 # ---- Which method runs. Only `plan.py` reads these.
 
 # Size up to which dense matrices are the fastest way.
@@ -207,10 +209,11 @@ FAINT_GAIN = 0.2
 BORDER_ROOM = (64, 16, 8)
 # Samples across a band up to which Durbin's recursion is cheaper than iterating.
 WIDEST_EXACT_BAND = 12_000
-# Turns over the bands of an image, where a third gains under 0.01 dB on photographs, and of one so
-# small that the border's corner is this share of it.
-BORDER_SWEEPS = (2, 6)
+# Turns over the bands of an image. A third gains under 0.01 dB on photographs.
+BORDER_SWEEPS = 2
+# An image so small that the border's corner is this share of it takes more turns.
 LARGE_CORNER = 0.1
+LARGE_CORNER_SWEEPS = 6
 # The root mean square residual at which unseen samples have settled, in innovations.
 BORDER_TOLERANCE = 2e-3
 # The type's precision times the spectrum's range, from which the border is solved in float64.
@@ -292,6 +295,11 @@ LEAKAGE_ALLOWANCE = 3
 ROUNDING_SHARE = 1e-2
 KEPT_ANALYSES = 8  # Kernels and shapes whose origin, operator and layout are kept, about 3 MB each.
 LARGEST_KEPT_GRID = 1 << 17  # Samples up to which as many kernels' transforms are kept too.
+
+
+def variance_draws(error: float) -> int:
+    """So many give a standard deviation to this relative standard `error`."""
+    return math.ceil(0.5 / error**2)
 
 
 def gap_fills(missing: float) -> int:

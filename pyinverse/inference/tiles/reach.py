@@ -6,6 +6,7 @@ from ...arrays import Array, Shape
 from ...covariances import Covariance
 from ...covariances.circular import two_sided_spectrum
 from ...covariances.spectra import fast_shape, wrapped
+from .. import tuning
 
 # What the observations beyond the reach may explain of a sample, as a share of its error variance.
 # That is 0.01 dB at the very edge of a tile.
@@ -13,7 +14,6 @@ _NEGLECTED_SHARE = 3e-3
 # The least side of the grid on which the reach is sought, in 1-D, 2-D and 3-D.
 _LEAST_GRID = (1 << 16, 256, 64)
 _GRID_TO_KERNEL = (16, 8, 4)
-_QUIETEST = 1e-13  # The least power, as a share of the greatest: near float64's rounding.
 
 
 def reach_of(kernel: Array, origin: Shape, signal: Covariance, noise: Covariance) -> Shape:
@@ -32,8 +32,8 @@ def reach_of(kernel: Array, origin: Shape, signal: Covariance, noise: Covariance
     power = two_sided_spectrum(signal, grid)
     floor = two_sided_spectrum(noise, grid)
     total = power * abs(transfer) ** 2 + floor
-    total = np.maximum(total, _QUIETEST * total.max() or 1.0)
-    error = np.mean(power * np.maximum(floor, _QUIETEST * total.max()) / total)
+    total = np.maximum(total, tuning.QUIETEST * total.max() or 1.0)
+    error = np.mean(power * np.maximum(floor, tuning.QUIETEST * total.max()) / total)
     wiener = power * transfer.conj() / total
     allowed = _NEGLECTED_SHARE * float(error)
     reaches = []

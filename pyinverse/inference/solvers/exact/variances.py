@@ -1,7 +1,5 @@
 """Posterior variances where no n × n matrix fits."""
 
-import math
-
 import numpy as np
 
 from ....arrays import Array, Shape, to_device_of
@@ -95,7 +93,7 @@ def _margins(blur: Convolution, error_lags: Array) -> list[int]:
 
 @deferred_checks()
 def _by_draws(solver: StructuredSolver, error: float, like: Array) -> Array:
-    count = math.ceil(0.5 / error**2)
+    count = tuning.variance_draws(error)
     known, draw = solver.variance_parts(like)
     total = np.zeros(solver.A.in_shape, like=like)
     step = rows_per_chunk(like, sum(solver.A.shape))

@@ -1,7 +1,5 @@
 """Posterior variances of rows that each have their own kernel."""
 
-import math
-
 import numpy as np
 
 from ....arrays import Array
@@ -21,7 +19,7 @@ def bank_variance(spectra: Spectra, weights: Array | None, like: Array, numbers:
     extra = extra_variances(weights, spectra.noise_variance, like)
     wiener = WholeWiener(blur, spectra.signal, spectra.noise, like, extra)
     template = np.empty((len(numbers), *blur.grid), like.dtype, like=like)
-    count = math.ceil(0.5 / tuning.STD_ERROR**2)
+    count = tuning.variance_draws(tuning.STD_ERROR)
     total = np.zeros((len(numbers), *blur.in_shape), like=like)
     for draw in range(count):
         white = philox_normals(template, 0, draw, numbers)

@@ -112,10 +112,12 @@ class Border:
     def _sweep(self, r: Array, iterations: int | None, is_draw: bool) -> None:
         """Bands overlap only in the corners, so a few turns settle them."""
         shares = sorted(np.divide(self._widths, self.blur.shape))
-        turns = tuning.BORDER_SWEEPS[
-            not is_draw and bool(math.prod(shares[-2:]) > tuning.LARGE_CORNER)
-        ]
-        turns = 1 if len(self._bands) == 1 or iterations else turns
+        if len(self._bands) == 1 or iterations:
+            turns = 1
+        elif not is_draw and math.prod(shares[-2:]) > tuning.LARGE_CORNER:
+            turns = tuning.LARGE_CORNER_SWEEPS
+        else:
+            turns = tuning.BORDER_SWEEPS
         is_rough = iterations is not None and iterations <= tuning.REFILL_ITERATIONS
         pull = filtered(r, self._gains)
         for turn, band in enumerate(self._bands * turns):
