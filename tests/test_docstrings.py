@@ -20,7 +20,7 @@ HOOKS = {
     *("multiplier", "solver", "signal_ndim", "lags", "nearest", "from_error_filter"),
     *("public", "unweighted_map"),
     *("value", "gradient", "quadratic", "information", "mean_variance"),
-    *("checked", "joined", "weighted", "with_variances"),
+    *("checked", "joined", "taken", "weighted", "with_variances"),
     *("terms", "curvature", "layers", "layers_like", "require_fit"),
     *("require_score", "variants", "noise_shape", "denoise_grid", "mean_of", "mean_like"),
     *("spectrum", "reach", "root_reach", "without_baseline", "level_doubts"),

@@ -122,15 +122,99 @@ def test_a_given_model_is_the_dense_posterior(rng, mode):
         assert_close_normwise(std, spread, 1e-9)
 
 
-@pytest.mark.parametrize("case", ["baseline", "complex", "weights"])
-def test_other_settings_give_what_each_gives_alone(rng, case):
-    kernels = bells(rng, 2) * (np.exp(0.3j * np.arange(15)) if case == "complex" else 1)
-    Y = observe(rng, drifting(rng, 2, 300), kernels)
-    options = {"baseline": {"baseline": "linear"}, "weights": {"weights": rng.uniform(1, 2, 286)}}
-    result = together(Y, kernels, "stationary", **options.get(case, {}))
-    assert_close_normwise(result.x, apart(Y, kernels, "stationary", **options.get(case, {})), 1e-9)
-    assert result.std.shape == result.x.shape
-    assert case != "baseline" or result.baseline.shape == Y.shape
+@pytest.fixture
+def at_once(monkeypatch):
+    """Makes it an error to solve the signals one by one."""
+    monkeypatch.setattr("pyinverse.inference.run.solve_each", None)
+
+
+@pytest.mark.parametrize("boundary", ["zero", "reflect"])
+@pytest.mark.parametrize("mode", ["valid", "same", "full"])
+@pytest.mark.parametrize("kind", [float, complex])
+def test_a_given_model_is_solved_at_once(at_once, backend, rng, kind, mode, boundary):
+    kernels = echoes(rng, 10) + (1j * echoes(rng, 10) if kind is complex else 0)
+    A = pi.Convolution(kernels, 60, mode, boundary)
+    Y = A(drifting(rng, 10, 60))
+    signals, noise = pi.AutoregressiveCov([0.8]), pi.AutoregressiveCov([-0.5], 0.1)
+    result = pi.reconstruct(A, Y, signals, noise, tol=1e-12)
+    Sx, Se = signals.to_dense(60), noise.to_dense(A.out_shape)
+    for H, y, x, std in zip(A.to_dense(), Y, result.x, result.std, strict=True):
+        gain = np.linalg.solve(H @ Sx @ H.conj().T + Se, H @ Sx).conj().T
+        assert_close_normwise(x, gain @ y, 1e-8)
+        assert rms(std / np.sqrt(np.diag(Sx - gain @ H @ Sx).real) - 1) < 0.15
+    assert result.posterior is None
+
+
+def test_the_noise_is_fitted_under_a_given_prior(at_once, rng):
+    kernels = echoes(rng, 30)
+    signals = pi.AutoregressiveCov([0.8])
+    X = signals.sample(500, 30, rng)
+    result = together(observe(rng, X, kernels, 0.3), kernels, signals)
+    assert np.mean(result.noise.std) == pytest.approx(0.3, rel=0.1)
+    assert coverage(result, X) > 0.9
+
+
+@pytest.mark.parametrize("prior", [None, "stationary"])
+@pytest.mark.parametrize("case", ["baseline", "complex", "weights", "short with gaps"])
+def test_other_settings_do_as_well_as_alone(at_once, rng, case, prior):
+    kernels = bells(rng, 6) * (np.exp(0.3j * np.arange(15)) if case == "complex" else 1)
+    X = drifting(rng, 6, 200 if case == "short with gaps" else 700)
+    X = X + 1j * drifting(rng, 6, 700) if case == "complex" else X
+    Y = observe(rng, X, kernels)
+    options = {
+        "baseline": {"baseline": "linear"},
+        "weights": {"weights": rng.uniform(2, 4, Y.shape[1])},
+        "short with gaps": {"mask": rng.random(Y.shape[1]) > 0.1},
+    }.get(case, {})
+    result = together(Y, kernels, prior, **options)
+    alone = apart(Y, kernels, prior, **options)
+    assert rms(abs(result.x - X)) < 1.05 * rms(abs(alone - X))
+    assert case == "baseline" or np.mean(abs(result.x - X) < 1.96 * result.std) > 0.9
+    if case == "baseline":
+        last = pi.deconvolve(Y[-1], kernels[-1], mode="valid", **options)
+        assert_close_normwise(result.baseline[-1], last.baseline, 1e-9)
+
+
+def test_complex_spikes_do_as_well_as_alone(at_once, rng):
+    kernels = echoes(rng, 4) + 1j * echoes(rng, 4)
+    X = np.stack([spikes(rng, 600) for _ in kernels]) * np.exp(6j * rng.random((4, 600)))
+    Y = observe(rng, X, kernels) + 0.05j * rng.normal(size=(4, 580))
+    result = together(Y, kernels)
+    assert {member.name for member in result.prior.members} == {"sparse"}
+    assert rms(abs(result.x - X)[:, 20:-20]) < 1.2 * rms(abs(apart(Y, kernels) - X)[:, 20:-20])
+
+
+@pytest.mark.parametrize("taps", [300, 2100], ids=["by recursion", "by iteration"])
+def test_each_channel_has_its_own_room(at_once, rng, taps):
+    rooms = 0.1 * rng.normal(size=(3, taps)) * np.exp(-6 * np.arange(taps) / taps)
+    rooms[:, 0] = 1
+    X = drifting(rng, 3, 3 * taps)
+    Y = observe(rng, X, rooms)
+    result = together(Y, rooms, "stationary", "isotropic", groups="all")
+    for room, y, x, truth in zip(rooms, Y, result.x, X, strict=True):
+        exact = pi.deconvolve(y, room, result.prior, result.noise, mode="valid", method="toeplitz")
+        assert rms((x - exact.x)[taps:]) < 0.05 * rms((exact.x - truth)[taps:])
+
+
+@pytest.mark.parametrize("prior", [None, "stationary"])
+@pytest.mark.parametrize("boundary", ["zero", "reflect"])
+def test_pictures_with_a_known_outside_do_as_well_as_alone(at_once, rng, boundary, prior):
+    kernels = bells(rng, 4, 2, taps=7)
+    X = np.stack([np.sign(smooth(rng, 48, 50, width=4)) + 5 for _ in kernels])
+    Y = pi.Convolution(kernels, (48, 50), "same", boundary)(X) + 0.02 * rng.normal(size=X.shape)
+
+    def solved(kernel, y):
+        return pi.reconstruct(pi.Convolution(kernel, (48, 50), "same", boundary), y, prior).x
+
+    alone = np.array([solved(kernel, y) for kernel, y in zip(kernels, Y, strict=True)])
+    assert rms(solved(kernels, Y) - X) < 1.1 * rms(alone - X)
+
+
+def test_one_misaligned_kernel_among_many_is_noticed(rng):
+    kernels = rng.uniform(0.5, 0.7, (500, 1)) ** np.arange(15)
+    kernels[333] = gaussian(15, 1)
+    with pytest.raises(ValueError, match="lag 0 at different taps"):
+        pi.deconvolve(rng.normal(size=(500, 100)), kernels, axes=-1)
 
 
 def test_kernels_broadcast_against_the_batch_on_any_axes(rng, tmp_path):

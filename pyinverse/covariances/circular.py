@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Cache, Constant, Shape, as_parameter, require_positive, scipy_for
-from ..backends.portable import fft_threads
+from ..arrays import Array, Cache, Constant, Shape, as_parameter, new_array, require_positive
+from ..backends.fourier import mix
 from ..linalg import cg, cholesky
 from .base import Covariance
 from .spectra import RowMap, fast_shape
@@ -33,18 +33,29 @@ def grid_about(shape: Shape) -> Shape:
     return fast_shape(tuple(n + _LEAST_ROOM + int(_ROOM_SHARE * n) for n in shape))
 
 
-def complex_filter(gains: Array) -> RowMap:
-    """For (rows, 2, *shape) parts: pads them to the grid of `gains`, filters, and crops."""
-    constant = Constant(gains)
-    axes = tuple(range(-gains.ndim, 0))
+def _at_negative_frequencies(values: Array, ndim: int) -> Array:
+    axes = tuple(range(-ndim, 0))
+    return np.roll(np.flip(values, axes), 1, axes)
+
+
+def complex_filter(gains: Array, grid: Shape) -> RowMap:
+    """For (rows, 2, *shape) parts: pads them to the `grid`, filters, and crops.
+
+    The real `gains` are for each frequency of a complex FFT, for all rows or for each.
+    """
+    mirrored = _at_negative_frequencies(gains, len(grid))[..., : grid[-1] // 2 + 1]
+    half = gains[..., : grid[-1] // 2 + 1]
+    # The spectra of the real and of the imaginary part of the filter's taps.
+    real = Constant((half + mirrored) / 2)
+    imaginary = (half - mirrored) / 2j
+    to_real = Constant(-imaginary)
+    to_imaginary = Constant(imaginary)
 
     def apply(parts: Array) -> Array:
-        fft = scipy_for(parts, "fft")
-        spectrum = fft.fftn(parts[:, 0] + 1j * parts[:, 1], gains.shape, axes, **fft_threads(parts))
-        spectrum *= constant.like(parts)
-        whole = fft.ifftn(spectrum, axes=axes, overwrite_x=True, **fft_threads(parts))
-        kept = whole[(slice(None), *map(slice, parts.shape[2:]))]
-        return np.stack([kept.real, kept.imag], axis=1)
+        out = new_array(parts.shape, parts.dtype, parts)
+        factors = [own.like(parts) for own in (real, to_real, to_imaginary, real)]
+        mix(grid, [parts[:, 0], parts[:, 1]], factors, [out[:, 0], out[:, 1]])
+        return out
 
     return apply
 
@@ -101,10 +112,11 @@ class CircularCov(Covariance):
 
     def multiplier(self, shape: Shape) -> RowMap:
         grid = grid_about(shape[1:])
-        return complex_filter(self._cache.get_or_make(grid, lambda: self.with_level(grid)))
+        return self._cache.get_or_make(grid, lambda: complex_filter(self.with_level(grid), grid))
 
     def solver(self, shape: Shape) -> RowMap:
-        precondition = complex_filter(1 / self.with_level(grid_about(shape[1:])))
+        grid = grid_about(shape[1:])
+        precondition = complex_filter(1 / self.with_level(grid), grid)
         return lambda x: cg(self.multiplier(shape), x, precondition, ndim=len(shape)).x
 
     def _logdet(self, shape: Shape) -> float:
@@ -112,7 +124,7 @@ class CircularCov(Covariance):
 
     def _sample(self, shape: Shape, count: int, rng: np.random.Generator) -> Array:
         grid = grid_about(shape[1:])
-        whole = complex_filter(np.sqrt(self.with_level(grid)))(
+        whole = complex_filter(np.sqrt(self.with_level(grid)), grid)(
             rng.standard_normal((count, 2, *grid))
         )
         return whole[(slice(None), *map(slice, shape))]

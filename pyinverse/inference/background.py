@@ -1,13 +1,14 @@
 """Takes a fitted baseline off the observations, so that no solver sees one."""
 
-import math
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Shape, as_array, as_batch, to_device_of, to_host
+from ..arrays import Array, as_array, as_batch, to_device_of, to_host
 from ..arrays.kinds import is_distributed
+from ..operators import Operator
+from ..operators.structure import blur_of
 from . import tuning
 from .fitting.baseline import fit_baseline
 from .problem import Problem
@@ -20,8 +21,8 @@ def without_baseline(problem: Problem, kind: str) -> tuple[Problem, Array]:
         raise ValueError(f"baseline needs observations of one to three axes, not {Y.shape}.")
     floor = None
     if problem.bounds is not None and np.isfinite(problem.bounds.low).all():
-        floor = problem.A(np.broadcast_to(problem.bounds.low, problem.A.in_shape))
-    fit = partial(_baselines, kind, problem.weights, floor, _alike(problem))
+        floor = np.broadcast_to(problem.bounds.low, problem.A.in_shape)
+    fit = partial(_baselines, problem, kind, floor)
     baseline = Y.signals(fit, Y.shape)
     plain = baseline if is_distributed(baseline) else as_array(baseline, "baseline")
     rest = Y.array.astype(Y.dtype) - plain
@@ -33,30 +34,32 @@ def without_baseline(problem: Problem, kind: str) -> tuple[Problem, Array]:
     return replace(problem, Y=batch, likelihood=likelihood, baseline=None), baseline
 
 
-def _alike(problem: Problem) -> Shape:
-    """How many neighbours along each axis may be averaged without losing the signal's gaps."""
-    blur = problem.blur
+def _alike(A: Operator) -> Array:
+    """(kernels, axes): how many neighbours may be averaged without losing the signal's gaps."""
+    blur = blur_of(A)
     if blur is None or blur.mask is not None:
-        return (1,) * len(problem.Y.shape)
-    energy = blur.convolution.kernel**2
-    widths = []
-    for axis in range(energy.ndim):
-        profile = np.moveaxis(energy, axis, 0).reshape(energy.shape[axis], -1).sum(axis=1)
-        widths.append(math.ceil(tuning.BASELINE_SMOOTHING * profile.sum() / profile.max()))
-    return tuple(widths)
+        return np.ones((1, len(A.out_shape)), int)
+    ndim = len(blur.grid)
+    kernel = blur.convolution.kernel
+    energy = kernel.reshape(-1, *kernel.shape[-ndim:]) ** 2
+    axes = range(1, ndim + 1)
+    profiles = [energy.sum(tuple(set(axes) - {axis})) for axis in axes]
+    widths = np.transpose([own.sum(axis=1) / own.max(axis=1) for own in profiles])
+    return np.ceil(tuning.BASELINE_SMOOTHING * widths).astype(int)
 
 
-def _baselines(
-    kind: str, weights: Array | None, floor: Array | None, alike: Shape, y: Array, first: int
-) -> Array:
-    rows = to_host(y).astype(np.float64) - (0 if floor is None else floor)
+def _baselines(problem: Problem, kind: str, floor: Array | None, y: Array, first: int) -> Array:
+    A = problem.operator_of(slice(first, first + len(y)))
+    weights = problem.weights
+    rows = to_host(y).astype(np.float64) - (0 if floor is None else A(floor))
+    alike = _alike(A)
     fitted = [
         fit_baseline(
             row,
             None if weights is None else weights[min(first + number, len(weights) - 1)],
             kind,
             floor is not None,
-            alike,
+            tuple(alike[number % len(alike)].tolist()),
         )
         for number, row in enumerate(rows)
     ]

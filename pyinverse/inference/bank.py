@@ -43,8 +43,9 @@ class Bank:
     def of_parts(self) -> Self:
         return replace(self, is_of_parts=True)
 
-    def operator(self, row: int) -> Operator:
-        own = with_kernel(self.first, self.kernels[row])
+    def operator(self, rows: int | slice | Array) -> Operator:
+        """Of one observation, or with a kernel for each of several."""
+        own = with_kernel(self.first, self.kernels[rows])
         return RealForm(own) if self.is_of_parts else own
 
 
@@ -57,4 +58,7 @@ def kernel_of(blur: Blur, bank: Bank | None, rows: slice | Array, first: int) ->
     if bank is None:
         return blur.convolution.kernel
     own = bank.kernels[first:][rows]
+    if blur.convolution is not bank.first:  # It holds a typical gain.
+        peak = np.argmax(abs(bank.first.kernel))
+        own = own * (blur.convolution.kernel.flat[peak] / bank.first.kernel.flat[peak])
     return np.asarray(own[0] if len(own) == 1 else own)

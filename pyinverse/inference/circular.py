@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Array, Shape
+from ..backends.config import workers
 from ..covariances import Covariance
 from ..covariances.circular import (
     CircularCov,
@@ -15,15 +16,27 @@ from ..covariances.circular import (
     two_sided_spectrum,
 )
 from ..covariances.spectra import RowMap, wrapped
-from ..operators import Operator
+from ..operators import Convolution, Operator
 from ..operators.real_form import convolution_behind
 from . import tuning
 
 
+def two_sided_gain(blur: Convolution, grid: Shape) -> Array:
+    """Of power, at each frequency of a complex FFT over `grid`, and for each kernel."""
+    from scipy.fft import fftn
+
+    taps = wrapped(blur.kernel, blur.bank_shape + grid, (0,) * blur.kernel.ndim)
+    return np.asarray(abs(fftn(taps, axes=range(-len(grid), 0), workers=workers())) ** 2)
+
+
 @dataclass(frozen=True)
 class CircularModel:
-    """Its spectra lie on a periodic grid that is a little larger than an observation."""
+    """Its spectra lie on a periodic grid that is a little larger than an observation.
 
+    Under a kernel for each row, `observed` has a first axis for those.
+    """
+
+    grid: Shape
     observed: Array
     noise: Array
     signal: Array
@@ -32,21 +45,18 @@ class CircularModel:
     def of(
         cls, A: Operator, prior: Covariance, noise: Covariance, grid: Shape | None = None
     ) -> Self | None:
-        from scipy.fft import fftn
-
         blur = convolution_behind(A)
-        if blur is None or not all(is_stationary(c, blur.kernel.ndim) for c in (prior, noise)):
+        if blur is None or not all(is_stationary(c, len(blur.in_shape)) for c in (prior, noise)):
             return None
         grid = grid or grid_about(blur.out_shape)
-        gain = abs(fftn(wrapped(blur.kernel, grid, blur.origin))) ** 2
         signal = (
             prior.with_level(grid)
             if isinstance(prior, CircularCov)
             else two_sided_spectrum(prior, grid)
         )
         floor = two_sided_spectrum(noise, grid)
-        total = signal * gain + floor
-        return cls(np.maximum(total, tuning.QUIETEST * total.max() or 1), floor, signal)
+        total = signal * two_sided_gain(blur, grid) + floor
+        return cls(grid, np.maximum(total, tuning.QUIETEST * total.max() or 1), floor, signal)
 
     @property
     def residual_share(self) -> float:
@@ -60,4 +70,4 @@ class CircularModel:
 
     def preconditioner(self) -> RowMap:
         """About ``Cy⁻¹``."""
-        return complex_filter(1 / self.observed)
+        return complex_filter(1 / self.observed, self.grid)

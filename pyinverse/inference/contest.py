@@ -1,13 +1,15 @@
 """The default call under an operator that is no blur: fit, choose a prior, and then solve."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..covariances import GroupedCov
+from ..covariances import GroupedCov, group_rows
 from ..likelihoods import GaussianNoise
 from ..priors import CANDIDATES, FittedPrior, Prior, joined_priors
 from ..priors.complex_signals import ModulusPrior
@@ -20,7 +22,8 @@ from .result import Result
 from .solvers.exact.posterior import Posterior
 from .start import Start, first_guess, term_scale
 
-_MOST_CONTESTS = 4  # In one batch. The other groups follow the last before them that held one.
+_MOST_CONTESTS = 4  # In one batch, of the largest groups. The others follow the majority.
+_CONTESTED_SAMPLES = 1 << 13  # Of a group, if it has as many. Fewer leave the winner to chance.
 # Of the winner's ADMM. The weights that win are heavy, and under them it creeps.
 _ITERATIONS = 3000
 _TOLERANCE = 1e-4
@@ -33,11 +36,8 @@ def run_contest(problem: Problem, plan: Plan, controls: Controls, split: Splitti
     start = first_guess(problem, plan)
     pilot = start.pilot
     assert pilot is not None
-    leaders = np.unique(pilot.noise.labels, return_index=True)[1].tolist()
-    rows = sorted(
-        problem.Y.total(partial(_rows_at, set(leaders))), key=lambda r: leaders.index(r[0])
-    )
-    verdicts = _verdicts(problem, pilot, [y for _, y in rows])
+    samples = _samples(problem, pilot.noise.labels)
+    verdicts = _verdicts(problem, pilot, samples)
     plan = replace(plan, reason=f"{plan.reason} {_reason(problem, verdicts)}".strip())
     diagnostics = {"risks": verdicts[0].errors}
     if problem.bounds is None and all(verdict.candidate is None for verdict in verdicts):
@@ -47,7 +47,7 @@ def run_contest(problem: Problem, plan: Plan, controls: Controls, split: Splitti
 
     # The mode depends only on the weight times the noise's variance. It is found with the usual
     # weight, at which ADMM is fastest, and reported with the noise that is real.
-    model = partial(_model, problem, pilot, rows, verdicts)
+    model = partial(_model, problem, pilot, samples, verdicts)
     prior, noise = model([verdict.factor for verdict in verdicts])
     controls = replace(
         controls, iterations=controls.iterations or _ITERATIONS, tol=controls.tol or _TOLERANCE
@@ -67,31 +67,53 @@ def run_contest(problem: Problem, plan: Plan, controls: Controls, split: Splitti
     )
 
 
-def _verdicts(problem: Problem, pilot: Posterior, rows: list[Array]) -> list[Verdict]:
-    """For each group, from its first observation."""
-    step = -(-len(rows) // _MOST_CONTESTS)
-    contest = problem.bounds, _candidates(problem), problem.chooses_prior
-    held = [
-        judge(problem.A, rows[g], FittedPrior([pilot.priors[g]]), pilot.noise[g], *contest)
-        for g in range(0, len(rows), step)
-    ]
-    return [held[group // step] for group in range(len(rows))]
+class _Sample(NamedTuple):
+    """The first observations of a group."""
+
+    numbers: Array
+    y: Array
+
+
+def _samples(problem: Problem, labels: Array) -> list[_Sample]:
+    count = max(1, _CONTESTED_SAMPLES // problem.A.shape[0])
+    numbers = [np.arange(len(labels))[rows][:count] for _, rows in group_rows(labels)]
+    rows = dict(problem.Y.total(partial(_rows_at, set(np.concatenate(numbers).tolist()))))
+    return [_Sample(own, np.concatenate([rows[row] for row in own.tolist()])) for own in numbers]
+
+
+def _verdicts(problem: Problem, pilot: Posterior, samples: list[_Sample]) -> list[Verdict]:
+    """For each group."""
+    sizes = np.bincount(pilot.noise.labels)
+    candidates = _candidates(problem)
+    held = {}
+    votes: Counter[Prior | None] = Counter()
+    for group in np.argsort(-sizes, kind="stable")[:_MOST_CONTESTS].tolist():
+        numbers, y = samples[group]
+        stationary = FittedPrior([pilot.priors[group]])
+        held[group] = judge(
+            problem.for_sample(numbers, y), stationary, pilot.noise[group], candidates
+        )
+        votes[held[group].candidate] += sizes[group]
+    usual = next(own for own in held.values() if own.candidate is votes.most_common(1)[0][0])
+    return [held.get(group, usual) for group in range(len(samples))]
 
 
 def _model(
     problem: Problem,
     pilot: Posterior,
-    rows: list[tuple[int, Array]],
+    samples: list[_Sample],
     verdicts: list[Verdict],
     loudness: list[float],
 ) -> tuple[Prior, GroupedCov]:
     """What the verdicts call for, where each group's fitted noise is louder by a factor."""
     priors: list[Prior] = []
-    for group, ((row, y), verdict) in enumerate(zip(rows, verdicts, strict=True)):
+    for group, ((numbers, y), verdict) in enumerate(zip(samples, verdicts, strict=True)):
         if verdict.candidate is None:
             priors.append(FittedPrior([pilot.priors[group]]))
             continue
-        scale = term_scale(problem.A, y, row, GaussianNoise(pilot.noise.for_rows(row, 1)), pilot)
+        row = int(numbers[0])
+        noise = GaussianNoise(pilot.noise.for_rows(row, 1))
+        scale = term_scale(problem.operator_of(row), y[:1], numbers[:1], noise, pilot)
         scale = replace(scale, precision=scale.precision / verdict.factor)
         factor = loudness[group] / verdict.factor
         priors.append(weighted(verdict.candidate, 1 / factor, scale, problem.A.in_shape))

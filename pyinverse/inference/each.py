@@ -45,7 +45,7 @@ def _one_row(problem: Problem, y: Array, row: int) -> Problem:
     weights = problem.weights
     return replace(
         problem,
-        A=problem.A if problem.bank is None else problem.bank.operator(row),
+        A=problem.operator_of(row),
         bank=None,
         is_one_of_many=problem.bank is not None,
         weights=weights if weights is None or len(weights) == 1 else weights[row : row + 1],
@@ -91,7 +91,6 @@ def _joined(problem: Problem, parts: list[Result], controls: Controls) -> Result
         noise=noise,
         converged=all(part.converged for part in parts),
         posterior=None,
-        baseline=problem.baseline and _stacked(problem, [part.baseline for part in parts]),
         std_source=partial(_stacked_std, problem, parts) if has_std else None,
         prior=prior,
         calibration=Calibration.joined([part.calibration for part in parts]),

@@ -10,7 +10,7 @@ from ..operators.gaps import GapFiller
 from ..operators.structure import Blur
 from ..priors.terms import Bounds
 from . import tuning
-from .bank import Bank, kernel_of
+from .bank import Bank, kernel_of, with_kernel
 
 
 class Frame:
@@ -19,8 +19,10 @@ class Frame:
         self.bank = bank
         self.kernel = blur.convolution.kernel
         self.shape = blur.grid
-        # The ends of a bank's signals are found from the data, as those of any window are.
-        self.is_window = blur.is_window or bank is not None
+        # The survey finds zeros outside a line from the data. That is faster than a bank's exact
+        # posterior, and as good.
+        ends_in_zeros = len(blur.grid) == 1 and blur.convolution.boundary == "zero"
+        self.is_window = blur.is_window or (bank is not None and blur.is_uniform and ends_in_zeros)
 
     def kernel_of(self, rows: slice | Array, first: int) -> Array:
         return kernel_of(self.blur, self.bank, rows, first)
@@ -61,19 +63,21 @@ class Frame:
         weights = weights if blur.mask is None else blur.mask.adjoint(weights)
         return IsotropicCov(var=1 / precision.max()), weights
 
-    def as_window(self, y: Array) -> Array:
-        """Gridded rows, as if a dominant level went on past the signal's ends.
+    def as_window(self, y: Array, first: int) -> Array:
+        """Gridded rows from row `first`, as if a dominant level went on past the signal's ends.
 
         A window would otherwise show a step there, far larger than the signal itself.
         """
         if self.is_window or self.blur.convolution.boundary != "zero":
             return y
-        convolution = self.blur.convolution
+        kernel = self.kernel_of(slice(len(y)), first)
+        convolution = with_kernel(self.blur.convolution, kernel)
         response = to_device_of(convolution(np.ones(convolution.in_shape)), y, y.dtype)
-        axes = tuple(range(1, y.ndim))
-        level = (y * response).sum(axes, keepdims=True) / (float((response**2).sum()) or 1)
+        axes = tuple(range(-len(self.shape), 0))
+        power = (response**2).sum(axes, keepdims=True)
+        level = (y * response).sum(axes, keepdims=True) / (power + (power == 0))
         rest = y - level * response
-        flat = level * float(self.kernel.sum())
+        flat = level * to_device_of(kernel.sum(axes, keepdims=True), y, y.dtype)
         return np.where(
             flat**2 > tuning.DOMINANT_LEVEL * rest.var(axes, keepdims=True), rest + flat, y
         )

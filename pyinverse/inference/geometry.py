@@ -23,14 +23,13 @@ from ..priors import Prior, PriorLike, as_prior
 from ..priors.continuation import continued
 from . import tuning
 from .kept import kept_by_kernel
-from .origin import find_origin, peak_of
+from .origin import find_origin, outermost, peak_of
 
 _ALWAYS_CHANNELS = 4  # An axis no longer than this is never taken for a signal beside a longer one.
 _MOST_CHANNELS = 32  # A longer axis is taken for a signal unless the data say otherwise.
 _MUCH_LONGER = 4
 _CORRELATED = 0.3  # Between neighbours.
 _SAMPLES_INSPECTED = 1 << 13
-_KERNELS_INSPECTED = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,9 +146,13 @@ def weight_product(factors: dict[str, Array]) -> Array | None:
     return product
 
 
+def _is_open(origin: OriginLike) -> bool:
+    return isinstance(origin, str) and origin == "auto"
+
+
 def choose_origin(taps: Array, origin: OriginLike, mode: str) -> OriginLike:
     """`origin` itself, unless it is "auto"."""
-    if not (isinstance(origin, str) and origin == "auto"):
+    if not _is_open(origin):
         return origin
     found = find_origin(abs(taps) if taps.dtype.kind == "c" else taps)
     if found is None and mode == "same":
@@ -164,11 +167,10 @@ def choose_origin(taps: Array, origin: OriginLike, mode: str) -> OriginLike:
 
 
 def shared_origin(kernels: Array, origin: OriginLike, mode: str) -> OriginLike:
-    """`choose_origin` for (count, *taps) kernels. A sample of many is looked at."""
-    kernels = (
-        kernels[kernels.reshape(len(kernels), -1).any(axis=1)] if len(kernels) > 1 else kernels
-    )
-    sample = kernels[:: -(-len(kernels) // _KERNELS_INSPECTED)]
+    """`choose_origin` for (count, *taps) kernels."""
+    if not _is_open(origin):
+        return origin
+    sample = outermost(kernels) if len(kernels) > 1 else kernels
     first, *others = (choose_origin(taps, origin, mode) for taps in sample)
     places = {resolve_origin(own, kernels.shape[1:]) for own in (first, *others) if others}
     if len(places) > 1 and mode == "same":

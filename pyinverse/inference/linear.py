@@ -12,6 +12,7 @@ from .exact_choice import choose_method_for_one_use
 from .plan import Plan
 from .problem import Problem
 from .result import Result
+from .solvers.exact.bank import posterior_of
 from .solvers.exact.posterior import Posterior
 from .start import Start, checked_start
 from .tiles.spans import within
@@ -27,8 +28,8 @@ def linear_result(
     if problem.is_one_of_many and method == "auto" and form is not None:
         method = choose_method_for_one_use(problem.A, form, posterior.noise[0])
     if method != "auto" or controls.iterations or controls.tol:
-        posterior = Posterior(
-            problem.A,
+        posterior = posterior_of(
+            problem,
             start.prior,
             posterior.noise,
             method=method,
@@ -50,7 +51,7 @@ def linear_result(
         noise=noise,
         method=posterior.method,
         converged=started and posterior.converged,
-        posterior=posterior,
+        posterior=posterior if problem.bank is None else None,
         std_source=std,
         prior=start.prior,
         reason=f"{plan.reason} {posterior.reason}",

@@ -28,6 +28,29 @@ def find_origin(taps: Array) -> str | Shape | None:
     return _of_line(taps) if taps.ndim == 1 else _of_image(taps)
 
 
+def outermost(kernels: Array) -> Array:
+    """Of (count, *taps) kernels, those that are earliest, latest and most and least symmetric.
+
+    If any kernel is aligned unlike the rest, one of these is. None of them is zero.
+    """
+    flat = kernels.reshape(len(kernels), -1)
+    flat = flat[flat.any(axis=1)]
+    magnitudes = abs(flat)
+    magnitudes /= magnitudes.max(axis=1, keepdims=True)
+    energy = magnitudes**2
+    totals = energy.sum(axis=1)
+    places = np.indices(kernels.shape[1:]).reshape(kernels.ndim - 1, -1)
+    measures = np.vstack(
+        [
+            places[:, magnitudes.argmax(axis=1)],
+            np.einsum("ak,rk->ar", places, energy) / totals,
+            np.einsum("rk,rk->r", magnitudes, magnitudes[:, ::-1]) / totals,
+        ]
+    )
+    chosen = np.union1d(measures.argmin(axis=1), measures.argmax(axis=1))
+    return np.asarray(flat[chosen].reshape(-1, *kernels.shape[1:]))
+
+
 def peak_of(taps: Array) -> Shape:
     return tuple(map(int, np.unravel_index(abs(taps).argmax(), taps.shape)))
 

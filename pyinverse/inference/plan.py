@@ -12,8 +12,9 @@ import numpy as np
 
 from ..arrays import Shape, require_choice
 from ..covariances import GroupedCov
+from ..covariances.circular import is_stationary
 from ..operators import Convolution, Operator
-from ..operators.real_form import convolution_behind
+from ..operators.real_form import convolution_behind, convolution_within
 from ..operators.structure import Blur, blur_of
 from ..priors import Prior
 from . import tuning
@@ -91,21 +92,39 @@ def choose_sampling_plan(problem: Problem) -> Plan:
 
 
 def is_solved_at_once(problem: Problem, method: str) -> bool:
-    """Whether the solvers on a periodic grid take this problem's bank, or each row goes alone."""
-    blur = problem.blur
+    """Whether a solver takes this problem's whole bank of kernels, or each row goes alone."""
     weights = problem.weights
-    if method != "auto" or blur is None or problem.baseline is not None:
+    if method != "auto" or problem.criterion != "likelihood" or problem.initial is not None:
         return False
-    # The survey makes a window of a line that ends in zeros, but that is not linear.
-    ends_in_zeros = len(blur.grid) == 1 and blur.convolution.boundary == "zero" and weights is None
-    if not (blur.is_window or (ends_in_zeros and not problem.is_linear)):
+    if weights is not None:
+        is_seen = len(weights) == 1 and np.count_nonzero(weights) >= tuning.SHORTEST_PERIODOGRAM
+        return bool(is_seen and _window_reason(problem))
+    if _window_reason(problem):
+        return True
+    if problem.bounds is not None or not _has_stationary_noise(problem):
         return False
-    if len(blur.grid) == 1 and blur.convolution.kernel.size > tuning.LONGEST_BANKED_KERNEL:
+    has_periodogram = complex_blur(problem) is not None or fits_by_periodogram(problem)
+    prior = problem.prior
+    if prior is None or (problem.is_complex and prior.form is None):
+        return has_periodogram
+    ndim = len(problem.signal_shape)
+    forms = [member.gaussian for member in prior.members]
+    if not all(form is not None and is_stationary(form.cov, ndim) for form in forms):
         return False
-    has_only_gaps = weights is None or (len(weights) == 1 and np.isin(weights, (0, 1)).all())
-    seen = problem.A.shape[0] if weights is None else np.count_nonzero(weights[0])
-    least = tuning.SHORTEST_PERIODOGRAM if weights is None else tuning.DENSE_BLUR_SIZE + 1
-    return bool(has_only_gaps and seen >= least and _window_reason(problem))
+    # A few rows are solved as fast by direct methods, which also fit richer noise.
+    is_many = problem.Y.count > tuning.FEW_OBSERVATIONS
+    return is_many and (has_periodogram or problem.covariance is not None)
+
+
+def _has_stationary_noise(problem: Problem) -> bool:
+    """Gaussian noise, with some power at every frequency."""
+    known = problem.covariance
+    if known is None:
+        family = problem.family
+        return problem.is_gaussian and family.allows_white and not family.is_counts
+    noises = [known[group] for group in range(len(known))]
+    ndim = len(problem.signal_shape)
+    return all(is_stationary(noise, ndim) and np.all(noise.std) for noise in noises)
 
 
 def _window_reason(problem: Problem) -> str | None:
@@ -114,7 +133,7 @@ def _window_reason(problem: Problem) -> str | None:
     prior = problem.prior
     if blur is None or problem.criterion != "likelihood" or problem.initial is not None:
         return None
-    if problem.is_linear and problem.bank is None:
+    if problem.is_linear and (problem.bank is None or not blur.is_window):
         return None
     if not _suits_window(problem, blur):
         return None
@@ -285,8 +304,9 @@ def _noise_fit_under(problem: Problem, prior: Prior) -> NoiseFit | None:
 
 def choose_noise_fit(problem: Problem, prior: Prior) -> NoiseFit | None:
     """Under a prior with a form. None if it is too large for matrices, and has no structure."""
-    if prior.free_level:
-        return _blind_fit(problem)  # Only that fit leaves each signal's level out.
+    # Only that fit leaves each signal's level out, or takes a kernel for each.
+    if prior.free_level or problem.bank is not None:
+        return _blind_fit(problem)
     gaussian = prior.gaussian
     # Only matrices can compare the richer families, which take many observations to fit.
     is_few = problem.Y.count <= tuning.FEW_OBSERVATIONS and not problem.is_complex
@@ -307,10 +327,12 @@ def choose_noise_fit(problem: Problem, prior: Prior) -> NoiseFit | None:
 
 def choose_data_step(
     A: Operator, is_shared: bool
-) -> Literal["dense", "preconditioned", "probed", "plain"]:
+) -> Literal["dense", "preconditioned", "circulant", "probed", "plain"]:
     """ADMM's. `is_shared` says that one system serves all rows and all iterations."""
-    if is_shared and is_small(A):
+    if is_shared and is_small(A) and not A.bank_shape:
         return "dense"
+    if convolution_within(A) is not None:
+        return "circulant"
     if blur_of(A) is None:
         return "plain" if is_small(A) else "probed"
     return "preconditioned" if A.shape[1] > tuning.LARGEST_UNPRECONDITIONED else "plain"
@@ -357,7 +379,8 @@ def fits_by_periodogram(problem: Problem) -> bool:
     blur = problem.blur
     if blur is None or problem.A.shape[0] < tuning.SHORTEST_PERIODOGRAM:
         return False
-    return blur.is_uniform or size_of(problem.A) > tuning.DENSE_BLUR_SIZE
+    is_large = size_of(problem.A) > tuning.DENSE_BLUR_SIZE
+    return blur.is_uniform or is_large or problem.bank is not None
 
 
 def complex_blur(problem: Problem) -> Convolution | None:

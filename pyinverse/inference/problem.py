@@ -138,6 +138,16 @@ class Problem:
         assert self.blur is not None
         return kernel_of(self.blur, self.bank, rows, first)
 
+    def operator_of(self, rows: int | slice | Array) -> Operator:
+        """That of these observations. With a bank, it leaves out any weights."""
+        return self.A if self.bank is None else self.bank.operator(rows)
+
+    def for_sample(self, numbers: Array, y: Array) -> Self:
+        """With just these observations, which are `y`. What is given for each is dropped."""
+        bank = self.bank and replace(self.bank, kernels=self.bank.kernels[numbers])
+        Y = Batch(y, "Y", self.Y.shape)
+        return replace(self, Y=Y, bank=bank, prior=None, likelihood=None, groups=None)
+
     @property
     def signal_shape(self) -> Shape:
         """Without the axis that holds the two parts of a complex signal."""

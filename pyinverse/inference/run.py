@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from ..arrays import Array, Batch, as_batch
-from ..covariances import GroupedCov
+from ..covariances import GroupedCov, group_rows
 from ..likelihoods import PoissonNoise
 from ..linalg.errors import warn_unconverged
 from ..operators import Operator
@@ -54,12 +54,15 @@ def solve(problem: Problem, method: str, controls: Controls) -> Result:
             plan = choose_plan(part, method)
         return _RUNNERS[plan.solver](part, plan, own)
 
-    if problem.bank is not None and not is_solved_at_once(problem, method):
-        return solve_each(problem, controls, lambda row, own: solve(row, method, own))
+    def solve_flat(flat: Problem) -> Result:
+        if flat.bank is not None and not is_solved_at_once(flat, method):
+            return solve_each(flat, controls, lambda row, own: solve(row, method, own))
+        return solve_weighted(flat, controls, solve_part)
+
     if problem.baseline is None:
-        return solve_weighted(problem, controls, solve_part)
+        return solve_flat(problem)
     flat, baseline = without_baseline(problem, problem.baseline)
-    result = solve_weighted(flat, controls, solve_part)
+    result = solve_flat(flat)
     given = problem.likelihood
     if given is not None and not problem.is_gaussian and not given.needs_level:
         result.noise = given.public()
@@ -145,23 +148,29 @@ def _split(problem: Problem, plan: Plan, controls: Controls, start: Start) -> Re
 
     def solve_block(y: Array, first: int, cleaned: tuple[Array, Array] | None) -> SplitSolution:
         x = start_of(y, first, cleaned)
-        if prior.labels is None or prior.has_convex_terms:
-            return solve_rows(y, first, x)
-        rows = [solve_rows(y[k : k + 1], first + k, x[k : k + 1]) for k in range(len(y))]
+        numbers = np.arange(first, first + len(y))
+        own = prior.for_rows(first, len(y))
+        if own.labels is None or own.has_convex_terms:
+            return solve_rows(y, numbers, own, x)
+        parts = []
+        solved = np.empty_like(x)
+        for group, rows in group_rows(own.labels):
+            parts.append(solve_rows(y[rows], numbers[rows], own.members[group], x[rows]))
+            solved[rows] = parts[-1].x
         return SplitSolution(
-            x=np.concatenate([row.x for row in rows]),
-            iterations=max(row.iterations for row in rows),
-            change=max(row.change for row in rows),
+            x=solved,
+            iterations=max(part.iterations for part in parts),
+            change=max(part.change for part in parts),
         )
 
-    def solve_rows(y: Array, first: int, x: Array) -> SplitSolution:
-        own = likelihood.for_rows(first, len(y))
-        own_prior = prior.for_rows(first, len(y))
-        scale = term_scale(A, y, first, own, pilot if own_prior.needs_pilot else None)
+    def solve_rows(y: Array, numbers: Array, own_prior: Prior, x: Array) -> SplitSolution:
+        own = likelihood.taken(numbers)
+        own_A = problem.operator_of(numbers)
+        scale = term_scale(own_A, y, numbers, own, pilot if own_prior.needs_pilot else None)
         terms = own_prior.terms(scale)
         if bounds is not None:
             terms = bounds.added_to(terms, scale)
-        step = GeneralDataStep(A, y, own, terms, x)
+        step = GeneralDataStep(own_A, y, own, terms, x)
         return alternate(step, terms, x, tol=tol, iterations=iterations, report=report)
 
     with controls.report("admm", iterations) as report:

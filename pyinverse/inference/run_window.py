@@ -51,7 +51,9 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         plan = replace(plan, reason=f"{plan.reason} {_reason(problem, models)}".strip())
         is_linear = all(model.prior is None and model.likelihood is None for model in models)
         is_gaussian = all(model.is_gaussian for model in models)
-        if is_linear and not is_screened and problem.bounds is None and problem.bank is None:
+        frame = found.frame
+        has_posterior = problem.bank is None or (frame.blur.is_uniform and not frame.is_window)
+        if is_linear and not is_screened and problem.bounds is None and has_posterior:
             likelihood = problem.likelihood or GaussianNoise(found.blind.noise)
             posterior = found.blind.posterior(problem)
             start = Start(
@@ -125,7 +127,7 @@ def _solved(
     block: Screened | None,
 ) -> Solved:
     frame = found.frame
-    whole = frame.as_window(frame.gridded(y) if block is None else block.y)
+    whole = frame.as_window(frame.gridded(y) if block is None else block.y, first)
     estimates = []
     for group, rows in found.groups(first, len(y)):
         model = models[group]

@@ -7,6 +7,7 @@ from ..covariances import GroupedCov
 from ..likelihoods import Likelihood
 from ..likelihoods.base import row_means
 from ..operators import Operator
+from ..operators.real_form import convolution_within
 from ..operators.structure import blur_of
 from ..priors.base import DEFAULT_SMOOTHING
 from .problem import Problem
@@ -16,7 +17,7 @@ _PROBED_SAMPLES = 4096
 
 def _probe_images(A: Operator) -> Array:
     """Of white signals of unit variance."""
-    count = max(1, _PROBED_SAMPLES // max(A.shape))
+    count = 1 if A.bank_shape else max(1, _PROBED_SAMPLES // max(A.shape))
     return A(np.random.default_rng(0).standard_normal((count, *A.in_shape)))
 
 
@@ -66,7 +67,11 @@ def _by_row(noise: GroupedCov, by_group: Array) -> Array:
     return by_group if len(noise) == 1 else by_group[noise.labels]
 
 
-def _column_energy(A: Operator) -> float:
+def _column_energy(A: Operator) -> Array | float:
+    """For each of a bank's kernels, or one for all."""
+    if (convolution := convolution_within(A)) is not None:
+        taps = convolution.kernel.reshape(*A.bank_shape, -1)
+        return np.asarray((abs(taps) ** 2).sum(axis=-1) * A.shape[0] / A.shape[1])
     blur = blur_of(A)
     if blur is None:
         return mean_gain(A) * A.shape[0] / A.shape[1]

@@ -28,6 +28,7 @@ from .plan import Plan, choose_noise_fit, has_quick_blind_fit, is_large_blur
 from .problem import Problem
 from .scales import data_precision, mean_gain, mean_power
 from .solvers.descent import descend
+from .solvers.exact.bank import posterior_of
 from .solvers.exact.posterior import Posterior
 
 _MAD_TO_STD = 1.4826  # For Gaussian noise.
@@ -75,7 +76,7 @@ def _gaussian_guess(problem: Problem, plan: Plan, rng: RngLike) -> Start:
         noise, converged = _fitted_noise(problem, plan, rng)
     pilot = None
     if plan.pilot == "prior":
-        pilot = Posterior(problem.A, prior, noise)
+        pilot = posterior_of(problem, prior, noise)
     elif plan.pilot == "guide":
         pilot, piloted = linear_pilot(problem.with_noise(noise))
         converged &= piloted
@@ -152,16 +153,16 @@ def starting_rows(
 
 
 def term_scale(
-    A: Operator, y: Array, first: int, likelihood: Likelihood, pilot: Posterior | None
+    A: Operator, y: Array, rows: slice | Array, likelihood: Likelihood, pilot: Posterior | None
 ) -> Scale:
-    """For the rows `y` from `first`, whose `likelihood` this is. Without a Gaussian `pilot` it has
-    no `rms_difference`."""
+    """For these `rows` of the batch, which are `y` and have this `likelihood`. Without a Gaussian
+    `pilot` it has no `rms_difference`."""
     ndim = len(A.in_shape)
     precision = per_row(data_precision(A, y, likelihood), ndim)
     forms = [member.gaussian for member in pilot.priors if member.gaussian] if pilot else []
     if pilot is None or not forms:
         return Scale(precision=precision)
-    labels = pilot.noise.labels[first : first + len(y)].tolist() if len(forms) > 1 else [0]
+    labels = pilot.noise.labels[rows].tolist() if len(forms) > 1 else [0]
     by_group = {group: forms[group].rms_difference(A.in_shape) for group in set(labels)}
     differences = np.array([by_group[group] for group in labels])
     return Scale(precision=precision, rms_difference=per_row(differences, ndim))

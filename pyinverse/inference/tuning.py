@@ -28,8 +28,6 @@ LARGEST_UNIFORM_BAND = 4e6
 LARGEST_BAND = 6e7
 # Samples of a signal up to which ADMM's data step converges soon enough with no preconditioner.
 LARGEST_UNPRECONDITIONED = 64
-# Taps in 1-D past which signals with their own kernels are solved faster one by one.
-LONGEST_BANKED_KERNEL = 1024
 # Samples of an observation below which a periodogram is too coarse to fit.
 SHORTEST_PERIODOGRAM = 32
 # Samples of a signal up to which a few thousand walkers find a denoiser's modes.
@@ -209,6 +207,7 @@ FAINT_GAIN = 0.2
 BORDER_ROOM = (64, 16, 8)
 # Samples across a band up to which Durbin's recursion is cheaper than iterating.
 WIDEST_EXACT_BAND = 12_000
+WIDEST_BANKED_BAND = 2000  # The same where each line has its own kernel, and so its own recursion.
 # Turns over the bands of an image. A third gains under 0.01 dB on photographs.
 BORDER_SWEEPS = 2
 # An image so small that the border's corner is this share of it takes more turns.

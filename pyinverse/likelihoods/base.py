@@ -84,6 +84,10 @@ class Likelihood(ABC):
 
     def for_rows(self, first: int, count: int) -> Self:
         """The model of these rows of the batch."""
+        return self.taken(slice(first, first + count))
+
+    def taken(self, rows: slice | Array) -> Self:
+        """The same, for any rows."""
         return self
 
     def joined(self, parts: Sequence[Self]) -> Self:

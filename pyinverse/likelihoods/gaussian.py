@@ -106,14 +106,14 @@ class GaussianNoise(Likelihood):
     def checked(self, shape: Shape, count: int) -> Self:
         return type(self)(known_noise(self.cov, shape, count), self.weights)
 
-    def for_rows(self, first: int, count: int) -> Self:
+    def taken(self, rows: slice | Array) -> Self:
         cov = self.cov
         weights = self.weights
         if isinstance(cov, GroupedCov):
-            cov = cov.for_rows(first, count)
+            cov = GroupedCov(cov.covs, cov.labels[rows], cov.ndim)
         ndim = cov.ndim if isinstance(cov, GroupedCov) else max(1, np.ndim(cov.std))
         if weights is not None and weights.ndim > ndim:
-            weights = weights.reshape(-1, *weights.shape[-ndim:])[first : first + count]
+            weights = weights.reshape(-1, *weights.shape[-ndim:])[rows]
         return type(self)(cov, weights)
 
     def weighted(self, mask: Mask | None, root: Array | None) -> Self:

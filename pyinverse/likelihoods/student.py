@@ -76,10 +76,10 @@ class StudentNoise(Likelihood):
             raise ValueError(f"noise describes {len(self.scale)} observations, but Y has {count}.")
         return self
 
-    def for_rows(self, first: int, count: int) -> Self:
+    def taken(self, rows: slice | Array) -> Self:
         if self.scale is None or not self.scale.ndim:
             return self
-        return type(self)(self.scale[first : first + count], self.dof)
+        return type(self)(self.scale[rows], self.dof)
 
     def joined(self, parts: Sequence[Self]) -> Self:
         if not self.needs_level:

@@ -5,8 +5,9 @@ import numpy as np
 from ..arrays import Array
 from ..arrays.convert import complex_dtype
 from ..backends.deferred import seems_finite
-from .base import Operator
+from .base import Operator, Product
 from .convolution import Convolution
+from .simple import Mask
 from .structure import blur_of
 
 
@@ -17,22 +18,24 @@ class RealForm(Operator):
         self.original = original
         self.in_shape = (2, *original.in_shape)
         self.out_shape = (2, *original.out_shape)
+        self.bank_shape = original.bank_shape
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
-        return _apply(self.original, x, out)
+        return _apply(self.original, x, out, members)
 
     def adjoint_rows(self, y: Array, out: Array, members: Array | None) -> bool:
-        return _apply(self.original.H, y, out)
+        return _apply(self.original.H, y, out, members)
 
 
-def _apply(A: Operator, x: Array, out: Array) -> bool:
+def _apply(A: Operator, x: Array, out: Array, members: Array | None) -> bool:
     if not A.is_complex:
-        return A.forward_rows(x.reshape(-1, *A.in_shape), out.reshape(-1, *A.out_shape), None)
+        twice = None if members is None else np.repeat(members, 2)
+        return A.forward_rows(x.reshape(-1, *A.in_shape), out.reshape(-1, *A.out_shape), twice)
     signals = np.empty((len(x), *A.in_shape), complex_dtype(x.dtype), like=x)
     signals.real[...] = x[:, 0]
     signals.imag[...] = x[:, 1]
     images = np.empty((len(x), *A.out_shape), signals.dtype, like=x)
-    if not A.forward_rows(signals, images, None):
+    if not A.forward_rows(signals, images, members):
         return False
     out[:, 0] = images.real
     out[:, 1] = images.imag
@@ -45,3 +48,10 @@ def convolution_behind(A: Operator) -> Convolution | None:
         return None
     blur = blur_of(A.original)
     return blur.convolution if blur is not None and blur.is_uniform else None
+
+
+def convolution_within(A: Operator) -> Convolution | None:
+    """The same, where `A` may then leave some samples out."""
+    if isinstance(A, Product) and isinstance(A.outer, Mask):
+        return convolution_behind(A.inner)
+    return convolution_behind(A)

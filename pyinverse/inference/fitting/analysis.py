@@ -5,12 +5,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...arrays import Array, Cache, Shape
+from ...arrays import Array, Shape
 from ...backends.fusion import Formula
 from ...operators import Convolution
 from ...operators.structure import convolved
 from .. import tuning
 from ..kept import kept_by_kernel
+from .grouping import has_scaled_noise, pooled_sample
 from .lines import may_have_lines
 from .periodogram import Periodogram, Segments
 from .separation import Separator
@@ -46,13 +47,18 @@ class Analysis:
         self.cells = Cells.of(periodogram.frequency, self._gain, periodogram.weights, length)
         self.separator = Separator(self.cells)
 
-    def gain_of(self, row: int) -> Array:
-        """Of power, at each frequency of the periodogram."""
+    def gain_of(self, rows: int | Array) -> Array:
+        """Of power, at each frequency of the periodogram. It broadcasts against the rows."""
         return self._gain
 
     def may_have_lines(self, powers: Array, first: int) -> Array:
         """The numbers of such rows, in a block that starts at row `first`."""
-        return may_have_lines(powers, self.periodogram)
+        rows = may_have_lines(powers, self.periodogram)
+        if not len(rows):
+            return rows
+        gains = self.gain_of(first + rows)  # A kernel's ripples may pass for lines.
+        least = tuning.STOP_BAND * gains.max(axis=-1, keepdims=True)
+        return np.asarray(rows[may_have_lines(powers[rows] / (gains + least), self.periodogram)])
 
     def summary(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
         """Each cell's mean, or a typical value that no few peaks can sway. For noise they agree."""
@@ -101,59 +107,30 @@ class BankAnalysis(Analysis):
         """`flat` is for a kernel of this shape that passes all frequencies alike."""
         self.periodogram = periodogram = flat.periodogram
         self.cells = flat.cells
-        self._fits = Cache()
         taps = kernels.shape[1:]
         flipped = np.flip(kernels, tuple(range(1, kernels.ndim)))
         self._gains = _floored(periodogram.expected(Convolution(flipped, taps)(kernels)))
 
-    def gain_of(self, row: int) -> Array:
-        return np.asarray(self._gains[row])
-
-    def may_have_lines(self, powers: Array, first: int) -> Array:
-        """Among so many kernels, some have ripples that pass for lines."""
-        rows = super().may_have_lines(powers, first)
-        if not len(rows):
-            return rows
-        gains = self._gains[first + rows]
-        least = tuning.STOP_BAND * gains.max(axis=1, keepdims=True)
-        return np.asarray(rows[super().may_have_lines(powers[rows] / (gains + least), first)])
+    def gain_of(self, rows: int | Array) -> Array:
+        return np.asarray(self._gains[rows])
 
     def summary(self, powers: Array, segments: Segments, is_typical: bool) -> Array:
         flat = powers.reshape(len(powers), -1)
         return flat * np.exp(self.periodogram.log_bias(segments))[:, None] if is_typical else flat
 
     def may_share_noise(self, powers: Array) -> bool:
-        """Not if it scales with the kernels. One fit to all would take such noise for signal."""
-        gains = self._gains.reshape(powers.shape)
-        energies = gains.mean(axis=1, keepdims=True)
-        if energies.max() < tuning.ALIKE_ENERGIES * energies.min():
-            return True
-        sample = _sample_of(gains)
-        shared = self._shared_fit(powers)
-        gains, powers, energies = gains[sample], powers[sample], energies[sample]
-        unit_gains = (gains / energies).reshape(-1, *self._gains.shape[1:])
-        scaled = _BankPool(self.periodogram, unit_gains).white_fit(powers / energies)
+        def expected(gains: Array, own: Array) -> Array:
+            fit = _BankPool(self.periodogram, gains).white_fit(own)
+            return np.asarray(gains * fit.signal.reshape(gains.shape[1:]) + fit.noise)
 
-        def cost(expected: Array) -> float:
-            terms = (np.log(expected) + powers / expected) * self.periodogram.weights.ravel()
-            return float(terms.sum(axis=1).mean())
-
-        lead = cost(gains * shared.signal + shared.noise)
-        lead -= cost(gains * scaled.signal + energies * scaled.noise)
-        return lead < tuning.SCALED_NOISE_LEAD
+        powers = powers.reshape(self._gains.shape)
+        return not has_scaled_noise(self._gains, powers, self.periodogram.weights, expected)
 
     def comparable(self, powers: Array) -> Array:
         """Relative to what one fit to all expects of each."""
-        fit = self._shared_fit(powers)
+        fit = self._whole.white_fit(powers)
         gains = self._gains.reshape(powers.shape)
         return self.cells.means(_ratio(powers, gains, fit.signal, fit.noise))
-
-    def _shared_fit(self, powers: Array) -> "_WhiteFit":
-        """It is kept for as long as the same `powers` are asked about."""
-        if self._fits.get("powers") is not powers:
-            self._fits.update(powers=powers, fit=self._whole.white_fit(powers))
-        fit: _WhiteFit = self._fits["fit"]
-        return fit
 
     @functools.cached_property
     def _whole(self) -> "_BankPool":
@@ -162,11 +139,6 @@ class BankAnalysis(Analysis):
     def pool(self, rows: slice | Array) -> Pool:
         gains = self._gains[rows]
         return self._whole if len(gains) == len(self._gains) else _BankPool(self.periodogram, gains)
-
-
-def _sample_of(gains: Array) -> slice:
-    count = max(tuning.POOLED_POWERS // gains[0].size, tuning.LEAST_POOLED_ROWS)
-    return slice(None, None, -(-len(gains) // count))
 
 
 class _WhiteFit(NamedTuple):
@@ -179,7 +151,7 @@ class _BankPool:
 
     def __init__(self, periodogram: Periodogram, gains: Array) -> None:
         self._frequency = periodogram.frequency.ravel()
-        self._sample = _sample_of(gains)
+        self._sample = pooled_sample(gains)
         gains = gains[self._sample]
         self._shape = gains.shape
         length = max(periodogram.segment)

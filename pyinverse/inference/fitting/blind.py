@@ -13,6 +13,7 @@ from ...operators.structure import Blur
 from ...priors import FittedPrior, GaussianPrior
 from .. import tuning
 from ..problem import Problem
+from ..solvers.exact.bank import posterior_of
 from ..solvers.exact.posterior import Posterior
 from ..stationary import stationary_lags
 from .analysis import Analysis, Pool, analysis_for
@@ -39,7 +40,7 @@ class BlindFit:
     depths: Array  # For each group, how many times the filter magnifies power at most.
 
     def posterior(self, problem: Problem) -> Posterior:
-        return Posterior(problem.A, self.prior.members, self.noise, free_mean=True)
+        return posterior_of(problem, self.prior.members, self.noise, free_mean=True)
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,19 @@ Frequencies are counted from the centre of the observations' power, so that a ca
 finely as a real signal's lowest frequencies are. In 1-D each side of it has a fit of its own.
 """
 
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...arrays import Array, Shape, to_host
+from ...arrays import Array, Cache, Shape, to_host
+from ...backends.config import workers
 from ...covariances import Covariance, IsotropicCov, SpectralCov, group_rows
 from ...covariances.circular import CircularCov, offsets_from, two_sided_spectrum
 from ...covariances.spectra import cropped, flat_top, outer_product, wrapped
+from ...operators import Convolution
 from ...operators.structure import convolved
 from ...priors import FittedPrior
 from ...priors.complex_signals import CircularPrior
@@ -19,6 +24,7 @@ from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.level import is_level_visible
 from .blind import BlindFit, group_labels, known_member
+from .grouping import has_scaled_noise, pooled_sample
 from .plain_spectra import PlainSpectra, WhiteNoise
 from .scoring import Fit
 from .separation import Separation, Separator
@@ -34,11 +40,13 @@ _KNOT_PRICE = 1.0
 
 
 class _Periodogram:
-    """Of complex observations of `shape`."""
+    """Of complex observations of `shape`, under (1 or observations, *taps) `kernels`."""
 
-    def __init__(self, shape: Shape, kernel: Array) -> None:
+    def __init__(self, shape: Shape, kernels: Array) -> None:
         ndim = len(shape)
-        sides = np.maximum(_SEGMENT[ndim - 1], tuning.SEGMENT_TO_KERNEL * np.array(kernel.shape))
+        taps = kernels.shape[1:]
+        self._axes = tuple(range(1, ndim + 1))
+        sides = np.maximum(_SEGMENT[ndim - 1], tuning.SEGMENT_TO_KERNEL * np.array(taps))
         self.grid = tuple(np.where(shape < 2 * sides, shape, sides).tolist())
         spans = []
         tapers = []
@@ -51,35 +59,60 @@ class _Periodogram:
         self._regions = list(product(*spans))
         self._taper = outer_product(tapers)
         self.count = min(len(self._regions), np.prod(shape) / np.prod(self.grid))
-        self.gain = self._expected(convolved(kernel, np.flip(kernel).conj()), tapers)
+        flipped = np.flip(kernels, self._axes).conj()
+        self.gains = self._expected(Convolution(flipped, taps)(kernels), tapers)
 
     def _expected(self, lags: Array, tapers: list[Array]) -> Array:
-        lags = cropped(lags, self.grid)
+        lags = cropped(lags, (len(lags), *self.grid))
         windows = [
             cropped(convolved(taper, taper), (size // 2 + 1,))
-            for taper, size in zip(tapers, lags.shape, strict=True)
+            for taper, size in zip(tapers, lags.shape[1:], strict=True)
         ]
         leaky = lags * outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
-        middle = tuple(size // 2 for size in lags.shape)
-        gain = np.fft.fftn(wrapped(leaky, self.grid, middle)).real
-        return np.maximum(gain, tuning.LEAST_GAIN * gain.max())
+        middle = (0, *(size // 2 for size in lags.shape[1:]))
+        gains = self._transform(wrapped(leaky, (len(lags), *self.grid), middle)).real
+        return np.maximum(gains, tuning.LEAST_GAIN * gains.max(self._axes, keepdims=True))
 
-    def powers(self, parts: Array, first: int) -> list[tuple[Array, float]]:
+    def _transform(self, values: Array) -> Array:
+        from scipy.fft import fftn
+
+        return np.asarray(fftn(values, axes=self._axes, overwrite_x=True, workers=workers()))
+
+    def powers(self, parts: Array, first: int) -> list[tuple[Array, Array]]:
         """For each row, the power at each frequency, and that of its mean."""
-        found = []
-        for real, imaginary in to_host(parts):
-            rounding = (tuning.ROUNDING_SHARE * np.finfo(parts.dtype).eps) ** 2
-            power = np.zeros(self.grid)
-            level = 0.0
-            for region in self._regions:
-                segment = real[region].astype(np.float64) + 1j * imaginary[region]
-                mean = np.average(segment, weights=self._taper)
-                power += abs(np.fft.fftn((segment - mean) * self._taper)) ** 2
-                level += abs(mean) ** 2
-            # Each part is scaled to the power of the whole.
-            scale = 0.5 / len(self._regions)
-            found.append((scale * (power + rounding * level), scale * level))
-        return found
+        rounding = (tuning.ROUNDING_SHARE * np.finfo(parts.dtype).eps) ** 2
+        real, imaginary = to_host(parts).swapaxes(0, 1)
+        power = np.zeros((len(parts), *self.grid))
+        level = np.zeros((len(parts), *[1] * len(self.grid)))
+        for region in self._regions:
+            segments = real[:, *region].astype(np.float64) + 1j * imaginary[:, *region]
+            means = (segments * self._taper).sum(self._axes, keepdims=True) / self._taper.sum()
+            power += abs(self._transform((segments - means) * self._taper)) ** 2
+            level += abs(means) ** 2
+        scale = 0.5 / len(self._regions)  # Each part is scaled to the power of the whole.
+        return [(scale * (power + rounding * level), scale * level.ravel())]
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """Observations that share a fit. Each array is (kernels, *grid)."""
+
+    gain: Array
+    power: Array
+    segments: float  # The independent ones in an observation.
+    count: int  # The observations whose mean each power is.
+
+    @classmethod
+    def of(cls, periodogram: _Periodogram, powers: Array, rows: slice | Array) -> Self:
+        own = powers[rows]
+        if len(periodogram.gains) == 1:
+            return cls(periodogram.gains, own.mean(0, keepdims=True), periodogram.count, len(own))
+        sample = pooled_sample(own)
+        return cls(periodogram.gains[rows][sample], own[sample], periodogram.count, 1)
+
+    @property
+    def grid(self) -> Shape:
+        return self.power.shape[1:]
 
 
 def _centre(power: Array) -> Array:
@@ -95,16 +128,19 @@ def _centre(power: Array) -> Array:
 class _Side:
     """The frequencies that are `used`, at their `distance` from the centre."""
 
-    def __init__(
-        self, periodogram: _Periodogram, distance: Array, used: Array, power: Array, count: int
-    ) -> None:
-        weights = periodogram.count * used.astype(float)
+    def __init__(self, pool: _Pool, distance: Array, used: Array) -> None:
+        weights = pool.segments * used.astype(float)
         weights.flat[0] = 0  # The mean is removed.
-        self._cells = Cells.of(distance, periodogram.gain, weights, max(periodogram.grid))
+        self._pool = pool
+        self._cells = Cells.of(distance, pool.gain, weights, max(pool.grid))
         self._separator = Separator(self._cells)
-        self._power = self._cells.means(power[None])[0]
-        self._count = count
-        self._free = Whittle(self._cells, self._power, count)
+        self._power = self._means(pool.power)
+        self._free = Whittle(self._cells, self._power, pool.count)
+
+    def _means(self, values: Array) -> Array:
+        return np.asarray(
+            self._cells.means(np.broadcast_to(values, self._pool.gain.shape)[None])[0]
+        )
 
     def with_free_noise(self, problem: Problem) -> tuple[Whittle, Fit[Separation]]:
         whittle = self._free
@@ -114,7 +150,7 @@ class _Side:
         return whittle, self._separator.despite_white_noise(whittle, lambda: whittle)
 
     def with_noise(self, noise: Array) -> tuple[Whittle, Fit[Separation]]:
-        whittle = Whittle(self._cells, self._power, self._count, self._cells.means(noise[None])[0])
+        whittle = Whittle(self._cells, self._power, self._pool.count, self._means(noise))
         return whittle, self._separator.despite_given_noise(whittle, lambda: self._free)
 
 
@@ -138,37 +174,40 @@ def _signal_sides(sides: list[_Side], noise: Array) -> tuple[list[SpectralCov], 
     return spectra, all(fit.converged for _, fit in fits)
 
 
-def _white_level(
-    periodogram: _Periodogram,
-    power: Array,
-    count: int,
-    centre: Array,
-    sides: list[_Side],
-    levels: list[float],
-) -> WhiteNoise:
+def _white_level(pool: _Pool, centre: Array, sides: list[_Side], levels: list[float]) -> WhiteNoise:
     """From the `levels` that the sides found, unless a plain spectrum explains the data as well.
 
     A free spectrum can mimic the kernel's ripples, and then leaves the noise's level open.
     """
-    grid = periodogram.grid
+    grid = pool.grid
     level = _shared_noise(sides, levels, grid)
     spectra, _ = _signal_sides(sides, np.full(grid, level))
-    data = PlainSpectra(power, periodogram.gain, periodogram.count * count)
+    data = PlainSpectra(pool.power, pool.gain, pool.segments * pool.count)
     free = data.log_likelihood(CircularCov(centre, spectra).two_sided(grid), level)
     plain = data.best(level)
     knots = sum(len(spectrum.frequencies) for spectrum in spectra)
     return plain.value if plain.score > free - _KNOT_PRICE * knots else WhiteNoise(level)
 
 
-def _fit_group(
-    problem: Problem, periodogram: _Periodogram, power: Array, count: int, noise: Covariance | None
-) -> tuple[Array, list[SpectralCov], Covariance, float, bool]:
-    """The centre, the signal's sides, the noise, the doubt, and whether all converged."""
-    grid = periodogram.grid
-    centre = _centre(power)
+class _GroupFit(NamedTuple):
+    centre: Array
+    sides: list[SpectralCov]  # Of the signal.
+    noise: Covariance
+    doubt: float
+    converged: bool
+
+    def expected(self, gains: Array) -> Array:
+        grid = gains.shape[1:]
+        signal = CircularCov(self.centre, self.sides).two_sided(grid)
+        return np.asarray(gains * signal + two_sided_spectrum(self.noise, grid))
+
+
+def _fit_group(problem: Problem, pool: _Pool, noise: Covariance | None) -> _GroupFit:
+    grid = pool.grid
+    centre = _centre(pool.power.mean(axis=0))
     distance, is_above = offsets_from(centre, grid)
     halves = [~is_above, is_above] if len(grid) == 1 else [np.ones(grid, bool)]
-    sides = [_Side(periodogram, distance, used, power, count) for used in halves]
+    sides = [_Side(pool, distance, used) for used in halves]
     doubt = 0.0
     if noise is None:
         free = [side.with_free_noise(problem) for side in sides]
@@ -176,43 +215,57 @@ def _fit_group(
         doubt = float(np.mean([w.unit / w.cells.peak_gain * fit.value.doubt for w, fit in free]))
         if all(fit.value.is_white for _, fit in free):
             levels = [float(colour.power[0]) for colour in colours]
-            white = _white_level(periodogram, power, count, centre, sides, levels)
+            white = _white_level(pool, centre, sides, levels)
             noise = IsotropicCov(var=white.variance)
             doubt += white.doubt
         else:
             noise = CircularCov(centre, colours)
     spectra, converged = _signal_sides(sides, two_sided_spectrum(noise, grid))
-    return centre, spectra, noise, doubt, converged
+    return _GroupFit(centre, spectra, noise, doubt, converged)
 
 
 def fit_complex_spectra(problem: Problem, kernel: Array) -> Fit[BlindFit]:
-    periodogram = _Periodogram(problem.A.out_shape[1:], kernel)
-    powers, levels = zip(*problem.Y.total(periodogram.powers), strict=True)
-    bands = np.array_split(np.arange(powers[0].size), min(_GROUP_BANDS, powers[0].size))
-    coarse = np.array([[power.ravel()[band].mean() for band in bands] for power in powers])
-    weights = periodogram.count * np.array(list(map(len, bands)))
-    labels = group_labels(problem, coarse, weights, np.zeros(len(powers)))
-    passed = abs(kernel.sum()) ** 2
-    is_visible = is_level_visible(passed / np.sum(abs(kernel) ** 2), None)
-    priors = []
-    noises = []
-    doubts = []
-    converged = True
-    for _, rows in group_rows(labels):
-        members = np.arange(len(labels))[rows]
-        power = sum(powers[row] for row in members) / len(members)
-        centre, sides, noise, doubt, settled = _fit_group(
-            problem, periodogram, power, len(members), known_member(problem, rows)
-        )
-        level = max(levels[row] for row in members) / passed if is_visible else 0.0
-        priors.append(CircularPrior(CircularCov(centre, sides, level)))
-        noises.append(noise)
-        doubts.append(doubt)
-        converged &= settled
+    kernels = kernel[None] if problem.bank is None else problem.bank.kernels
+    periodogram = _Periodogram(problem.A.out_shape[1:], kernels)
+    powers, levels = map(np.concatenate, zip(*problem.Y.total(periodogram.powers), strict=True))
+    numbers = np.arange(len(powers))
+    fits = Cache()
+
+    def fit_of(rows: slice | Array) -> _GroupFit:
+        pool = _Pool.of(periodogram, powers, rows)
+        fit = partial(_fit_group, problem, pool, known_member(problem, rows))
+        return fits.get_or_make(numbers[rows].tobytes(), fit)
+
+    def expected(gains: Array, own: Array) -> Array:
+        return _fit_group(problem, _Pool(gains, own, periodogram.count, 1), None).expected(gains)
+
+    kinds = np.zeros(len(powers), int)
+    comparable = powers
+    if problem.bank is not None:  # Rows are compared by what one fit to all expects of each.
+        comparable = powers / fit_of(slice(None)).expected(periodogram.gains)
+        if has_scaled_noise(periodogram.gains, powers, periodogram.count, expected):
+            kinds = numbers
+    size = powers[0].size
+    starts = np.unique(np.arange(_GROUP_BANDS) * size // _GROUP_BANDS)
+    widths = np.diff(starts, append=size)
+    coarse = np.add.reduceat(comparable.reshape(-1, size), starts, axis=1) / widths
+    labels = group_labels(problem, coarse, periodogram.count * widths, kinds)
+
+    levels = levels * _inverse_level_gains(kernels)
+    groups = [(fit_of(rows), levels[rows].max()) for _, rows in group_rows(labels)]
+    priors = [CircularPrior(CircularCov(fit.centre, fit.sides, level)) for fit, level in groups]
     blind = BlindFit(
-        prior=FittedPrior(priors, labels),
-        noise=problem.grouped(noises, labels),
-        doubts=np.array(doubts),
-        depths=np.ones(len(priors)),
+        prior=FittedPrior(list(priors), labels),
+        noise=problem.grouped([fit.noise for fit, _ in groups], labels),
+        doubts=np.array([fit.doubt for fit, _ in groups]),
+        depths=np.ones(len(groups)),
     )
-    return Fit(value=blind, score=0.0, converged=converged)
+    return Fit(value=blind, score=0.0, converged=all(fit.converged for fit, _ in groups))
+
+
+def _inverse_level_gains(kernels: Array) -> Array:
+    """Of power. It is zero for a kernel that passes no level."""
+    taps = kernels.reshape(len(kernels), -1)
+    passed = abs(taps.sum(axis=1)) ** 2
+    is_visible = is_level_visible(passed / np.sum(abs(taps) ** 2, axis=1), None)
+    return np.asarray(1 / np.where(is_visible, passed, np.inf))

@@ -1,5 +1,7 @@
 """Which observations share a fit: those whose spectra cannot be told apart."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...arrays import Array, to_host
@@ -32,6 +34,31 @@ def similar_rows(powers: Array, weights: Array, kinds: Array) -> Array:
     # In the order of the batch.
     _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
     return np.asarray(np.argsort(np.argsort(firsts))[inverse])
+
+
+def pooled_sample(gains: Array) -> slice:
+    """The rows of a bank that enter a shared fit."""
+    count = max(tuning.POOLED_POWERS // gains[0].size, tuning.LEAST_POOLED_ROWS)
+    return slice(None, None, -(-len(gains) // count))
+
+
+def has_scaled_noise(
+    gains: Array, powers: Array, weights: Array | float, expected: Callable[[Array, Array], Array]
+) -> bool:
+    """Whether the noise scales with a bank's kernels. A shared fit would then take it for signal.
+
+    The arrays are (rows, *frequencies). ``expected(gains, powers)`` is what one fit makes of them.
+    """
+    energies = gains.mean(tuple(range(1, gains.ndim)), keepdims=True)
+    if energies.max() < tuning.ALIKE_ENERGIES * energies.min():
+        return False
+    sample = pooled_sample(gains)
+
+    def cost(scales: Array | float) -> float:
+        total = scales * expected(gains[sample] / scales, powers[sample] / scales)
+        return float(np.sum((np.log(total) + powers[sample] / total) * weights)) / len(total)
+
+    return cost(1.0) - cost(energies[sample]) >= tuning.SCALED_NOISE_LEAD
 
 
 @Formula

@@ -20,16 +20,17 @@ class WhiteNoise:
 
 
 class PlainSpectra:
-    """For a periodogram that is the mean of `count`, under a kernel of this power `gain`."""
+    """For (kernels, *grid) periodograms that are each the mean of `count`, under this `gain`."""
 
     def __init__(self, power: Array, gain: Array, count: float) -> None:
-        # The first frequency is left out, since the mean was removed.
-        self._used = slice(1, None, max(1, power.size // _MOST_FREQUENCIES) | 1)
-        self._power = power.ravel()[self._used] + 1e-300
-        self._gain = gain.ravel()[self._used]
+        places = np.arange(1, power.size, max(1, power.size // _MOST_FREQUENCIES) | 1)
+        places = places[places % power[0].size > 0]  # The mean was removed.
+        self._used = places % power[0].size
+        self._power = power.ravel()[places] + 1e-300
+        self._gain = gain.ravel()[places]
         self._count = count
-        turns = np.meshgrid(*map(np.fft.fftfreq, power.shape), indexing="ij")
-        self._angles = 2 * np.pi * np.reshape(turns, (power.ndim, -1))[:, self._used]
+        turns = np.meshgrid(*map(np.fft.fftfreq, power.shape[1:]), indexing="ij")
+        self._angles = 2 * np.pi * np.reshape(turns, (len(turns), -1))[:, self._used]
 
     def log_likelihood(self, signal: Array, noise: float) -> float:
         return -self._cost(signal.ravel()[self._used] * self._gain + noise)

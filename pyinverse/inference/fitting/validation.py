@@ -14,10 +14,12 @@ from ...likelihoods import GaussianNoise
 from ...operators import Mask, Operator
 from ...operators.real_form import convolution_behind
 from ...priors import Prior
-from ...priors.terms import Bounds, Scale
+from ...priors.terms import Scale
 from ...progress import Progress
 from ..circular import CircularModel
+from ..problem import Problem
 from ..solvers.data_step import GeneralDataStep
+from ..solvers.exact.bank import posterior_of
 from ..solvers.exact.posterior import Posterior
 from ..solvers.splitting import alternate
 from ..start import term_scale
@@ -91,29 +93,31 @@ class _Trial:
 
 
 class _Split:
-    """Of (rows, *shape) observations that share the `stationary` prior and the `noise`."""
+    """Of observations that share the `stationary` prior and the `noise`."""
 
-    def __init__(
-        self, A: Operator, y: Array, stationary: Prior, noise: Covariance, bounds: Bounds | None
-    ) -> None:
+    def __init__(self, problem: Problem, stationary: Prior, noise: Covariance) -> None:
+        A = problem.operator_of(slice(None))
+        y = problem.Y.rows()
         order = np.random.default_rng(0).permutation(A.shape[0]).reshape(A.out_shape)
         self._keep = order % _HELD_OUT > 0
         mask = Mask(self._keep)
         self._whole = A
         self._observed = y
         self._variances = noise.std**2
-        self._bounds = bounds
+        self._bounds = problem.bounds
         self._A = mask @ A
         self._y = mask(y)
         self._noise = masked(noise, mask)
         model = _circular_model(A, stationary, noise)
-        pilot = Posterior(self._A, stationary, self._noise, free_mean=True)
-        self._scale = term_scale(self._A, self._y, 0, self._likelihood(1), pilot)
         if model is None:
+            pilot = Posterior(self._A, stationary, self._noise, free_mean=True)
             self.linear = self._judged(pilot.mean_rows(self._y, 0))
         else:  # Gaps would spoil its preconditioner. Leaving one sample out has a formula.
-            whole = self._judged(Posterior(A, stationary, noise, free_mean=True).mean_rows(y, 0))
+            shared = problem.grouped([noise], np.zeros(len(y), int))
+            pilot = posterior_of(problem, stationary, shared, free_mean=True)
+            whole = self._judged(pilot.mean_rows(y, 0))
             self.linear = replace(whole, held=whole.held / model.residual_share**2)
+        self._scale = term_scale(self._A, self._y, slice(None), self._likelihood(1), pilot)
 
     def _likelihood(self, factor: float) -> GaussianNoise:
         return GaussianNoise(GroupedCov([louder(self._noise, factor)], np.zeros(len(self._y), int)))
@@ -157,21 +161,16 @@ class _Split:
 
 
 def judge(
-    A: Operator,
-    y: Array,
-    stationary: Prior,
-    noise: Covariance,
-    bounds: Bounds | None,
-    candidates: list[Prior],
-    with_stationary: bool,
+    problem: Problem, stationary: Prior, noise: Covariance, candidates: list[Prior]
 ) -> Verdict:
     """Held-out samples say nothing under correlated noise, so then the usual choice stands."""
+    with_stationary = problem.chooses_prior
     if not noise.is_independent:
         return Verdict(None if with_stationary else candidates[0], 1.0, 1.0, {})
-    split = _Split(A, y, stationary, noise, bounds)
-    if with_stationary and convolution_behind(A) and not _has_heavy_tails(split.linear.x):
+    split = _Split(problem, stationary, noise)
+    if with_stationary and convolution_behind(problem.A) and not _has_heavy_tails(split.linear.x):
         return Verdict(None, 1.0, 1.0, {})
-    plain = split.linear if bounds is None else split.tried(stationary, 1, split.linear.x)
+    plain = split.linear if problem.bounds is None else split.tried(stationary, 1, split.linear.x)
     errors = {"stationary": plain.error} if with_stationary else {}
     trials = []
     for candidate in candidates:

@@ -3,14 +3,18 @@
 import numpy as np
 
 from ...arrays import Array, Constant, to_device_of, to_host
+from ...covariances.circular import complex_filter, grid_about
 from ...covariances.spectra import cosine_filter, cosine_spectrum
 from ...likelihoods import Likelihood
+from ...likelihoods.base import row_means
 from ...linalg.cg import LinearMap, conjugate_gradients
 from ...operators import Convolution, Operator
 from ...operators.probing import cosine_gains
+from ...operators.real_form import convolution_within
 from ...operators.structure import Blur, blur_of
-from ...priors.terms import Term, cosine_frequencies
+from ...priors.terms import Term, cosine_frequencies, per_row
 from .. import tuning
+from ..circular import two_sided_gain
 from ..plan import choose_data_step
 from ..stationary import stationary_lags
 
@@ -45,6 +49,9 @@ class GeneralDataStep:
             self._iterations = tuning.PRECONDITIONED_DATA_STEP_ITERATIONS
             if cov is None or blur.gain is not None:
                 self._iterations = tuning.UNEVEN_DATA_STEP_ITERATIONS
+        elif choice == "circulant":
+            self._precondition = self._circulant_inverse(x)
+            self._iterations = tuning.PRECONDITIONED_DATA_STEP_ITERATIONS
         elif choice == "probed":
             precision = float(likelihood.information(y, A(x)).mean())
             self._precondition = self._cosine_inverse(precision * cosine_gains(A))
@@ -78,6 +85,20 @@ class GeneralDataStep:
         noise = cosine_spectrum(lags, shape)
         gain = blur.coverage * cosine_spectrum(blur.autocorrelation, shape).clip(0)
         return self._cosine_inverse(gain / np.maximum(noise, 1e-13 * noise.max()))
+
+    def _circulant_inverse(self, x: Array) -> LinearMap:
+        """Of a complex convolution's system, on a periodic grid."""
+        A = self._A
+        blur = convolution_within(A)
+        assert blur is not None
+        grid = grid_about(blur.in_shape)
+        information = np.broadcast_to(self._likelihood.information(self._y, A(x)), self._y.shape)
+        precision = to_host(row_means(information)) * A.shape[0] / (2 * blur.shape[0])
+        total = per_row(precision, len(grid)) * two_sided_gain(blur, grid)
+        frequencies = [np.zeros(1), *map(np.fft.fftfreq, grid)]
+        for term in self._terms:
+            total = total + (term.penalty * term.power_gain(frequencies))[:, 0]
+        return complex_filter(1 / np.maximum(total, tuning.QUIETEST * total.max()), grid)
 
     def _cosine_inverse(self, total: Array) -> LinearMap:
         """Of the system in which the data have this precision for each cosine."""

@@ -1,5 +1,7 @@
 """Each signal's unknown constant level, or the offset that stands in its place."""
 
+import math
+
 import numpy as np
 
 from ....arrays import Array, Constant, to_device_of
@@ -41,40 +43,52 @@ def without_offset(y: Array) -> Array:
 
 
 class Level:
+    """`A` may have a kernel for each row."""
+
     def __init__(self, A: Operator) -> None:
         blur = blur_of(A)
+        count = math.prod(A.bank_shape)
         self._is_blur = blur is not None
         if blur is not None and blur.is_window and blur.gain is None:
-            kernel = blur.convolution.kernel
-            response = kernel.reshape(1, -1).sum(axis=1)
-            white = float((kernel * kernel).sum())
+            taps = blur.convolution.kernel.reshape(count, -1)
+            response = taps.sum(axis=1, keepdims=True)
+            white = (taps * taps).sum(axis=1, keepdims=True)
         else:
-            response = A(np.ones(A.in_shape)).ravel()
-            white = float(np.mean(A(np.random.default_rng(0).standard_normal(A.in_shape)) ** 2))
+            response = A(np.ones(A.in_shape)).reshape(count, -1)
+            probed = A(np.random.default_rng(0).standard_normal(A.in_shape)).reshape(count, -1)
+            white = np.mean(probed**2, axis=1, keepdims=True)
+        power = (response * response).sum(axis=1, keepdims=True)
         self._response = Constant(response)
-        self._power = float((response * response).sum()) / len(response)
-        self._passed = self._power / (white or 1)
+        self._weights = Constant(response / (power + (power == 0)))
+        self._passed = power / response.shape[1] / (white + (white == 0))
 
     def _fitted(self, flat: Array) -> Array:
         """The level that best explains each row, as (rows, 1) in float64."""
-        if len(self._response.host) == 1:
-            return row_means(flat) / self._response.host[0]
+        if self._weights.host.shape[1] == 1:
+            means = row_means(flat)
+            return means * self._weights.like(means)
         exact = flat.astype(np.float64, copy=False)
-        return row_dots(exact, self._response.like(exact))[:, None] / (self._power * flat.shape[1])
+        return row_dots(exact, self._weights.like(exact))[:, None]
 
     def removed(self, y: Array, cov: Covariance | None) -> tuple[Array, Array]:
         """The rows without their level or offset, and the level as (rows, 1)."""
         flat = y.reshape(len(y), -1)
-        if is_level_visible(self._passed, cov):
-            level = self._fitted(flat).astype(y.dtype)
+        is_visible = is_level_visible(self._passed, cov)
+        level = self._fitted(flat).astype(y.dtype)
+        if is_visible.all():
             return subtract(flat, level * self._response.like(y)).reshape(y.shape), level
-        level = np.zeros((len(y), 1), y.dtype, like=y)
-        if self._is_blur and cov is not None and cov.has_spectrum:
-            return without_offset(y), level
-        return y, level
+        has_offset = self._is_blur and cov is not None and cov.has_spectrum
+        rest = without_offset(y).reshape(flat.shape) if has_offset else flat
+        if not is_visible.any():
+            return rest.reshape(y.shape), np.zeros_like(level)
+        is_visible = to_device_of(is_visible, y)
+        rest = np.where(is_visible, flat - level * self._response.like(y), rest)
+        return rest.reshape(y.shape), level * is_visible
 
     def doubt(self, y: Array, cov: Covariance | None) -> Array | float:
         """The variance, as (rows, 1), of a level that may have been taken for an offset."""
-        if self._passed <= tuning.INVISIBLE_LEVEL or is_level_visible(self._passed, cov):
+        is_doubted = (self._passed > tuning.INVISIBLE_LEVEL) & ~is_level_visible(self._passed, cov)
+        if not is_doubted.any():
             return 0.0
-        return tuning.LEVEL_CHANCE * self._fitted(y.reshape(len(y), -1)) ** 2
+        chance = to_device_of(tuning.LEVEL_CHANCE * is_doubted, y)
+        return chance * self._fitted(y.reshape(len(y), -1)) ** 2

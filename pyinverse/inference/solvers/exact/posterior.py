@@ -160,15 +160,20 @@ class Posterior:
         form = self._forms[self._prior_index(group)]
         return form.cov if isinstance(form, GaussianForm) else None
 
-    def _without_level(self, group: int, y: Array) -> tuple[Array, Any]:
+    def _level_under(self, solver: Any) -> Level:
+        return self._level
+
+    def _without_level(self, group: int, solver: Any, y: Array) -> tuple[Array, Any]:
         """The rows that the group's solver is to see, and the (rows, 1) level taken off them."""
-        return self._level.removed(y, self._prior_cov(group)) if self.free_mean else (y, 0.0)
+        if not self.free_mean:
+            return y, 0.0
+        return self._level_under(solver).removed(y, self._prior_cov(group))
 
     def mean_rows(self, y: Array, first: int) -> Array:
         """`mean` for unchecked rows, which start at row `first` of the batch."""
         x = None
         for group, solver, rows, extra in self._parts(first, len(y)):
-            centred, level = self._without_level(group, y[rows])
+            centred, level = self._without_level(group, solver, y[rows])
             part = solver.mean(centred, **extra).reshape(-1, *self.A.in_shape)
             if self.free_mean:
                 flat = part.reshape(len(part), -1)
@@ -195,8 +200,8 @@ class Posterior:
     def level_doubts(self, y: Array, first: int) -> Array:
         """(rows, 1): the variance of each level that may have been taken for an offset."""
         doubts = np.zeros((len(y), 1), like=y)
-        for group, _, rows, _ in self._parts(first, len(y)) if self.free_mean else ():
-            doubts[rows] = self._level.doubt(y[rows], self._prior_cov(group))
+        for group, solver, rows, _ in self._parts(first, len(y)) if self.free_mean else ():
+            doubts[rows] = self._level_under(solver).doubt(y[rows], self._prior_cov(group))
         return doubts
 
     def std_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
@@ -208,7 +213,7 @@ class Posterior:
         numbers = np.arange(first * count, (first + len(y)) * count).reshape(-1, count)
         draws = np.empty((len(y), count, self.A.shape[1]), y.dtype, like=y)
         for group, solver, rows, extra in self._parts(first, len(y)):
-            centred, level = self._without_level(group, y[rows])
+            centred, level = self._without_level(group, solver, y[rows])
             draws[rows] = solver.draws(centred, numbers[rows], key, **extra)
             draws[rows] += level[:, None] if self.free_mean else 0
         return draws

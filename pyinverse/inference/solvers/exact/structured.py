@@ -100,9 +100,8 @@ class StructuredSolver(ABC):
             to_device_of(np.stack([cov.sample(shape, rng=rng) for rng in generators]), like)
             for cov, shape in ((self.prior.cov, self.A.in_shape), (self.noise, self.A.out_shape))
         )
-        e += self.A(x)
-        x -= self.estimate(e, rough)
-        return x
+        estimate = self.estimate(self.A(x) + e, rough)
+        return np.subtract(x, estimate, out=estimate)
 
     def variance_parts(self, like: Array) -> tuple[float, Callable[[list[list[int]]], Array]]:
         """The error's variance is this number, plus that of the draws for a list of seeds."""

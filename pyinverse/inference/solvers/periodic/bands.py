@@ -4,12 +4,14 @@ The band is periodic along the other axes, so each of their frequencies has a sm
 Toeplitz system of its own.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ....arrays import Array, contiguous, new_array
 from ....backends import backend_for
-from ....backends.fourier import inverse_transform, mix, spectrum_shape, transform
-from ....covariances.spectra import RowMap, circulant, fast_shape, spectrum_on
+from ....backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
+from ....covariances.spectra import RowMap, fast_shape
 from ....operators.toeplitz_columns import durbin
 from .grid import beside
 
@@ -31,10 +33,15 @@ def _generators(columns: Array) -> Array:
     return generators
 
 
-def toeplitz_product(column: Array) -> RowMap:
-    """By the symmetric matrix with this first column."""
-    grid = fast_shape((2 * len(column) - 1,))
-    return circulant(spectrum_on(np.append(column[:0:-1], column), grid), grid, column.shape)
+def toeplitz_product(columns: Array, like: Array) -> RowMap:
+    """By the symmetric matrices with these (1 or rows, width) first columns."""
+    rows, width = columns.shape
+    grid = fast_shape((2 * width - 1,))
+    lags = np.zeros((rows, *grid), columns.dtype, like=columns)
+    lags[:, :width] = columns
+    lags[:, grid[0] - width + 1 :] = columns[:, :0:-1]
+    gains = contiguous(beside(transform(lags).real, like))
+    return partial(filtered, gains=gains if rows > 1 else gains[0], grid=grid, out=(width,))
 
 
 class Band:

@@ -48,7 +48,9 @@ class Border:
         self._like = np.empty(0, dtype, like=like)
         self._extra = extra
         widths = [size - n for size, n in zip(blur.grid, blur.shape, strict=True)]
-        self._has_exact_bands = blur.is_bank or max(widths) <= tuning.WIDEST_EXACT_BAND
+        is_bank_of_lines = blur.is_bank and len(widths) == 1
+        widest = tuning.WIDEST_BANKED_BAND if is_bank_of_lines else tuning.WIDEST_EXACT_BAND
+        self._has_exact_bands = max(widths) <= widest
         self._axes = [a for a in (range(len(widths)) if axes is None else axes) if widths[a]]
         self._widths = widths
 
@@ -65,9 +67,11 @@ class Border:
     def _lags(self) -> Array:
         """(1 or rows, *grid). A line's are on the host, for Durbin's recursion."""
         is_shared = self._lags_dtype == self._like.dtype
-        relative = self._gains if is_shared else self._relative(self._lags_dtype)
-        lags = inverse_transform(relative if self.blur.is_bank else relative[None], self.blur.grid)
+        lags = self._lags_of(self._gains if is_shared else self._relative(self._lags_dtype))
         return to_host(lags) if lags.ndim == 2 else lags
+
+    def _lags_of(self, power: Array) -> Array:
+        return inverse_transform(power if self.blur.is_bank else power[None], self.blur.grid)
 
     @cached_property
     def _bands(self) -> list[Band]:
@@ -80,11 +84,16 @@ class Border:
         pull = -filtered(r, self._gains)[:, -width:]
         if self._has_exact_bands:
             return self._bands[0].solve(pull)
-        # The products touch only the band. There the inverse is close to Cy itself.
-        covariance = inverse_transform(self._unit / self._precision[None], self.blur.grid)[0]
-        apply = toeplitz_product(self._lags[0, :width])
-        return self._solved(
-            apply, toeplitz_product(to_host(covariance[:width])), pull, width, iterations
+        return self._solved(*self._band_products, pull, width, iterations)
+
+    @cached_property
+    def _band_products(self) -> tuple[RowMap, RowMap]:
+        """With a line's precision in its band, and with Cy there, which is close to the inverse."""
+        (width,) = self._widths
+        covariance = self._lags_of(self._unit / self._precision)
+        return (
+            toeplitz_product(self._lags[:, :width], self._like),
+            toeplitz_product(covariance[:, :width], self._like),
         )
 
     def fill(

@@ -1,0 +1,96 @@
+"""The exact posterior of observations that each have their own kernel, by conjugate gradients."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ....arrays import Array, row_slices
+from ....covariances import GroupedCov, group_rows
+from ....covariances.spectra import RowMap, circulant
+from ....operators.real_form import RealForm
+from ....priors import Prior
+from ....priors.forms import GaussianForm
+from ... import tuning
+from ...bank import Bank
+from ...circular import CircularModel
+from ...exact_choice import ExactChoice
+from ...problem import Problem
+from .level import Level
+from .posterior import Posterior
+from .structured import IterativeSolver
+
+_CHOICE = ExactChoice("cg", "All signals are solved together by conjugate gradients.")
+
+
+class _BankSolver(IterativeSolver):
+    """It takes as many rows as its operator has kernels."""
+
+    @cached_property
+    def stationary(self) -> None:
+        return None
+
+    @cached_property
+    def level(self) -> Level:
+        return Level(self.A)
+
+    @cached_property
+    def _precondition(self) -> RowMap:
+        is_complex = isinstance(self.A, RealForm)
+        model = CircularModel.of(
+            self.A if is_complex else RealForm(self.A), self.prior.cov, self.noise
+        )
+        assert model is not None
+        if is_complex:
+            return model.preconditioner()
+        half = model.observed[..., : model.grid[-1] // 2 + 1]
+        return circulant(1 / half, model.grid, self.A.out_shape)
+
+
+class BankPosterior(Posterior):
+    """For stationary signals and noise. Its `A` is the first observation's."""
+
+    def __init__(
+        self, bank: Bank, prior: Prior | list[Prior], noise: GroupedCov, **options: Any
+    ) -> None:
+        super().__init__(bank.operator(0), prior, noise, **options)
+        self._bank = bank
+
+    def _choice(self, group: int) -> ExactChoice:
+        return _CHOICE
+
+    def _parts(self, first: int, count: int) -> Iterator[tuple[int, Any, Any, dict[str, Array]]]:
+        labels = (
+            self.noise.labels[first : first + count] if len(self.noise) > 1 else np.zeros(count)
+        )
+        for group, members in group_rows(labels.astype(int)):
+            numbers = np.arange(count)[members]
+            form = self.prior_of(group).form
+            assert isinstance(form, GaussianForm)
+            for part in row_slices(numbers, sum(self.A.shape)):
+                A = self._bank.operator(first + numbers[part])
+                solver = _BankSolver(A, form, self.noise[group], _CHOICE, self.iterations, self.tol)
+                yield group, solver, numbers[part], {}
+                self.converged &= solver.converged
+
+    def _level_under(self, solver: _BankSolver) -> Level:
+        return solver.level
+
+    def variance_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
+        """Each draw of the signal and the noise serves all rows."""
+        variance = np.empty((len(y), self.A.shape[1]), like=y)
+        draws = tuning.variance_draws(error)
+        for _, solver, rows, _ in self._parts(first, len(y)):
+            squares = sum(solver.errors([[0, draw]], y, rough=True) ** 2 for draw in range(draws))
+            variance[rows] = np.reshape(squares, (len(rows), -1)) / draws
+        return variance
+
+
+def posterior_of(
+    problem: Problem, prior: Prior | list[Prior], noise: GroupedCov, **options: Any
+) -> Posterior:
+    """It takes the options of `Posterior`."""
+    if problem.bank is None:
+        return Posterior(problem.A, prior, noise, **options)
+    return BankPosterior(problem.bank, prior, noise, **options)
