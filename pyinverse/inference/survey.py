@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..covariances import Covariance, group_rows
 from ..priors import FittedPrior
 from . import tuning
 from .fitting.blind import BlindFit
-from .fitting.ends import end_corrections
+from .fitting.ends import end_corrections, may_be_cut_off
 from .fitting.noise import fit_blind
 from .fitting.outliers import clicks, piled_up
 from .frame import Frame
@@ -52,12 +52,13 @@ class Survey:
     frame: Frame
     blind: BlindFit
     converged: bool
-    # The last window that showed no outliers, by its first row and its group. A record or picture
-    # that is alone in its batch is then not solved twice.
+    # The windows of the last block that showed no outliers, by its first row and their group. A
+    # batch of one block is then not solved twice.
     _clean: Cache = field(default_factory=Cache, init=False)
 
     def keep(self, first: int, group: int, window: Window) -> None:
-        self._clean.clear()
+        if next(iter(self._clean), (first,))[0] != first:
+            self._clean.clear()
         self._clean[first, group] = window
 
     def kept(self, first: int, group: int) -> Window | None:
@@ -99,15 +100,19 @@ def survey(
     assert problem.blur is not None
     frame = Frame(problem.blur, problem.bank)
     found = _surveyed(frame, problem)
-    if checks_ends and _may_be_cut_off(frame):
-        ends = problem.Y.advance(partial(_corrections, found))
-        if problem.Y.total_of(ends, lambda corrections: bool(corrections.any())):
-            problem = replace(problem, Y=_rebuilt(problem.Y, _with_ends, ends))
-            found = _surveyed(frame, problem)
-    Y = problem.Y
     blocks = None
+    screen = partial(_screened, expects_outliers)
+    if checks_ends and _is_long_line(frame):
+        looks = problem.Y.advance(partial(_first_look, found, screen if finds_outliers else None))
+        if problem.Y.total_of(looks, lambda look: look.corrections is not None):
+            problem = replace(problem, Y=_rebuilt(problem.Y, _with_ends, looks))
+            found = _surveyed(frame, problem)
+        elif finds_outliers:
+            blocks = problem.Y.advance(lambda y, first, look: look.screened, looks)
+    Y = problem.Y
     for turn in range(tuning.SCREENINGS if finds_outliers else 0):
-        blocks = Y.advance(partial(_screened, found, turn, expects_outliers), blocks)
+        if turn or blocks is None:
+            blocks = Y.advance(partial(screen, found, turn), blocks)
         if not Y.total_of(blocks, lambda block: block is not None and block.is_changing):
             break
         cleaned = _rebuilt(Y, partial(_without_outliers, frame), blocks)
@@ -138,23 +143,44 @@ def _surveyed(frame: Frame, problem: Problem) -> Survey:
     return Survey(frame, blind, fit.converged)
 
 
-def _may_be_cut_off(frame: Frame) -> bool:
+def _is_long_line(frame: Frame) -> bool:
     blur = frame.blur
     taps = blur.convolution.kernel.size
     is_line = len(blur.grid) == 1 and frame.is_window and blur.is_uniform
     return is_line and taps > 1 and blur.grid[0] >= tuning.SIGNAL_TO_KERNEL * taps
 
 
-def _corrections(found: Survey, y: Array, first: int, _: None) -> Array:
-    corrections = np.zeros((2, len(y), len(found.frame.kernel) - 1))
+class _FirstLook(NamedTuple):
+    """At a block. Its ends and its outliers are judged from one solve."""
+
+    corrections: Array | None  # As `end_corrections` gives them, if any end was cut off.
+    screened: Screened | None
+
+
+def _first_look(
+    found: Survey, screen: Callable[..., Screened | None] | None, y: Array, first: int, _: None
+) -> _FirstLook:
+    frame = found.frame
+    corrections = np.zeros((2, len(y), len(frame.kernel) - 1))
     for group, rows in found.groups(first, len(y)):
-        kernel = found.frame.kernel_of(rows, first)
-        corrections[:, rows] = end_corrections(kernel, *found.covariances(group), to_host(y[rows]))
-    return corrections
+        window = found.window(
+            group, frame.kernel_of(rows, first), y[rows], found.weights(group, None)
+        )
+        found.keep(first, group, window)
+        doubted = np.arange(len(y))[rows][may_be_cut_off(window)]
+        if len(doubted):
+            corrections[:, doubted] = end_corrections(
+                frame.kernel_of(doubted, first), *found.covariances(group), to_host(y[doubted])
+            )
+    if corrections.any():
+        return _FirstLook(corrections, None)
+    return _FirstLook(None, screen and screen(found, 0, y, first, None))
 
 
-def _with_ends(y: Array, first: int, corrections: Array) -> Array:
-    start, end = to_device_of(corrections, y, y.dtype)
+def _with_ends(y: Array, first: int, look: _FirstLook) -> Array:
+    if look.corrections is None:
+        return y
+    start, end = to_device_of(look.corrections, y, y.dtype)
     mended = y.copy()
     mended[:, : start.shape[1]] += start
     mended[:, -end.shape[1] :] += end
@@ -162,7 +188,7 @@ def _with_ends(y: Array, first: int, corrections: Array) -> Array:
 
 
 def _screened(
-    found: Survey, turn: int, expects_outliers: bool, y: Array, first: int, before: Screened | None
+    expects_outliers: bool, found: Survey, turn: int, y: Array, first: int, before: Screened | None
 ) -> Screened | None:
     observed = found.frame.gridded(y)
     if before is None:
@@ -175,7 +201,9 @@ def _screened(
         window_for = partial(
             found.window, group, found.frame.kernel_of(rows, first), before.y[rows]
         )
-        window = window_for(found.weights(group, outliers[rows]))
+        window = found.kept(first, group)
+        if window is None or outliers[rows].any():
+            window = window_for(found.weights(group, outliers[rows]))
         new = clicks(window, expects_outliers) & ~outliers[rows]
         if new.any():
             outliers[rows] |= new

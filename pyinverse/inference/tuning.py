@@ -392,6 +392,7 @@ EDGE_GAIN = 0.05
 # a zero one leaves no more than this share of that misfit.
 END_SURPRISE = 16.0
 END_MISFIT = 0.25
+END_MARGIN = 8  # Samples past the kernel's length, over which an estimate may spread a jump.
 END_STEP = 0.25  # The least size of the signal just inside, over that of its continuation.
 END_ITERATIONS = 60  # Of conjugate gradients, for the signal that starts from zero.
 TIGHTEST_END_CG = 1e-6

@@ -8,14 +8,31 @@ the zeros must also fit the record better than a continuing signal does.
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, to_host
+from ...backends.arithmetic import multiply
 from ...backends.fourier import filtered
 from ...covariances import Covariance, group_rows
 from ...linalg.cg import conjugate_gradients, signal_dots
 from ...operators import Convolution
 from .. import tuning
 from ..solvers.periodic.border import Border
+from ..solvers.periodic.grid import spectral_means
 from ..solvers.periodic.window import Spectra, Window
+
+
+def may_be_cut_off(window: Window) -> Array:
+    """The numbers of the rows whose signal needs a jump near an end, beyond chance. That is much
+    quicker to see than whether zeros explain it."""
+    spectra = window.spectra
+    blur = window.blur
+    innovation = window.pilot.innovation
+    # These gains lead to the signal's innovations, which a jump makes large.
+    gains = multiply(spectra.precision, np.sqrt(spectra.signal))
+    scores = filtered(innovation, blur.adjoint_gains(gains, innovation), out=blur.in_shape)
+    reach = blur.taps[0] + tuning.END_MARGIN
+    near = to_host(np.concatenate([scores[:, :reach], scores[:, -reach:]], axis=1))
+    variances = 1 - to_host(spectral_means(spectra.hidden, blur.grid))
+    return np.flatnonzero(abs(near).max(axis=1) ** 2 > 2 * np.log(near.size) * variances)
 
 
 def end_corrections(kernel: Array, signal: Covariance, noise: Covariance, y: Array) -> Array:

@@ -121,9 +121,13 @@ class Periodogram:
             cropped(convolved(taper, taper) / dot(taper, taper), (size // 2 + 1,))
             for taper, size in zip(self.axis_tapers, rows.shape[1:], strict=True)
         ]
-        tapered = rows * outer_product(windows) ** tuning.LEAKAGE_ALLOWANCE
-        middle = (0, *(size // 2 for size in rows.shape[1:]))
-        powers = clip(transform(wrapped(tapered, (len(rows), *self.grid), middle)).real, 0, np.inf)
+        # Lags are even, so those on one side along the last axis give half of the power.
+        *middle, centre = (size // 2 for size in rows.shape[1:])
+        leakage = 2 * outer_product(windows)[..., centre:] ** tuning.LEAKAGE_ALLOWANCE
+        leakage[..., 0] /= 2
+        half = rows[..., centre:] * leakage
+        half = wrapped(half, (len(rows), *self.grid[:-1], half.shape[-1]), (0, *middle, 0))
+        powers = clip(transform(half, self.grid).real, 0, np.inf)
         return np.asarray(powers if lags.ndim > len(self.shape) else powers[0])
 
     def segments(self, y: Array) -> Segments:

@@ -90,8 +90,15 @@ class Cells:
 
     def means(self, values: Array) -> Array:
         """From (rows, *frequencies) to (rows, cells)."""
-        gathered = values.reshape(len(values), -1).take(self.order, axis=1)
+        flat = values.reshape(len(values), -1)
+        gathered = flat.take(self.order, axis=1) if self._run is None else flat[:, self._run]
         return np.add.reduceat(gathered, self.starts, axis=1) / self.sizes
+
+    @cached_property
+    def _run(self) -> slice | None:
+        """The `order`, if the frequencies are in it already."""
+        is_run = (np.diff(self.order) == 1).all()
+        return slice(self.order[0], self.order[-1] + 1) if is_run else None
 
     @cached_property
     def shares(self) -> Array:
