@@ -25,15 +25,13 @@ _ALIGNMENT = 64
 class _Block(NamedTuple):
     memory: Array
     address: int
-
-    @property
-    def kept_bytes(self) -> int:
-        return min(len(self.memory), KEPT_BYTES)
+    size: int
+    kept_bytes: int
 
     def release_excess(self) -> None:
         start = self.address + KEPT_BYTES
         start -= start % mmap.PAGESIZE
-        length = (self.address + len(self.memory) - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        length = (self.address + self.size - start) // mmap.PAGESIZE * mmap.PAGESIZE
         ctypes.CDLL(None).madvise(
             ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED
         )
@@ -49,13 +47,15 @@ class _FreeBlocks:
         """For a forked child, whose lock may be held by a thread that it lacks."""
         self._lock = threading.Lock()
         self._blocks: list[_Block] = []  # The most recently freed is last.
+        self._bytes = 0
 
     def take(self, size: int) -> _Block | None:
         if not self._lock.acquire(blocking=False):
             return None
         try:
             for index in reversed(range(len(self._blocks))):
-                if size <= len(self._blocks[index].memory) <= _SLACK * size:
+                if size <= self._blocks[index].size <= _SLACK * size:
+                    self._bytes -= self._blocks[index].kept_bytes
                     return self._blocks.pop(index)
             return None
         finally:
@@ -65,12 +65,12 @@ class _FreeBlocks:
         if not self._lock.acquire(blocking=False):
             return
         try:
-            if len(block.memory) > KEPT_BYTES:
+            if block.size > KEPT_BYTES:
                 block.release_excess()
             self._blocks.append(block)
-            total = sum(kept.kept_bytes for kept in self._blocks)
-            while total > KEPT_BYTES:
-                total -= self._blocks.pop(0).kept_bytes
+            self._bytes += block.kept_bytes
+            while self._bytes > KEPT_BYTES:
+                self._bytes -= self._blocks.pop(0).kept_bytes
         finally:
             self._lock.release()
 
@@ -114,5 +114,5 @@ def new_array(shape: Shape, dtype: DTypeLike, like: Array | None = None) -> Arra
     block = _free.take(size)
     if block is None:
         memory = np.empty(size, np.uint8)
-        block = _Block(memory, memory.ctypes.data)
+        block = _Block(memory, memory.ctypes.data, size, min(size, KEPT_BYTES))
     return np.asarray(_Loan(block, shape, dtype))

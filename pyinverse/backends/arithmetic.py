@@ -6,6 +6,7 @@ second, on the cores that the kernels need.
 
 import math
 import operator
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -50,3 +51,10 @@ def scaled(spectra: Array, factors: Array, dtype: DTypeLike) -> Array:
     factors = factors if factors.shape == spectra.shape else np.broadcast_to(factors, spectra.shape)
     _scaled_pair(factors, spectra.real, spectra.imag, out=(product.real, product.imag))
     return product
+
+
+def converted(values: Array, dtype: np.dtype[Any]) -> Array:
+    """As ``astype(dtype, copy=False)``, between real types."""
+    if values.dtype == dtype:
+        return values
+    return copy(values, out=new_array(values.shape, dtype, values))

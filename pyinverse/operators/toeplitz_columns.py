@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, new_array
 from ..backends import backend_for
 from ..linalg.cg import conjugate_gradients
 from ..linalg.errors import LinAlgError
@@ -15,8 +15,8 @@ RECURSION_FIRST = 8192  # Above this order, iterating is cheaper than an O(n²) 
 
 def durbin(autocovariance: Array) -> tuple[Array, Array]:
     """The top order's error filter, and each order's error variance as far as they exist."""
-    lags = np.array(autocovariance, np.float64, order="C")
-    error_filter, variances = np.empty_like(lags), np.empty_like(lags)
+    lags = np.ascontiguousarray(autocovariance, np.float64)
+    error_filter, variances = new_array((2, *lags.shape), float)
     reached = backend_for(lags).durbin(lags, error_filter, variances)
     return error_filter, variances[..., :reached]
 

@@ -67,12 +67,9 @@ class Analysis:
         logarithms = self.cells.means(np.log(powers + 1e-300))
         return np.asarray(np.exp(logarithms + self.periodogram.log_bias(segments)[:, None]))
 
-    def may_share_noise(self, powers: Array) -> bool:
-        """From the summaries, whether observations that are comparable have the same noise."""
-        return True
-
-    def comparable(self, powers: Array) -> Array:
-        """From the summaries, (rows, cells) that are alike where signal and noise are."""
+    def comparable(self, powers: Array) -> Array | None:
+        """From the summaries, (rows, cells) that are alike where signal and noise are. None if
+        no rows may share a fit."""
         return powers
 
     def pool(self, rows: slice | Array) -> Pool:
@@ -118,19 +115,17 @@ class BankAnalysis(Analysis):
         flat = powers.reshape(len(powers), -1)
         return flat * np.exp(self.periodogram.log_bias(segments))[:, None] if is_typical else flat
 
-    def may_share_noise(self, powers: Array) -> bool:
-        def expected(gains: Array, own: Array) -> Array:
-            fit = _BankPool(self.periodogram, gains).white_fit(own)
-            return np.asarray(gains * fit.signal.reshape(gains.shape[1:]) + fit.noise)
-
-        powers = powers.reshape(self._gains.shape)
-        return not has_scaled_noise(self._gains, powers, self.periodogram.weights, expected)
-
-    def comparable(self, powers: Array) -> Array:
+    def comparable(self, powers: Array) -> Array | None:
         """Relative to what one fit to all expects of each."""
+
+        def refitted(gains: Array, own: Array) -> Array:
+            return _BankPool(self.periodogram, gains).white_fit(own).expected(gains)
+
         fit = self._whole.white_fit(powers)
-        gains = self._gains.reshape(powers.shape)
-        return self.cells.means(_ratio(powers, gains, fit.signal, fit.noise))
+        powers = powers.reshape(self._gains.shape)
+        if has_scaled_noise(self._gains, powers, self.periodogram.weights, fit.expected, refitted):
+            return None
+        return self.cells.means(_ratio(powers, self._gains, fit.signal, fit.noise))
 
     @functools.cached_property
     def _whole(self) -> "_BankPool":
@@ -142,15 +137,18 @@ class BankAnalysis(Analysis):
 
 
 class _WhiteFit(NamedTuple):
-    signal: Array  # At each frequency of the flattened periodogram.
+    signal: Array  # At each frequency of the periodogram.
     noise: float
+
+    def expected(self, gains: Array) -> Array:
+        return np.asarray(gains * self.signal + self.noise)
 
 
 class _BankPool:
     """A cell holds like frequencies and gains, from whichever of a sample of rows have them."""
 
     def __init__(self, periodogram: Periodogram, gains: Array) -> None:
-        self._frequency = periodogram.frequency.ravel()
+        self._frequency = periodogram.frequency
         self._sample = pooled_sample(gains)
         gains = gains[self._sample]
         self._shape = gains.shape

@@ -171,9 +171,10 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
 
     if problem.chooses_prior and Y.count > 1:
         kinds = 2 * kinds + spiky()
-    if not analysis.may_share_noise(powers):
-        kinds = np.arange(Y.count)
-    labels = group_labels(problem, analysis.comparable(powers), analysis.cells.weights, kinds)
+    comparable = analysis.comparable(powers)
+    if comparable is None:
+        comparable, kinds = analysis.cells.means(powers), np.arange(Y.count)
+    labels = group_labels(problem, comparable, analysis.cells.weights, kinds)
 
     def typical(pool: Pool, rows: slice | Array, tones: float) -> Whittle:
         find = partial(_powers, Y, partial(summarise, lines))

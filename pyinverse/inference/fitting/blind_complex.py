@@ -236,14 +236,15 @@ def fit_complex_spectra(problem: Problem, kernel: Array) -> Fit[BlindFit]:
         fit = partial(_fit_group, problem, pool, known_member(problem, rows))
         return fits.get_or_make(numbers[rows].tobytes(), fit)
 
-    def expected(gains: Array, own: Array) -> Array:
+    def refitted(gains: Array, own: Array) -> Array:
         return _fit_group(problem, _Pool(gains, own, periodogram.count, 1), None).expected(gains)
 
     kinds = np.zeros(len(powers), int)
     comparable = powers
     if problem.bank is not None:  # Rows are compared by what one fit to all expects of each.
-        comparable = powers / fit_of(slice(None)).expected(periodogram.gains)
-        if has_scaled_noise(periodogram.gains, powers, periodogram.count, expected):
+        shared = fit_of(slice(None)).expected
+        comparable = powers / shared(periodogram.gains)
+        if has_scaled_noise(periodogram.gains, powers, periodogram.count, shared, refitted):
             kinds = numbers
     size = powers[0].size
     starts = np.unique(np.arange(_GROUP_BANDS) * size // _GROUP_BANDS)

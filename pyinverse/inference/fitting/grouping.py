@@ -43,22 +43,28 @@ def pooled_sample(gains: Array) -> slice:
 
 
 def has_scaled_noise(
-    gains: Array, powers: Array, weights: Array | float, expected: Callable[[Array, Array], Array]
+    gains: Array,
+    powers: Array,
+    weights: Array | float,
+    shared: Callable[[Array], Array],
+    refitted: Callable[[Array, Array], Array],
 ) -> bool:
     """Whether the noise scales with a bank's kernels. A shared fit would then take it for signal.
 
-    The arrays are (rows, *frequencies). ``expected(gains, powers)`` is what one fit makes of them.
+    The arrays are (rows, *frequencies). ``shared(gains)`` is the power that such a fit expects,
+    and ``refitted(gains, powers)`` is that of a fit to other rows.
     """
     energies = gains.mean(tuple(range(1, gains.ndim)), keepdims=True)
     if energies.max() < tuning.ALIKE_ENERGIES * energies.min():
         return False
     sample = pooled_sample(gains)
+    gains, powers, energies = (own[sample] for own in (gains, powers, energies))
 
-    def cost(scales: Array | float) -> float:
-        total = scales * expected(gains[sample] / scales, powers[sample] / scales)
-        return float(np.sum((np.log(total) + powers[sample] / total) * weights)) / len(total)
+    def cost(expected: Array) -> float:
+        return float(np.sum((np.log(expected) + powers / expected) * weights)) / len(expected)
 
-    return cost(1.0) - cost(energies[sample]) >= tuning.SCALED_NOISE_LEAD
+    scaled = energies * refitted(gains / energies, powers / energies)
+    return cost(shared(gains)) - cost(scaled) >= tuning.SCALED_NOISE_LEAD
 
 
 @Formula

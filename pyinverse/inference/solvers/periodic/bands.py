@@ -10,6 +10,7 @@ import numpy as np
 
 from ....arrays import Array, contiguous, new_array
 from ....backends import backend_for
+from ....backends.arithmetic import copy
 from ....backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
 from ....covariances.spectra import RowMap, fast_shape
 from ....operators.toeplitz_columns import durbin
@@ -23,7 +24,7 @@ def _generators(columns: Array) -> Array:
     """(2, rows, width), for (rows, width) first columns. The inverse is ``L₀ L₀ᵀ − L₁ L₁ᵀ``, where
     these are the first columns of the lower triangular Toeplitz matrices. That is the formula of
     Gohberg and Semencul."""
-    ridged = columns.astype(np.float64)
+    ridged = copy(columns, out=new_array(columns.shape, float))
     ridged[:, 0] *= 1 + _RIDGE
     error_filters, variances = durbin(ridged)
     generators = new_array((2, *columns.shape), float)
@@ -68,14 +69,15 @@ def _line_solver(columns: Array, like: Array) -> RowMap:
     rows, width = columns.shape
     grid = fast_shape((2 * width - 1,))
     spectra = transform(beside(_generators(columns).reshape(-1, width), like), grid)
-    first, second = spectra.reshape(2, rows, -1)
-    transposed = [first.conj(), second.conj()]
-    joined = [first, -second]
+    joined = spectra.reshape(2, rows, -1)
+    transposed = np.conjugate(joined, out=new_array(joined.shape, joined.dtype, joined))
+    second = joined[1].view(like.dtype)
+    np.negative(second, out=second)
 
     def solve(right_side: Array) -> Array:
-        *halves, solved = np.empty((3, *right_side.shape), right_side.dtype, like=right_side)
-        mix(grid, [right_side], transposed, halves)
-        mix(grid, halves, joined, [solved])
+        *halves, solved = new_array((3, *right_side.shape), right_side.dtype, right_side)
+        mix(grid, [right_side], list(transposed), halves)
+        mix(grid, halves, list(joined), [solved])
         return solved
 
     return solve

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ....arrays import Array, new_array, to_host
-from ....backends.arithmetic import multiply
+from ....backends.arithmetic import converted, multiply
 from ....backends.fourier import filtered, inverse_transform
 from ....backends.fusion import Formula
 from ....covariances.spectra import RowMap
@@ -109,14 +109,14 @@ class Border:
         from it. Given `iterations`, a rough answer will do. For a draw, the corners may be rough.
         """
         dtype = r.dtype
-        r = r.astype(self._like.dtype, copy=False)
+        r = converted(r, self._like.dtype)
         if self._extra is None and r.ndim == 2 and self._axes:
             r[:, -self._widths[0] :] += self._line_step(r, iterations)
         elif self._extra is None and self._has_exact_bands:
             self._sweep(r, iterations, is_draw)
         else:
             r += self._correction(r, observed, iterations)
-        return r.astype(dtype, copy=False)
+        return converted(r, dtype)
 
     def _sweep(self, r: Array, iterations: int | None, is_draw: bool) -> None:
         """Bands overlap only in the corners, so a few turns settle them."""
