@@ -20,6 +20,10 @@ class Progress:
 
             self._bar = tqdm(desc=name, total=total, leave=False)
 
+    @property
+    def has_callback(self) -> bool:
+        return self._callback is not None
+
     def step(self, amount: int = 1, **state: Any) -> None:
         self._done += amount
         if self._bar is not None:

@@ -11,8 +11,8 @@ from sklearn.linear_model import LinearRegression
 
 import pyinverse as pi
 from pyinverse.affine import gradient
-from pyinverse.arrays import Moments
 from pyinverse.experiments import datasets
+from pyinverse.linalg.moments import Moments
 
 from oracles import assert_close, assert_close_normwise
 

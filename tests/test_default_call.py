@@ -533,3 +533,15 @@ def test_the_band_allows_for_noise_that_no_frequency_shows(rng, decay, std):
     x = drifting(rng, 5039, pole=0.9)
     y = np.convolve(x, kernel, "valid") + std * rng.normal(size=5000)
     assert coverage(pi.deconvolve(y, kernel, mode="valid"), x) > 0.88
+
+
+@pytest.mark.parametrize("level", [0, 3, 30, 3000])
+def test_total_variation_settles_near_its_mode(rng, level):
+    kernel = gaussian(31, 3)
+    x = level + np.repeat(rng.normal(size=30), 100)
+    y = (np.convolve(x, kernel, "valid") + 0.02 * rng.normal(size=2970)).astype(np.float32)
+    result = pi.deconvolve(y, kernel, "tv", mode="valid")
+    model = result.prior, result.noise
+    mode = pi.deconvolve(y.astype(float), kernel, *model, mode="valid", tol=1e-6).x
+    assert result.converged
+    assert rms(result.x - x) < 1.15 * rms(mode - x)

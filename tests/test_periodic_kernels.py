@@ -15,6 +15,8 @@ from pyinverse.backends.fourier import filtered, inverse_transform, mix, spectru
 from pyinverse.backends.fusion import Formula, Total
 from pyinverse.operators.toeplitz_columns import durbin
 
+from oracles import assert_close_normwise
+
 GRIDS = [
     *[(2,), (6,), (14,), (15,), (22,), (600,), (1536,), (2 * 7**4,), (6000,), (2 * 3**8,)],
     *[(1, 12), (5, 2), (21, 20), (48, 70), (3, 1, 4), (7, 10, 36)],
@@ -187,3 +189,12 @@ def test_durbin_on_rows(kernels, rng, rows, width):
     filters, variances = durbin(lags)
     expected = np.array([linalg.inv(linalg.toeplitz(row))[0] for row in lags])
     assert_near(filters / variances[:, -1:], expected, np.float64)
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 130])
+def test_durbin_solves_right_sides(kernels, rng, n):
+    lags = 1 / (1 + np.arange(n)) + (np.arange(n) == 0)
+    b = rng.normal(size=(3, n))
+    x = b.copy()
+    assert backend_for(lags).durbin(lags, np.empty(n), np.empty(n), x) == n
+    assert_close_normwise(x, np.linalg.solve(linalg.toeplitz(lags), b.T).T, 1e-13)

@@ -80,14 +80,17 @@ void divide_by_sums(const KernelTable<T>& table, const py::array& q, const py::a
 
 template <class T>
 Index durbin(const KernelTable<T>& table, const py::array& autocovariance, const py::array& filter,
-             const py::array& variances, int workers) {
+             const py::array& variances, const std::optional<py::array>& sides, int workers) {
   const Index size = autocovariance.size();
   require(size > 0 && autocovariance.ndim() > 0, "an autocovariance needs lag 0");
   const Index n = autocovariance.shape(autocovariance.ndim() - 1);
   const T* lags = const_view<T>(autocovariance, size);
   T *taps = mutable_view<T>(filter, size), *errors = mutable_view<T>(variances, size);
+  require(!sides || size == n, "only a lone matrix takes right sides");
+  const Index side_count = sides ? sides->size() / n : 0;
+  T* const solutions = sides ? mutable_view<T>(*sides, side_count * n) : nullptr;
   return without_gil(workers, [&](const Threads& threads) {
-    return table.kernels.durbin(lags, size / n, n, taps, errors, threads);
+    return table.kernels.durbin(lags, size / n, n, taps, errors, solutions, side_count, threads);
   });
 }
 

@@ -24,9 +24,30 @@ T dot(const T* a, const T* b, Index count) {
   return sum;
 }
 
+// Levinson's step. `x` holds the solution of this `order`, and then the rest of its right side.
 template <class T>
-Index durbin_recursion(const T* autocovariance, Index n, T* filter, T* variances,
-                       const Threads& threads) {
+void extend_solution(T* __restrict x, Index order, const T* lags_backwards,
+                     const T* __restrict filter, T variance) {
+  const T step = (x[order] - dot(x, lags_backwards, order)) / variance;
+  x[order] = step;
+  for (Index k = 0; k < order; ++k) x[k] += step * filter[order - k];
+}
+
+template <class T>
+void reflect(T* filter, Index order, T reflection) {
+  const Index pairs = (order + 1) / 2;
+  T* __restrict low = filter, * __restrict high = filter + order;
+  for (Index k = 0; k < pairs; ++k) {
+    const T a = low[k], b = high[-k];
+    low[k] = a + reflection * b;
+    high[-k] = b + reflection * a;
+  }
+  if (order % 2 == 0) filter[pairs] *= 1 + reflection;
+}
+
+template <class T>
+Index durbin_recursion(const T* autocovariance, Index n, T* filter, T* variances, T* sides,
+                       Index side_count, const Threads& threads) {
   // Products of numbers this small would be subnormal, and slow.
   constexpr T negligible = kEpsilon<T> * kEpsilon<T>;
   std::vector<T> backwards(n);
@@ -37,21 +58,17 @@ Index durbin_recursion(const T* autocovariance, Index n, T* filter, T* variances
   std::fill_n(filter, n, T(0));
   filter[0] = 1;
   variances[0] = autocovariance[0];
+  for (Index side = 0; side < side_count; ++side) sides[side * n] /= variances[0];
   for (Index order = 1; order < n; ++order) {
     const T variance = variances[order - 1];
     if (variance == 0 || variance - variance != 0) return order;
     if (order % 8192 == 0 && threads.interrupted()) throw Interrupted{};
     const T reflection = -dot(filter, &backwards[n - 1 - order], order) / variance;
     variances[order] = variance * (1 - reflection) * (1 + reflection);
-    if (std::abs(reflection) < negligible) continue;
-    const Index pairs = (order + 1) / 2;
-    T* __restrict low = filter, * __restrict high = filter + order;
-    for (Index k = 0; k < pairs; ++k) {
-      const T a = low[k], b = high[-k];
-      low[k] = a + reflection * b;
-      high[-k] = b + reflection * a;
+    if (std::abs(reflection) >= negligible) reflect(filter, order, reflection);
+    for (Index side = 0; side < side_count; ++side) {
+      extend_solution(sides + side * n, order, &backwards[n - 1 - order], filter, variances[order]);
     }
-    if (order % 2 == 0) filter[pairs] *= 1 + reflection;
   }
   return n;
 }
@@ -87,9 +104,10 @@ void durbin_in_lanes(const T* autocovariances, Index rows, Index n, T* filters, 
 }
 
 template <class T>
-Index durbin_rows(const T* autocovariances, Index rows, Index n, T* filters, T* variances,
-                  const Threads& threads) {
-  if (rows == 1) return durbin_recursion(autocovariances, n, filters, variances, threads);
+Index durbin_rows(const T* autocovariances, Index rows, Index n, T* filters, T* variances, T* sides,
+                  Index side_count, const Threads& threads) {
+  if (rows == 1)
+    return durbin_recursion(autocovariances, n, filters, variances, sides, side_count, threads);
   constexpr Index lanes = kLanes<T>;
   const JobSize size{ceil_div(rows, lanes), 0.5 * n * n, 3 * n * VECTOR_BYTES};
   parallel_for(threads, size, [&](Ranges& ranges) {

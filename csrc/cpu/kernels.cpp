@@ -68,9 +68,9 @@ class Build final : public Kernels<T> {
     });
   }
 
-  Index durbin(const T* autocovariance, Index rows, Index n, T* filter, T* variances,
-               const Threads& threads) const override {
-    return durbin_rows(autocovariance, rows, n, filter, variances, threads);
+  Index durbin(const T* autocovariance, Index rows, Index n, T* filter, T* variances, T* sides,
+               Index side_count, const Threads& threads) const override {
+    return durbin_rows(autocovariance, rows, n, filter, variances, sides, side_count, threads);
   }
 
   void levinson(const double* columns, Index width, Index systems, T* sides, Index rows,

@@ -66,8 +66,9 @@ class Kernels {
 
   // All are (rows, n). Fills the error variance of each order, and the top order's error filter.
   // Returns how many variances it got: a lone row stops after one that is zero or not finite.
+  // A lone row's (side_count, n) right `sides` are replaced by their solutions.
   virtual Index durbin(const T* autocovariance, Index rows, Index n, T* filter, T* variances,
-                       const Threads& threads) const = 0;
+                       T* sides, Index side_count, const Threads& threads) const = 0;
 
   // All are complex, as pairs. Hermitian Toeplitz matrices have the first `columns` (width,
   // systems), and their solutions replace `sides` (rows, width, systems).

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Moments, as_array, require_finite, split_batch
+from ..arrays import Array, as_array, require_finite, split_batch
 from ..arrays.kinds import is_distributed
 from ..arrays.parts import PART_SCALE, to_parts
+from ..linalg.moments import Moments
 from ..operators import Operator
 from ..operators.real_form import RealForm
 

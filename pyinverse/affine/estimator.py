@@ -21,6 +21,7 @@ from ..arrays import (
     to_host,
 )
 from ..arrays.parts import to_parts
+from ..backends.blas import serial_blas
 from ..covariances import FAMILIES, Covariance, CovarianceLike, as_covariance
 from ..operators import Operator, OperatorLike, single_operator
 from ..operators.real_form import RealForm
@@ -193,7 +194,8 @@ class AffineEstimator:
     def _solve(self, operator: Operator, summary: PairSummary) -> Solution:
         if isinstance(operator, RealForm):
             summary = replace(summary, moments=circular(summary.moments, operator.shape[0]))
-        return self._solve_chosen(self._select(Sample.of(operator, summary)))
+        with serial_blas(max(operator.shape)):
+            return self._solve_chosen(self._select(Sample.of(operator, summary)))
 
     def _solve_chosen(self, chosen: Candidate) -> Solution:
         W, details = self._map(chosen.statistics)

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..arrays import (
     Array,
-    Moments,
     Shape,
     as_array,
     require_same_device,
@@ -18,6 +17,7 @@ from ..arrays import (
 )
 from ..arrays.kinds import is_distributed
 from ..covariances import oas_weight
+from ..linalg.moments import Moments
 from ..linalg.semidefinite import symmetrized
 from ..operators import Operator
 from .statistics import Statistics

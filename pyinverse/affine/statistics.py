@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Moments
+from ..arrays import Array
+from ..linalg.moments import Moments
 from ..linalg.semidefinite import symmetrized, whitener
 
 

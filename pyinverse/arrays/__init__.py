@@ -37,7 +37,6 @@ from .convert import (
 )
 from .dispatch import as_batch, map_linear, map_rows
 from .examples import RandomLike, as_examples, as_generator, as_table
-from .moments import Moments
 
 __all__ = [
     "CHUNK_BYTES",
@@ -45,7 +44,6 @@ __all__ = [
     "Batch",
     "Cache",
     "Constant",
-    "Moments",
     "NotFiniteError",
     "RandomLike",
     "RowFunction",

@@ -35,12 +35,14 @@ class Constant:
         self._copies = Cache()
 
     def like(self, other: Array) -> Array:
-        kind = self.host.dtype.kind
-        dtype = other.dtype if kind == "f" else self.host.dtype
-        dtype = complex_dtype(other.dtype) if kind == "c" else dtype
-        return self._copies.get_or_make(
-            (dtype, str(other.device)), lambda: to_device_of(self.host, other, dtype)
-        )
+        key = other.dtype if type(other) is np.ndarray else (other.dtype, str(other.device))
+        copy = self._copies.get(key)
+        if copy is None:
+            kind = self.host.dtype.kind
+            dtype = other.dtype if kind == "f" else self.host.dtype
+            dtype = complex_dtype(other.dtype) if kind == "c" else dtype
+            copy = self._copies[key] = to_device_of(self.host, other, dtype)
+        return copy
 
 
 def as_parameter(

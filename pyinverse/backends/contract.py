@@ -214,10 +214,17 @@ class Backend(Protocol):
         """``q[c, i, j] /= left[c, i] + right[c, j]``; smallest[c] is the least ``|sum|``."""
         ...
 
-    def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
+    def durbin(
+        self,
+        autocovariance: Array,
+        error_filter: Array,
+        variances: Array,
+        sides: Array | None = None,
+    ) -> int:
         """On the host: each order's error variance and the top order's filter. Returns how many
         variances it got, stopping after one that is zero or not finite. The arrays may also be
-        (rows, n), for matrices that are definite."""
+        (rows, n), for matrices that are definite. Solutions replace a lone matrix's (count, n)
+        right `sides`."""
         ...
 
     def levinson(self, columns: Array, sides: Array) -> None:

@@ -86,9 +86,16 @@ class NativeBackend:
     def divide_by_sums(self, q: Array, left: Array, right: Array, smallest: Array) -> None:
         self._tables[q.dtype].divide_by_sums(q, left, right, smallest, _workers_for(q))
 
-    def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
+    def durbin(
+        self,
+        autocovariance: Array,
+        error_filter: Array,
+        variances: Array,
+        sides: Array | None = None,
+    ) -> int:
         table = self._tables[variances.dtype]
-        return int(table.durbin(autocovariance, error_filter, variances, _workers_for(variances)))
+        threads = _workers_for(variances)
+        return int(table.durbin(autocovariance, error_filter, variances, sides, threads))
 
     def levinson(self, columns: Array, sides: Array) -> None:
         self._tables[sides.real.dtype].levinson(columns, sides, workers())

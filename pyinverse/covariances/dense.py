@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from ..arrays import (
     Array,
     Constant,
-    Moments,
     Shape,
     ShapeLike,
     as_array,
@@ -18,6 +17,7 @@ from ..arrays import (
     as_shape,
     as_table,
 )
+from ..linalg.moments import Moments
 from ..linalg.semidefinite import root, symmetrized, whitener
 from .base import Covariance, singular_error
 from .spectra import RowMap

@@ -10,7 +10,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..arrays import Shape, require_choice
+from ..arrays import Shape, on_host, require_choice
+from ..backends.config import chosen_backend
 from ..covariances import GroupedCov
 from ..covariances.circular import is_stationary
 from ..operators import Convolution, Operator
@@ -368,6 +369,13 @@ def choose_thinning(A: Operator, steps: int) -> int:
     """For draws that are summed but not kept."""
     alike = A.shape[1] >= tuning.THINNED_SIZE and steps >= tuning.THINNED_STEPS
     return tuning.THINNING if alike else 1
+
+
+def is_fused(problem: Problem) -> bool:
+    """Whether the native kernel takes all of a small sampler's steps, with no call of BLAS."""
+    prior = problem.given_prior
+    has_kernel = problem.is_gaussian and (prior.gaussian is not None or bool(prior.layers()))
+    return has_kernel and on_host(problem.Y.array) and chosen_backend()[0] == "native"
 
 
 def is_large_blur(problem: Problem) -> bool:

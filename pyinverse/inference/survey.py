@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, Batch, Cache, as_batch, to_device_of, to_host
+from ..backends.arithmetic import squared_distances
 from ..backends.contract import Shifted
 from ..backends.fusion import Formula
 from ..covariances import Covariance, group_rows
@@ -197,6 +198,7 @@ def _screened(
     cleaned = before.y
     outliers = before.outliers.copy()
     limits = before.limits.copy()
+    removed = 0.0  # The most that this turn changes a row, in units of its noise.
     for group, rows in found.groups(first, len(y)):
         window_for = partial(
             found.window, group, found.frame.kernel_of(rows, first), before.y[rows]
@@ -219,12 +221,14 @@ def _screened(
             limits[rows] = 0
         replaced = to_device_of(outliers[rows] & (beyond >= 0), y)
         cleaned = cleaned.copy() if cleaned is before.y else cleaned
-        cleaned[rows] = np.where(replaced, predicted, observed[rows])
+        mended = np.where(replaced, predicted, observed[rows])
+        change = squared_distances(mended, before.y[rows], 1 / window.spectra.noise_variance)
+        removed = max(removed, float(change.max()))
+        cleaned[rows] = mended
     if not outliers.any() and not before.outliers.any():
         return None
-    is_changing = (outliers != before.outliers).any() or (
-        limits.any() and turn < tuning.SATURATION_TURNS
-    )
+    is_changing = (outliers != before.outliers).any() and removed > tuning.FELT_ENERGY * y[0].size
+    is_changing |= limits.any() and turn < tuning.SATURATION_TURNS
     return Screened(cleaned, outliers, limits, bool(is_changing))
 
 

@@ -109,7 +109,7 @@ ADMM_ITERATIONS = 500
 # An iteration's move, as a share of the signals' spread.
 CONVEX_TOLERANCE = 3e-4
 DENOISER_TOLERANCE = 1e-3  # Looser, since a denoiser's iteration need not settle fully.
-DEVICE_CHECK_INTERVAL = 4  # Iterations between checks, for which a device's host must wait.
+CHECK_INTERVAL = 4  # Iterations between checks. Each takes a pass, and on a device a wait.
 # The data step is solved roughly, since what is left over is taken up in the next.
 DATA_STEP_TOLERANCE = 0.1
 DATA_STEP_ITERATIONS = 30
@@ -240,6 +240,18 @@ REFILL_ITERATIONS = 10
 REDRAW_ITERATIONS = 20  # For each turn of a fit across gaps.
 WINDOW_REWEIGHTINGS = 4  # Gaussian solves under noise that is not Gaussian.
 WINDOW_ADMM_ITERATIONS = (20_000, 2000, 2000)  # In 1-D, 2-D and 3-D.
+# The data step is exact here, so far lighter penalties are the fastest. They are these shares of
+# the usual ones: in general, and for a penalty on differences.
+PENALTY_SHARE = 0.1
+DIFFERENCE_SHARE = (0.03, 0.4, 0.4)
+# The move at which ADMM has settled there, as a share of the signals' spread. Pictures take the
+# largest. Lines take a share of the stationary estimate's error, which is less under a penalty on
+# differences, whose flat stretches level out slowly.
+SETTLED_RANGE = (1e-5, 1e-3)
+SETTLED_MOVE = 2e-3
+SETTLED_CREEP = 7e-4
+ROUNDED_MOVE = 100  # In roundings of the signals. A smaller move calls for float64.
+LOOSE_SPLIT = 6.0  # The variance that ties the split observation to the blur, over the noise's.
 REWEIGHTING_INTERVAL = 5  # ADMM's iterations between new weights.
 # A level's square over the signal's variance, from which a step to zero would swamp the signal.
 DOMINANT_LEVEL = 9
@@ -262,6 +274,9 @@ WORST_MISFIT = 1.2
 LARGEST_PUSH = 0.3  # Of the momentum.
 LEAST_FACTOR = 0.3  # Of one step, which noise could otherwise make negative.
 DARKEST = -14.0  # Relative to the flat start. From lower down, a sample could not come back.
+# The weights are filtered anew once this share of the samples' own has changed by so much.
+DRIFTED_SHARE = 1e-4
+LIGHT_DRIFT = 0.2
 LEAST_PULL = 1e-2  # A sample's least weight, relative to the mean.
 FAINTEST_START = 0.01  # Of the flat start, in standard deviations of the noise.
 NEGATIVE_TAPS = 0.01  # The share of a kernel's peak that passes for noise in its measurement.
@@ -439,6 +454,7 @@ OUTLIER_REACH = (16, 3, 2)  # Samples on each side that count as nearby.
 LEAST_OUTLIER_SCALE = 0.02  # Of the model's noise, for data that are mostly free of any.
 BLURRED_RIVAL = 1.1  # How much more than a blurred impulse a lone one must explain.
 SCREENINGS = 8  # Turns of flagging and refitting.
+FELT_ENERGY = 1e-4  # The share of the noise's that new outliers must have, to call for another.
 SATURATION_TURNS = 3  # Before which the fit is too spoiled to tell saturation from a plateau.
 # Samples on a limit, also relative to those on the next value, and their largest share. Wider
 # regions cannot be filled in, and are better left at the limit.
@@ -465,8 +481,7 @@ ENVELOPE_DISTANCE = 1.5  # In standard deviations of what lies below the envelop
 EXCERPT_SIDE = (1 << 15, 192, 40)
 EXCERPT_TO_KERNEL = (4, 3, 2)  # At least.
 MOST_CONTESTS = 8  # In one batch.
-CONTEST_ITERATIONS = (150, 50, 25)  # Of ADMM, which need not settle for this.
-CONTEST_TOLERANCE = 5e-4
+CONTEST_ITERATIONS = (50, 25, 15)  # Of ADMM, which need not settle for this.
 SHARPENING_LEAD = (
     0.04  # That a sparse or total-variation prior needs over those that do not sharpen.
 )
@@ -477,7 +492,7 @@ RISK_ERRORS = 3.0
 LEAST_NOISE_SHARE = 0.2
 NOISE_CORRECTIONS = 2
 # The longest run of a winner, and by how much its risk may exceed the short run's.
-JUDGED_ITERATIONS = (2400, 640, 160)
+JUDGED_ITERATIONS = (800, 400, 240)
 LONGER_RUN_RISK = 0.05
 PROBE_SIZE = 0.2  # Of the noise. Smaller probes trip on thresholds, and larger ones add noise.
 # Probes are averaged until they hold so many samples, up to so many of them.

@@ -12,21 +12,35 @@ from ..arrays import (
     as_array,
     as_parameter,
     as_shape,
+    on_host,
     row_slices,
     split_batch,
     split_masked,
     to_host,
 )
 from ..arrays.convert import masked_error
+from ..backends.blas import share_rows
 from ..backends.deferred import seems_finite
 from .base import Operator
 from .learnable import ParametricOperator
+
+_LEAST_SHARED_PRODUCTS = 50_000_000  # Multiply-adds for each worker, which take a millisecond.
 
 
 def multiply_rows(x: Array, matrix: Array, out: Array, offset: Array | None = None) -> bool:
     """``out = x @ matrix + offset`` on flattened rows; says whether all was finite."""
     x, out = x.reshape(len(x), len(matrix)), out.reshape(len(x), matrix.shape[1])
-    # In pieces, so that the later passes find the product in cache.
+    if len(x) == 1 or not on_host(x):
+        return _multiply_in_pieces(x, matrix, out, offset)
+
+    def multiply(rows: slice) -> bool:
+        return _multiply_in_pieces(x[rows], matrix, out[rows], offset)
+
+    return all(share_rows(multiply, len(x), _LEAST_SHARED_PRODUCTS // matrix.size + len(matrix)))
+
+
+def _multiply_in_pieces(x: Array, matrix: Array, out: Array, offset: Array | None) -> bool:
+    """So that the later passes find the product in cache."""
     for part in row_slices(x, min(matrix.shape[1], 512)):
         with np.errstate(over="ignore", invalid="ignore"):
             product = np.matmul(x[part], matrix, out=out[part])

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, Cache, map_linear
 from .toeplitz_dense import LARGEST_DENSE_ORDER, DenseInverse
 from .toeplitz_inverse import ToeplitzInverse
+from .toeplitz_levinson import solved_by_levinson
 from .toeplitz_product import ToeplitzProduct
 
 
@@ -27,7 +28,7 @@ class Toeplitz(ToeplitzProduct):
         self._cache = Cache()
 
     def solve(self, b: ArrayLike, out: Array | None = None) -> Array:
-        """Solve ``T x = b`` for a square T, which need not be definite. The first call factors T.
+        """Solve ``T x = b`` for a square T, which need not be definite. Its factors are kept.
 
         Args:
             b: Right-hand sides of shape (..., n).
@@ -45,6 +46,11 @@ class Toeplitz(ToeplitzProduct):
         """
         if self.in_shape != self.out_shape:
             raise ValueError(f"solve needs a square matrix, not one of shape {self.shape}.")
+        shape = self.in_shape
+        return map_linear(self._solve_rows, b, "b", shape, shape, out, (), self.is_complex)
+
+    def _solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
+        if solved_by_levinson(self, b, out):
+            return True
         kind = DenseInverse if len(self.column) <= LARGEST_DENSE_ORDER else ToeplitzInverse
-        inverse = self._cache.get_or_make("inverse", lambda: kind(self))
-        return map_linear(inverse, b, "b", self.in_shape, self.in_shape, out, (), self.is_complex)
+        return self._cache.get_or_make("inverse", lambda: kind(self))(b, out, members)

@@ -47,7 +47,7 @@ class SlidingSum:
         if len(x) >= _MANY_SIGNALS and self._is_short(x):
             matrix = self._plans.get_or_make("matrix", self._matrix)
             return multiply_rows(x, matrix.like(x), out)
-        key = backend_for(x), x.dtype, str(x.device)
+        key = backend_for(x), x.dtype, None if on_host(x) else str(x.device)
         plan: RowFunction | None = self._plans.get(key)
         if plan is None:
             plan = self._plans[key] = self._plan(x)

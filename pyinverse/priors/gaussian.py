@@ -12,7 +12,6 @@ from ..arrays import (
     Array,
     Cache,
     Constant,
-    Moments,
     RandomLike,
     Shape,
     ShapeLike,
@@ -35,6 +34,7 @@ from ..covariances import (
 from ..covariances.independent import overall_mean
 from ..covariances.spectra import cosine_filter, cosine_spectrum
 from ..linalg.cg import signal_dots
+from ..linalg.moments import Moments
 from .base import DEFAULT_SMOOTHING, Prior
 from .forms import GaussianForm
 from .terms import CONVEX_OVERRELAXATION, Scale, Term, denoise_at

@@ -156,6 +156,11 @@ class Term:
     # ADMM's x only approaches exact zeros and hard limits, so these ask for a last step.
     is_separable: bool = False  # g acts on each sample alone. Its last proximal map is the answer.
     is_constraint: bool = False  # The answer is projected by the proximal map.
+    gap_weight: float = 1.0  # How much the squared gap between x and its copy delays stopping.
+
+    def with_penalty_share(self, share: float) -> "Term":
+        """The same ``g``, at another pace. A lighter penalty leaves a wider gap, to no harm."""
+        return replace(self, penalty=share * self.penalty, gap_weight=share**3 * self.gap_weight)
 
     def forward(self, x: Array) -> Array:
         """``K x``."""

@@ -6,10 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Array, Moments, to_device_of, to_host
+from ..arrays import Array, to_device_of, to_host
 from ..backends.contract import RELU, SILU, Layer
 from ..backends.random import philox_normals
 from ..backends.replay import Matmul, replayed
+from ..linalg.moments import Moments
 from ..progress import Progress
 from .network import backward, forward, with_shortcut
 

@@ -10,13 +10,14 @@ from .. import affine, covariances, inference, likelihoods, operators, priors
 from ..affine.estimator import AffineEstimator, Solution
 from ..affine.sample import PairSummary
 from ..affine.statistics import Statistics
-from ..arrays import Moments, as_parameter
+from ..arrays import as_parameter
 from ..covariances.circular import CircularCov
 from ..inference.calibration import Calibration
 from ..inference.choice import Model
 from ..inference.request import Request
 from ..inference.solvers.sampling.summary import RunningMoments
 from ..inference.tiles.model import FittedModel
+from ..linalg.moments import Moments
 from ..operators.adapters import SparseMatrix
 from ..operators.base import Conjugate, Product, Scaled, Sum, Transpose
 from ..operators.real_form import RealForm

@@ -42,7 +42,13 @@ class CudaBackend:
         kernels_for(q).divide_by_sums(launch(), q, left, right, by_column)
         smallest[...] = by_column.min(axis=1)
 
-    def durbin(self, autocovariance: Array, error_filter: Array, variances: Array) -> int:
+    def durbin(
+        self,
+        autocovariance: Array,
+        error_filter: Array,
+        variances: Array,
+        sides: Array | None = None,
+    ) -> int:
         raise TypeError("The Levinson-Durbin recursion is serial, and runs on the host.")
 
     def whittle(self, fit: WhittleFit) -> None:

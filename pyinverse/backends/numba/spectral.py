@@ -33,7 +33,9 @@ def divide_by_sums(q: Array, left: Array, right: Array, smallest: Array) -> None
 
 
 @kernel
-def _raise_order(backwards: Array, taps: Array, variances: Array, begin: int, end: int) -> int:
+def _raise_order(
+    backwards: Array, taps: Array, variances: Array, sides: Array, begin: int, end: int
+) -> int:
     negligible = np.finfo(taps.dtype).eps ** 2
     for order in range(begin, end):
         variance = variances[order - 1]
@@ -45,10 +47,17 @@ def _raise_order(backwards: Array, taps: Array, variances: Array, begin: int, en
             for k in range(order // 2 + 1):
                 low, high = taps[k], taps[order - k]
                 taps[k], taps[order - k] = low + reflection * high, high + reflection * low
+        for x in sides:
+            step = (x[order] - dot(x, backwards[len(taps) - 1 - order :], order)) / variances[order]
+            x[order] = step
+            for k in range(order):
+                x[k] += step * taps[order - k]
     return end
 
 
-def durbin(autocovariance: Array, error_filter: Array, variances: Array) -> int:
+def durbin(
+    autocovariance: Array, error_filter: Array, variances: Array, sides: Array | None = None
+) -> int:
     if variances.ndim == 2:
         return min(map(durbin, autocovariance, error_filter, variances))
     # Products of numbers this small would be subnormal, and slow.
@@ -56,9 +65,13 @@ def durbin(autocovariance: Array, error_filter: Array, variances: Array) -> int:
     backwards = np.where(abs(autocovariance) > negligible, autocovariance, 0)[::-1].copy()
     error_filter[:] = 0
     error_filter[0], variances[0] = 1, autocovariance[0]
+    if sides is None or not variances[0]:
+        sides = np.empty((0, len(variances)), variances.dtype)
+    with np.errstate(over="ignore"):
+        sides[:, 0] /= variances[0]
     for begin in range(1, len(variances), _ORDERS_A_CALL):
         end = min(begin + _ORDERS_A_CALL, len(variances))
-        reached = _raise_order(backwards, error_filter, variances, begin, end)
+        reached = _raise_order(backwards, error_filter, variances, sides, begin, end)
         if reached < end:
             return reached
     return len(variances)

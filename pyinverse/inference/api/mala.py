@@ -1,5 +1,6 @@
 """Posterior sampling under a known noise."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from ...arrays import (
     returned_like,
     to_host,
 )
+from ...backends.blas import serial_blas
 from ...backends.contract import RULES
 from ...likelihoods import GaussianNoise
 from ...linalg.errors import warn_unconverged
@@ -23,7 +25,7 @@ from ...progress import Callback
 from .. import tuning
 from ..arguments import Controls, KnownNoiseLike, RngLike, random_key
 from ..guides import guide_for, starting_posterior
-from ..plan import choose_sampling_plan, choose_thinning
+from ..plan import choose_sampling_plan, choose_thinning, is_fused
 from ..problem import Problem, starting_signals
 from ..result import Result
 from ..scales import signal_spread
@@ -127,7 +129,8 @@ def mala(
         weighted = GaussianNoise(problem.covariance, problem.weights)
         problem = replace(problem, likelihood=weighted, weights=None)
     controls = Controls(rng=rng, progress=progress, callback=callback)
-    return solve_weighted(problem, controls, partial(_sample, request))
+    with serial_blas(max(problem.A.shape)) if is_fused(problem) else nullcontext():
+        return solve_weighted(problem, controls, partial(_sample, request))
 
 
 @dataclass(frozen=True)

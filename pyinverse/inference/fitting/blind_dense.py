@@ -26,8 +26,6 @@ class _Basis:
     """For the prior whose power falls as this `slope` of the Laplacian's symbol."""
 
     def __init__(self, problem: Problem, dense: Array, noise: Array, slope: float) -> None:
-        from scipy.linalg import eigh, null_space
-
         shape = problem.A.in_shape
         corner = max(3 / max(shape), 3 / SpectralCov.root_reach(min(len(shape), 3))) ** 2
         frequencies = np.append(0, np.geomspace(corner**0.5 / 50, 0.5, 60))
@@ -37,11 +35,13 @@ class _Basis:
         level = dense.sum(axis=1)[None]
         passed = float(np.sum(level**2) / (np.sum(dense**2) or 1))
         drops_level = len(dense) > 1 and is_level_visible(passed, self.cov)
-        rest = null_space(level) if drops_level else np.eye(len(dense))
-        blurred = rest.T @ dense @ self.cov.to_dense(shape) @ dense.T @ rest
-        gain, axes = eigh(blurred, rest.T @ noise @ rest)
+        # All is NumPy's, since SciPy's BLAS has threads of its own, which would fight with those.
+        rest = np.linalg.qr(level.T, "complete")[0][:, 1:] if drops_level else np.eye(len(dense))
+        white = np.linalg.solve(np.linalg.cholesky(rest.T @ noise @ rest), rest.T)
+        seen = white @ dense
+        gain, axes = np.linalg.eigh(seen @ self.cov.to_dense(shape) @ seen.T)
         self.cells = Cells.flat(gain)
-        self._axes = rest @ axes
+        self._axes = white.T @ axes
 
     def powers(self, y: Array, first: int) -> list[Array]:
         flat = y.reshape(len(y), -1).astype(np.float64)

@@ -18,7 +18,7 @@ from ...priors import Prior
 from ...progress import Progress
 from .. import tuning
 from ..solvers.periodic.estimates import Effort, estimate, estimates
-from ..solvers.periodic.grid import PeriodicBlur, beside, spectral_means
+from ..solvers.periodic.grid import beside, spectral_means
 from ..solvers.periodic.window import Window
 from .scoring import Fit, best_fit
 
@@ -45,7 +45,7 @@ def is_gaussian(window: Window) -> bool:
     if window.likelihood is not None or bool((window.clipped(x) != x).any()):
         return False
     hidden = spectra.hidden
-    inside = _well_seen(window.blur)
+    inside = window.blur.well_seen  # The estimate fades outside, which would pass for heavy tails.
     for gains in (np.ones(()), np.sqrt(hidden)):
         power = gains**2 * spectra.signal * (1 - hidden)
         variance = spectral_means(power, window.blur.grid) + 1e-300
@@ -66,18 +66,6 @@ def is_gaussian(window: Window) -> bool:
         if abs(kurtosis) > tuning.LEAST_KURTOSIS + chance:
             return False
     return True
-
-
-def _well_seen(blur: PeriodicBlur) -> tuple[slice, ...]:
-    """The signal's samples of which the window sees at least half the energy. The estimate fades
-    outside them, which would pass for heavy tails."""
-    energy = (blur.kernel**2 / blur.summed(blur.kernel**2)).reshape(-1, *blur.taps)
-    spans = []
-    for axis, n in enumerate(blur.shape, 1):
-        profile = np.moveaxis(energy, axis, -1).reshape(-1, energy.shape[axis]).sum(axis=0)
-        start = int(np.searchsorted(np.cumsum(profile[::-1]), profile.sum() / 2))
-        spans.append(slice(start, start + n))
-    return (slice(None), *spans)
 
 
 def noise_share(window: Window, risk: float) -> float:
@@ -109,7 +97,7 @@ class _Judge:
         self._fading = _fading(window)
         self._taper = _edge_taper(window)
         iterations = tuning.CONTEST_ITERATIONS[len(window.blur.shape) - 1]
-        self.effort = Effort(iterations=iterations, tol=tuning.CONTEST_TOLERANCE)
+        self.effort = Effort(iterations=iterations)
         count = min(max(1, tuning.PROBED_SAMPLES // window.y.size), tuning.MOST_PROBES)
         probes = [_noise_like(window, seed) for seed in range(count)]
         self.window = window.with_perturbed_rows([tuning.PROBE_SIZE * probe for probe in probes])

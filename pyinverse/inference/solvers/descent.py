@@ -85,7 +85,7 @@ def descend(
     curvature = Curvature(A, y)
     checkpoint = x
     for step in range(steps):
-        is_due = on_host(x) or (steps - 1 - step) % tuning.DEVICE_CHECK_INTERVAL == 0
+        is_due = on_host(x) or (steps - 1 - step) % tuning.CHECK_INTERVAL == 0
         residual = A(x) - y
         if step == 0 or (is_due and problem.covariance is None):
             noise = noise_for(residual)

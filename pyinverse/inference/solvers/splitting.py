@@ -48,35 +48,41 @@ def alternate(
     # The floor lets constant signals converge.
     spread = squared_distances(x, row_means(x), 1) + 1e-8 * row_dots(x, x) + 1e-300
     right_side = np.empty_like(x)
-    interval = 1 if on_host(x) else tuning.DEVICE_CHECK_INTERVAL
+    is_watched = report.has_callback and on_host(x)
     for iteration in range(1, iterations + 1):
         total: Array | float = 0.0
         for term, penalty, copy, point in zip(terms, penalties, copies, points, strict=True):
             total = term.transform.add_adjoint(total, penalty, copy, point, out=right_side)
-        previous = x
+        previous = _answer(x, terms, copies)
         x = step.solve(right_side, x)
         for k, term in enumerate(terms):
             term.transform.add_forward(points[k], term.overrelaxation, x, copies[k])
             copies[k] = term.proximal(points[k], term.penalty)
-        if iteration % interval and iteration < iterations:
+        may_stop = iteration % tuning.CHECK_INTERVAL == 0
+        if not (may_stop or is_watched or iteration == iterations):
             report.step()
             continue
-        moved = squared_distances(x, previous, step.coverage)
+        moved = squared_distances(_answer(x, terms, copies), previous, step.coverage)
         for term, copy in zip(terms, copies, strict=True):
             if term.acts_on_signal:
-                moved += squared_distances(x, copy, 1)
+                moved += term.gap_weight * squared_distances(x, copy, step.coverage)
         change = math.sqrt(float((moved / spread).sum()) / len(x))
         report.step(change=change)
-        if not change > tol and iteration > 1:
+        if may_stop and not change > tol:
             break
-    return SplitSolution(x=_finished(x, terms, copies), iterations=iteration, change=change)
+    x = _within_limits(_answer(x, terms, copies), terms)
+    return SplitSolution(x=x, iterations=iteration, change=change)
 
 
-def _finished(x: Array, terms: list[Term], copies: list[Array]) -> Array:
-    """With the exact zeros and limits that the iteration only approaches."""
+def _answer(x: Array, terms: list[Term], copies: list[Array]) -> Array:
+    """With the exact zeros that the iteration only approaches."""
     for term, copy in zip(terms, copies, strict=True):
         if term.is_separable and term.acts_on_signal:
             x = copy
+    return x
+
+
+def _within_limits(x: Array, terms: list[Term]) -> Array:
     for term in terms:
         if term.is_constraint:
             x = term.proximal(x, term.penalty)

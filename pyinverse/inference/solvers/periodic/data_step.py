@@ -51,14 +51,16 @@ class PeriodicDataStep:
         y = window.y
         self._window = window
         self._steps = 0
-        self.coverage = blur.padded(np.ones_like(y[:1], bool))
+        self.coverage = np.zeros((1, *blur.grid), bool, like=y)
+        self.coverage[blur.well_seen] = True
 
         # Coloured noise stays in the filter. White noise goes with the samples, where it may vary.
         self._is_coloured = not spectra.is_white and window.likelihood is None
         pilot = window.pilot
         self._split = copy(pilot.filled) if self._is_coloured else window.blurred(pilot.x)
         self._target = copy(self._split)
-        self._variance = self._typical_variance()
+        looseness = 1 if has_gaussian_prior else tuning.LOOSE_SPLIT
+        self._variance = looseness * self._typical_variance()
         noise = self._variance + (spectra.noise if self._is_coloured else 0.0)
 
         total = _data_precision(blur.gain, noise, 1 / spectra.signal if has_gaussian_prior else 0)

@@ -1,14 +1,17 @@
 """Point estimates of a window, by the method that each prior's capabilities call for."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ....arrays import Array
-from ....backends.arithmetic import squared_distances
+from ....arrays.convert import FLOAT64
+from ....backends.arithmetic import converted, dot, row_means, squared_distances
 from ....priors import Prior
-from ....priors.terms import per_row
+from ....priors.terms import Proximal, Term, per_row
 from ....progress import Progress
 from ... import tuning
 from ..splitting import alternate
@@ -69,17 +72,55 @@ def _reweighted(window: Window) -> Estimate:
 def _by_splitting(
     window: Window, prior: Prior | None, effort: Effort, report: Progress
 ) -> Estimate:
-    spectra = window.spectra
-    terms = [] if prior is None else prior.terms(spectra.scale)
-    if window.bounds is not None and terms:
-        terms = window.bounds.added_to(terms, spectra.scale)
-    elif window.bounds is not None:
-        terms = [window.bounds.term(per_row(1 / spectra.error_variance, len(window.blur.grid)))]
+    terms = _terms(window, prior)
+    x = window.pilot.x
+    spread = math.sqrt(float(squared_distances(x, row_means(x), 1).sum())) or 1.0
+    tol = effort.tol or _tolerance(window, terms, spread)
+    # Under a high level, rounding would keep the signals moving.
+    rounding = float(np.finfo(x.dtype).eps) * math.sqrt(dot(x, x))
+    if effort.tol is None and tuning.ROUNDED_MOVE * rounding > tol * spread:
+        window = replace(window, y=converted(window.y, FLOAT64))
     step = PeriodicDataStep(window, terms, has_gaussian_prior=prior is None)
-    tol = effort.tol or tuning.CONVEX_TOLERANCE
-    limit = effort.iterations or tuning.WINDOW_ADMM_ITERATIONS[len(window.blur.grid) - 1]
+    limit = effort.iterations or tuning.WINDOW_ADMM_ITERATIONS[x.ndim - 2]
     solution = alternate(step, terms, window.pilot.x, tol=tol, iterations=limit, report=report)
-    return Estimate(solution.x, "admm", solution.iterations, solution.change <= tol)
+    settled = solution.change <= tol
+    return Estimate(converted(solution.x, x.dtype), "admm", solution.iterations, settled)
+
+
+def _terms(window: Window, prior: Prior | None) -> list[Term]:
+    spectra = window.spectra
+    bounds = window.bounds
+    ndim = len(window.blur.grid)
+    if prior is None:
+        return [] if bounds is None else [bounds.term(per_row(1 / spectra.error_variance, ndim))]
+    terms = prior.terms(spectra.scale)
+    if bounds is not None:
+        terms = bounds.added_to(terms, spectra.scale)
+    first = terms[0]
+    if ndim == 1 and not first.acts_on_signal:
+        free = partial(_with_free_border, first.proximal, window.blur.in_shape[0])
+        terms[0] = replace(first, proximal=free)
+    share = tuning.PENALTY_SHARE if first.acts_on_signal else tuning.DIFFERENCE_SHARE[ndim - 1]
+    return [term.with_penalty_share(share) for term in terms]
+
+
+def _with_free_border(proximal: Proximal, length: int, differences: Array, penalty: Array) -> Array:
+    """Past the signal's `length` they cost nothing. They would tie its end to its start."""
+    shrunk = proximal(differences, penalty)
+    shrunk[..., length - 1 :] = differences[..., length - 1 :]
+    return shrunk
+
+
+def _tolerance(window: Window, terms: list[Term], spread: float) -> float:
+    """A move that is small beside the estimate's error, as a share of the signals' `spread`."""
+    x = window.pilot.x
+    least, largest = tuning.SETTLED_RANGE
+    if x.ndim > 2:
+        return largest
+    share = tuning.SETTLED_MOVE if terms[0].acts_on_signal else tuning.SETTLED_CREEP
+    return min(
+        max(share * math.sqrt(window.spectra.error_variance * x.size) / spread, least), largest
+    )
 
 
 def _by_continuation(window: Window, prior: Prior, calls: int, report: Progress) -> Estimate:

@@ -120,6 +120,17 @@ class PeriodicBlur:
         return np.asarray(self.summed(self.kernel) ** 2 / self.summed(self.kernel**2))
 
     @cached_property
+    def well_seen(self) -> tuple[slice, ...]:
+        """The signal's samples of which the window sees at least half the energy."""
+        energy = (self.kernel**2 / self.summed(self.kernel**2)).reshape(-1, *self.taps)
+        spans = []
+        for axis, n in enumerate(self.shape, 1):
+            profile = np.moveaxis(energy, axis, -1).reshape(-1, energy.shape[axis]).sum(axis=0)
+            start = int(np.searchsorted(np.cumsum(profile[::-1]), profile.sum() / 2))
+            spans.append(slice(start, start + n))
+        return (slice(None), *spans)
+
+    @cached_property
     def transfer(self) -> Array:
         return self.adjoint_transfer.conj()
 

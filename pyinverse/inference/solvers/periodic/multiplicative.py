@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ....arrays import Array, to_device_of
-from ....backends.arithmetic import add, multiply, row_means, subtract
+from ....arrays import Array, on_host, to_device_of
+from ....backends.arithmetic import add, row_means, subtract
 from ....backends.fourier import filtered
 from ....backends.fusion import Formula, Total
 from ....covariances.spectra import frequency_axes, outer_product
@@ -42,9 +42,19 @@ def _floor(window: Window) -> Array:
 
 
 @Formula
-def _weighed(prediction: Array, y: Array, light: Array, precision: Array) -> tuple[Any, ...]:
-    weighed_light = precision * light
-    return precision * (y - prediction), weighed_light, Total(abs(weighed_light))
+def _residual(
+    prediction: Array, y: Array, dark: Array, information: Array, weights: Array, kept: Array
+) -> tuple[Any, ...]:
+    """Weighed, and the number of samples whose weighed light has drifted from the `kept` one."""
+    precision = information * weights
+    drift = abs(precision * (prediction - dark) - kept)
+    return precision * (y - prediction), Total(drift > tuning.LIGHT_DRIFT * abs(kept))
+
+
+@Formula
+def _weighed(light: Array, information: Array, weights: Array) -> tuple[Any, ...]:
+    weighed = information * weights * light
+    return weighed, Total(abs(weighed))
 
 
 @Formula
@@ -89,15 +99,20 @@ def multiplicative_path(
     # Gains are over that flat start.
     log_gain, pushed, source, pull, weight = np.zeros((5, len(y), *blur.grid), y.dtype, like=y)
     source += mean
-    light, prediction = np.empty((2, *y.shape), y.dtype, like=y)
+    light, residual, weighed = np.zeros((3, *y.shape), y.dtype, like=y)
+    weights = 1.0 if window.weights is None else window.weights
+    is_dark = not dark.any()
     for step in range(1, stops[-1] + 1):
         filtered(source, forward, out=light)
-        add(light, dark, out=prediction)
-        precision = _precision(window, prediction)
-        *_, total = _weighed(prediction, y, light, precision, out=(prediction, light))
-        filtered(prediction, backward, blur.grid, pull)
-        filtered(light, backward, blur.grid, weight)
-        least = total.reshape(mean.shape) * (tuning.LEAST_PULL * passed / math.prod(blur.grid))
+        prediction = light if is_dark else add(light, dark, out=residual)
+        information = _information(window, prediction)
+        _, drifted = _residual(prediction, y, dark, information, weights, weighed, out=residual)
+        filtered(residual, backward, blur.grid, pull)
+        # The weight sets only the pace. Under counts it hardly changes, which spares a filter.
+        if step == 1 or not on_host(y) or drifted.max() > tuning.DRIFTED_SHARE * y[0].size:
+            _, total = _weighed(light, information, weights, out=weighed)
+            filtered(weighed, backward, blur.grid, weight)
+            least = total.reshape(mean.shape) * (tuning.LEAST_PULL * passed / math.prod(blur.grid))
         momentum = step / (step + 3)
         _stepped(
             pushed, log_gain, pull, weight, least, momentum, mean, out=(log_gain, pushed, source)
@@ -108,9 +123,7 @@ def multiplicative_path(
             yield window.clipped(add(filtered(x, smoothing, out=x), floor, out=x))
 
 
-def _precision(window: Window, prediction: Array) -> Array | float:
+def _information(window: Window, prediction: Array) -> Array | float:
     """Only ratios within a row matter."""
-    if window.likelihood is None:
-        return 1.0 if window.weights is None else window.weights
-    information = window.likelihood.information(window.y, prediction)
-    return information if window.weights is None else multiply(information, window.weights)
+    likelihood = window.likelihood
+    return 1.0 if likelihood is None else likelihood.information(window.y, prediction)

@@ -1,18 +1,20 @@
 """Streaming means and covariances."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from .checks import require_finite, require_memory
-from .chunks import row_chunks
-from .convert import Array, Shape, on_host, to_host
+from ..arrays import Array, Shape, on_host, require_finite, require_memory, row_chunks, to_host
+from ..backends.blas import share_rows
 from .single_moments import single_precision_moments
 
 # Products of uncentred data lose the logarithm of this in digits; past it, chunks are centred.
 _LARGEST_OFFSET = 100
+_LEAST_SHARED_ROWS = 1000  # For each worker.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Moments:
         total = cls(0, np.zeros(size, like=first), np.zeros((size, size), like=first))
         # Enough rows that the products, not the merges, take the time.
         rows = (24 << 20) // (8 * size) + 64
+        count = max(math.prod(batch), 1)
+        rows = math.ceil(count / math.ceil(count / rows))  # A short last chunk would not be shared.
         with np.errstate(all="ignore"):
             for parts in row_chunks(batch, *arrays.values(), dtype=np.float64, min_rows=rows):
                 total += cls._of_chunk([part.reshape(len(part), -1) for part in parts])
@@ -57,9 +61,8 @@ class Moments:
     def _of_chunk(cls, parts: list[Array]) -> Self:
         count = len(parts[0])
         weights = np.zeros(count, like=parts[0]) + 1 / count
-        means = [weights @ part for part in parts]
+        *means, scatter = _by_workers(lambda own: [*_means(weights, own), _products(own)], parts)
         mean = np.concatenate(means)
-        scatter = _products(parts)
         if not (count * mean**2 <= (1 - 1 / _LARGEST_OFFSET) * np.diagonal(scatter)).all():
             # Shifting by an example leaves constant samples at exactly zero.
             shifted = cls._of_shifted([part - part[0] for part in parts], weights)
@@ -69,10 +72,11 @@ class Moments:
 
     @staticmethod
     def _of_shifted(parts: list[Array], weights: Array) -> tuple[Array, Array]:
-        means = [weights @ part for part in parts]
+        means = _by_workers(partial(_means, weights), parts)
         for part, mean in zip(parts, means, strict=True):
             part -= mean
-        return np.concatenate(means), _products(parts)
+        (scatter,) = _by_workers(lambda own: [_products(own)], parts)
+        return np.concatenate(means), scatter
 
     def __add__(self, other: Self) -> Self:
         if not self.count or not other.count:
@@ -87,6 +91,22 @@ class Moments:
     def covariance(self) -> Array:
         """The sample covariance, over `count` and not one less."""
         return (self.scatter + self.scatter.T) / (2 * self.count)
+
+
+def _by_workers(function: Callable[[list[Array]], list[Array]], parts: list[Array]) -> list[Array]:
+    """For a `function` whose results are sums over the rows of `parts`."""
+    if not on_host(parts[0]):
+        return function(parts)
+    least = max(_LEAST_SHARED_ROWS, 2 * sum(part.shape[1] for part in parts))
+    first, *others = share_rows(
+        lambda rows: function([p[rows] for p in parts]), len(parts[0]), least
+    )
+    return [sum(more, own) for own, *more in zip(first, *others, strict=True)]
+
+
+def _means(weights: Array, parts: list[Array]) -> list[Array]:
+    """These rows' share of them. All rows have the same weight."""
+    return [weights[: len(part)] @ part for part in parts]
 
 
 def _products(parts: list[Array]) -> Array:

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from .chunks import row_chunks
-from .convert import Array, Shape
+from ..arrays import Array, Shape, row_chunks
 
 _LEAST_PRODUCTS = 1e9  # Below this, float64 takes only milliseconds.
 _ROWS_A_NUMBER = 8  # A chunk has this many rows for each number in one, so its spectrum shows.
