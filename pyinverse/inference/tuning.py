@@ -509,7 +509,8 @@ STATIONARY_LEAD = 0.002  # That another prior must have.
 POSITIVE_LEAD = 0.04
 HOPELESS_RISK = 0.06  # Behind the best, from which a prior's other settings are not tried.
 STEP_PRICE = 0.006  # For each longer run of multiplicative steps, under a filter that sees all.
-PATIENCE = 3  # Such runs past the best.
+LIGHTNESS_PRICE = 0.03  # For each step below the usual sparse weight, if the filter sees nothing.
+PATIENCE = 3  # Runs of multiplicative steps past the best.
 # An excess kurtosis that passes for Gaussian: this, and so many standard errors, up to a limit.
 LEAST_KURTOSIS = 0.15
 KURTOSIS_ERRORS = 4

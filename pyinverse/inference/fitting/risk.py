@@ -215,6 +215,10 @@ def _stop(judge: _Judge, prior: Prior, risk: float) -> int | None:
     return iterations
 
 
+def _makes_spikes(prior: Prior, window: Window) -> bool:
+    return prior.has_convex_terms and prior.terms(window.spectra.scale)[0].is_separable
+
+
 def _search(judge: _Judge, variants: list[Prior], to_beat: float) -> tuple[int, float]:
     """The best variant and its risk. They are in order, so it walks downhill."""
     risks: dict[int, float] = {}
@@ -234,9 +238,15 @@ def _search(judge: _Judge, variants: list[Prior], to_beat: float) -> tuple[int, 
             risks[number] = judge.risk(x)
         return risks[number]
 
-    best = (len(variants) - 1) // 2
+    best = usual = (len(variants) - 1) // 2
+    # False spikes lie mostly in the frequencies that the risk does not see.
+    price = tuning.LIGHTNESS_PRICE * judge.unseen_share * _makes_spikes(variants[0], judge.window)
+
+    def cost_of(number: int) -> float:
+        return risk_of(number) + price * max(usual - number, 0)
+
     if risk_of(best) < to_beat + tuning.HOPELESS_RISK:
         for way in (1, -1):
-            while 0 <= best + way < len(variants) and risk_of(best + way) < risks[best]:
+            while 0 <= best + way < len(variants) and cost_of(best + way) < cost_of(best):
                 best += way
     return best, risks[best]

@@ -64,9 +64,10 @@ class Level:
 
     def _fitted(self, flat: Array) -> Array:
         """The level that best explains each row, as (rows, 1) in float64."""
-        if self._weights.host.shape[1] == 1:
+        weights = self._weights.host
+        if weights.shape[1] == 1:
             means = row_means(flat)
-            return means * self._weights.like(means)
+            return means * (weights.item() if weights.size == 1 else self._weights.like(means))
         exact = flat.astype(np.float64, copy=False)
         return row_dots(exact, self._weights.like(exact))[:, None]
 
@@ -74,13 +75,14 @@ class Level:
         """The rows without their level or offset, and the level as (rows, 1)."""
         flat = y.reshape(len(y), -1)
         is_visible = is_level_visible(self._passed, cov)
-        level = self._fitted(flat).astype(y.dtype)
         if is_visible.all():
+            level = self._fitted(flat).astype(y.dtype)
             return subtract(flat, level * self._response.like(y)).reshape(y.shape), level
         has_offset = self._is_blur and cov is not None and cov.has_spectrum
         rest = without_offset(y).reshape(flat.shape) if has_offset else flat
         if not is_visible.any():
-            return rest.reshape(y.shape), np.zeros_like(level)
+            return rest.reshape(y.shape), np.zeros((len(y), 1), y.dtype, like=y)
+        level = self._fitted(flat).astype(y.dtype)
         is_visible = to_device_of(is_visible, y)
         rest = np.where(is_visible, flat - level * self._response.like(y), rest)
         return rest.reshape(y.shape), level * is_visible

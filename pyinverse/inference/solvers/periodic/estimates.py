@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from ....arrays import Array
+from ....arrays import Array, to_host
 from ....arrays.convert import FLOAT64
-from ....backends.arithmetic import converted, dot, row_means, squared_distances
+from ....backends.arithmetic import converted, row_means, squared_distances
 from ....priors import Prior
 from ....priors.terms import Proximal, Term, per_row
 from ....progress import Progress
@@ -74,17 +74,24 @@ def _by_splitting(
 ) -> Estimate:
     terms = _terms(window, prior)
     x = window.pilot.x
-    spread = math.sqrt(float(squared_distances(x, row_means(x), 1).sum())) or 1.0
+    levels = row_means(x)
+    spread = math.sqrt(float(squared_distances(x, levels, 1).sum())) or 1.0
     tol = effort.tol or _tolerance(window, terms, spread)
-    # Under a high level, rounding would keep the signals moving.
-    rounding = float(np.finfo(x.dtype).eps) * math.sqrt(dot(x, x))
-    if effort.tol is None and tuning.ROUNDED_MOVE * rounding > tol * spread:
+    if effort.tol is None and _rounding_exceeds(x, levels, tol * spread):
         window = replace(window, y=converted(window.y, FLOAT64))
     step = PeriodicDataStep(window, terms, has_gaussian_prior=prior is None)
     limit = effort.iterations or tuning.WINDOW_ADMM_ITERATIONS[x.ndim - 2]
     solution = alternate(step, terms, window.pilot.x, tol=tol, iterations=limit, report=report)
     settled = solution.change <= tol
     return Estimate(converted(solution.x, x.dtype), "admm", solution.iterations, settled)
+
+
+def _rounding_exceeds(x: Array, levels: Array, move: float) -> bool:
+    """Under a high level in float32 it may, and would then keep the signals moving."""
+    if x.dtype == FLOAT64:
+        return False
+    size = float(np.linalg.norm(to_host(levels))) * math.sqrt(x[0].size)
+    return tuning.ROUNDED_MOVE * float(np.finfo(x.dtype).eps) * size > move
 
 
 def _terms(window: Window, prior: Prior | None) -> list[Term]:
