@@ -157,9 +157,9 @@ def test_the_noise_is_fitted_under_a_given_prior(at_once, rng):
 @pytest.mark.parametrize("prior", [None, "stationary"])
 @pytest.mark.parametrize("case", ["baseline", "complex", "weights", "short with gaps"])
 def test_other_settings_do_as_well_as_alone(at_once, rng, case, prior):
-    kernels = bells(rng, 6) * (np.exp(0.3j * np.arange(15)) if case == "complex" else 1)
-    X = drifting(rng, 6, 200 if case == "short with gaps" else 700)
-    X = X + 1j * drifting(rng, 6, 700) if case == "complex" else X
+    kernels = bells(rng, 9) * (np.exp(0.3j * np.arange(15)) if case == "complex" else 1)
+    X = drifting(rng, 9, 200 if case == "short with gaps" else 700)
+    X = X + 1j * drifting(rng, 9, 700) if case == "complex" else X
     Y = observe(rng, X, kernels)
     options = {
         "baseline": {"baseline": "linear"},
@@ -250,14 +250,15 @@ def test_only_a_convolution_may_differ_by_signal(rng):
 
 @pytest.mark.parametrize("mode", ["same", "full"])
 @pytest.mark.parametrize("level", [0, 30])
-def test_signals_that_end_in_zeros_do_as_well_as_alone(rng, mode, level):
+@pytest.mark.parametrize("n", [500, 3000])
+def test_signals_that_end_in_zeros_do_as_well_as_alone(at_once, rng, n, mode, level):
     kernels = bells(rng, 12)
-    A = pi.Convolution(kernels, 500, mode)
-    X = drifting(rng, 12, 500) + level
+    A = pi.Convolution(kernels, n, mode)
+    X = drifting(rng, 12, n) + level
     Y = A(X) + 0.05 * rng.normal(size=(12, *A.out_shape))
     result = pi.reconstruct(A, Y)
     alone = [
-        pi.reconstruct(pi.Convolution(k, 500, mode), y).x for k, y in zip(kernels, Y, strict=True)
+        pi.reconstruct(pi.Convolution(k, n, mode), y).x for k, y in zip(kernels, Y, strict=True)
     ]
     assert rms(result.x - X) < 1.1 * rms(alone - X)
     assert coverage(result, X) > 0.9

@@ -19,10 +19,7 @@ class Frame:
         self.bank = bank
         self.kernel = blur.convolution.kernel
         self.shape = blur.grid
-        # The survey finds zeros outside a line from the data. That is faster than a bank's exact
-        # posterior, and as good.
-        ends_in_zeros = len(blur.grid) == 1 and blur.convolution.boundary == "zero"
-        self.is_window = blur.is_window or (bank is not None and blur.is_uniform and ends_in_zeros)
+        self.is_window = blur.is_window
 
     def kernel_of(self, rows: slice | Array, first: int) -> Array:
         return kernel_of(self.blur, self.bank, rows, first)
@@ -78,9 +75,9 @@ class Frame:
         level = (y * response).sum(axes, keepdims=True) / (power + (power == 0))
         rest = y - level * response
         flat = level * to_device_of(kernel.sum(axes, keepdims=True), y, y.dtype)
-        return np.where(
-            flat**2 > tuning.DOMINANT_LEVEL * rest.var(axes, keepdims=True), rest + flat, y
-        )
+        step = level * abs(response).max(axes, keepdims=True)
+        is_dominant = step**2 > tuning.DOMINANT_LEVEL * rest.var(axes, keepdims=True)
+        return np.where(is_dominant, rest + flat, y)
 
     def bounds_on(self, grid: Shape, bounds: Bounds) -> Bounds:
         """The signal's bounds, continued over a periodic grid."""

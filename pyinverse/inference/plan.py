@@ -98,7 +98,10 @@ def is_solved_at_once(problem: Problem, method: str) -> bool:
     if method != "auto" or problem.criterion != "likelihood" or problem.initial is not None:
         return False
     if weights is not None:
-        is_seen = len(weights) == 1 and np.count_nonzero(weights) >= tuning.SHORTEST_PERIODOGRAM
+        # Matrices fit a short record better across its gaps, and a few such fits are quick.
+        is_few = problem.Y.count <= tuning.FEW_OBSERVATIONS
+        least = tuning.DENSE_BLUR_SIZE if is_few else tuning.SHORTEST_PERIODOGRAM
+        is_seen = len(weights) == 1 and np.count_nonzero(weights) >= least
         return bool(is_seen and _window_reason(problem))
     if _window_reason(problem):
         return True
@@ -424,6 +427,15 @@ def can_explore(A: Operator) -> bool:
 def starts_chains_at_mode(A: Operator, prior: Prior) -> bool:
     """Chains in many dimensions move too slowly to leave a Gaussian draw behind."""
     return not prior.has_density and not is_small(A)
+
+
+def has_dense_ends(A: Convolution) -> bool:
+    """Whether small matrices for the ends of a bank's lines repay their set-up."""
+    taps = A.kernel.shape[-1]
+    if len(A.in_shape) > 1 or A.boundary != "zero" or A.mode == "valid":
+        return False
+    is_long = A.shape[1] >= tuning.LINE_TO_END[A.mode] * (taps + 4)
+    return bool(is_long and taps <= tuning.LONGEST_DENSE_END)
 
 
 def has_dense_variance(A: Operator) -> bool:

@@ -250,7 +250,7 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
     # Small rows are mostly border, so it is their grids that must add up to one excerpt's.
     border = np.add(frame.kernel.shape, tuning.BORDER_ROOM[ndim - 1])
     count = max(1, math.prod(tuning.EXCERPT_SIDE[ndim - 1] + border) // math.prod(size + border))
-    whole = frame.gridded(y) if block is None else block.y
+    whole = frame.as_window(frame.gridded(y) if block is None else block.y, first)
     detail = _distance(whole, Shifted(whole, ndim, 1))
     detail[..., -1] = 0
     detail = detail.reshape(len(y), -1)

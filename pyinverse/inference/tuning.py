@@ -50,6 +50,10 @@ THINNED_STEPS = 100
 THINNING = 4
 # How many times a signal with known ends must outlast its kernel to be solved as a window.
 SIGNAL_TO_KERNEL = 4
+# Taps up to which the ends of a bank's lines get matrices, and how many times as long a line must
+# be. The ends of a full convolution are the harder.
+LONGEST_DENSE_END = 104
+LINE_TO_END = {"full": 8, "same": 32}
 # The side of a gap, in 1-D, 2-D and 3-D, that the border's preconditioner cannot bridge.
 WIDE_GAP = (65, 25, 11)
 

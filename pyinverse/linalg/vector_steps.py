@@ -9,6 +9,9 @@ from ..backends.fusion import Formula, Total
 # From this length on, a formula repays the cost of calling it. The batch has no say, since a
 # formula rounds its sums differently.
 _FUSED_LENGTH = 1 << 14
+# Shorter signals from this length on, in a batch of this size, leave only their sums to NumPy.
+_THREADED_LENGTH = 128
+_THREADED_SIZE = 1 << 16
 
 
 def signal_dots(a: Array, b: Array, ndim: int) -> Array:
@@ -28,12 +31,19 @@ def _fused_turn(direction: Array, step: Array, kept: Array) -> Array:
     return direction * kept + step
 
 
-@Formula
-def _fused_move(
+def _moved(
     x: Array, residual: Array, direction: Array, image: Array, length: Array
-) -> tuple[Array, Array, Total]:
-    left = residual - length * image
-    return x + length * direction, left, Total(left * left)
+) -> tuple[Array, Array]:
+    return x + length * direction, residual - length * image
+
+
+_threaded_move = Formula(_moved)
+
+
+@Formula
+def _fused_move(*arguments: Array) -> tuple[Array, Array, Total]:
+    x, left = _moved(*arguments)
+    return x, left, Total(left * left)
 
 
 class Vectors:
@@ -65,22 +75,34 @@ class _LoneVector(Vectors):
         return a.ravel().dot(b.ravel())
 
 
-class _FusedVectors(Vectors):
-    """Each step is one threaded pass."""
+class _ThreadedVectors(Vectors):
+    """It rounds just as `Vectors` does."""
 
     def __init__(self, ndim: int, b: Array) -> None:
+        super().__init__(ndim)
         self._rows = math.prod(b.shape[: b.ndim - ndim])
         self._shape = b.shape[: b.ndim - ndim] + (1,) * ndim
 
     def _as_rows(self, *arrays: Array) -> tuple[Array, ...]:
         return tuple(array.reshape(self._rows, -1) for array in arrays)
 
-    def dots(self, a: Array, b: Array) -> Array:
-        return _fused_dots(*self._as_rows(a, b)).astype(a.dtype).reshape(self._shape)
-
     def turn(self, direction: Array, step: Array, kept: Array) -> None:
         rows = self._as_rows(direction, step, kept)
         _fused_turn(*rows, out=rows[0])
+
+    def move(
+        self, x: Array, residual: Array, direction: Array, image: Array, length: Array
+    ) -> Array:
+        rows = self._as_rows(x, residual, direction, image, length)
+        _threaded_move(*rows, out=rows[:2])
+        return self.dots(residual, residual)
+
+
+class _FusedVectors(_ThreadedVectors):
+    """Each step is one threaded pass."""
+
+    def dots(self, a: Array, b: Array) -> Array:
+        return _fused_dots(*self._as_rows(a, b)).astype(a.dtype).reshape(self._shape)
 
     def move(
         self, x: Array, residual: Array, direction: Array, image: Array, length: Array
@@ -95,4 +117,6 @@ def vectors_for(b: Array, ndim: int) -> Vectors:
     length = math.prod(b.shape[b.ndim - ndim :])
     if b.size and length >= _FUSED_LENGTH and chosen_backend()[0] == "native":
         return _FusedVectors(ndim, b)
+    if b.size >= _THREADED_SIZE and length >= _THREADED_LENGTH and chosen_backend()[0] == "native":
+        return _ThreadedVectors(ndim, b)
     return _LoneVector(ndim) if b.size == length else Vectors(ndim)

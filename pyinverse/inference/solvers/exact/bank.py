@@ -7,20 +7,29 @@ from typing import Any
 import numpy as np
 
 from ....arrays import Array, row_slices
-from ....covariances import GroupedCov, group_rows
+from ....covariances import Covariance, GroupedCov, group_rows
 from ....covariances.spectra import RowMap, circulant
+from ....linalg.dense import Cholesky, cholesky
+from ....operators import Convolution
 from ....operators.real_form import RealForm
+from ....operators.structure import Blur
 from ....priors import Prior
 from ....priors.forms import GaussianForm
 from ... import tuning
 from ...bank import Bank
 from ...circular import CircularModel
 from ...exact_choice import ExactChoice
+from ...plan import has_dense_ends
 from ...problem import Problem
 from .level import Level
 from .posterior import Posterior
 from .structured import IterativeSolver
 
+# An end is longer than the kernel by this share of the line, within these limits. More room saves
+# iterations, and costs set-up.
+_END_SHARE = 1 / 64
+_END_ROOM = (8, 24)
+_RIDGE = 1e-11  # Of the largest entry, so that rounding leaves a block definite.
 _CHOICE = ExactChoice("cg", "All signals are solved together by conjugate gradients.")
 
 
@@ -37,15 +46,47 @@ class _BankSolver(IterativeSolver):
 
     @cached_property
     def _precondition(self) -> RowMap:
+        inside = self._circulant_inverse()
+        A = self.A
+        if not (isinstance(A, Convolution) and has_dense_ends(A)):
+            return inside
+        ends = _end_factors(A, self.prior.cov, self.noise)
+
+        def precondition(residual: Array) -> Array:
+            step = inside(residual)
+            for end, factor in ends:
+                step[:, end] += factor.solve(residual[:, end])
+            return step
+
+        return precondition
+
+    def _circulant_inverse(self) -> RowMap:
         is_complex = isinstance(self.A, RealForm)
-        model = CircularModel.of(
-            self.A if is_complex else RealForm(self.A), self.prior.cov, self.noise
-        )
+        A = self.A if is_complex else RealForm(self.A)
+        model = CircularModel.of(A, self.prior.cov, self.noise)
         assert model is not None
         if is_complex:
             return model.preconditioner()
         half = model.observed[..., : model.grid[-1] // 2 + 1]
         return circulant(1 / half, model.grid, self.A.out_shape)
+
+
+def _end_factors(
+    A: Convolution, prior: Covariance, noise: Covariance
+) -> list[tuple[slice, Cholesky]]:
+    """Of Cy on each end of a line. Beside a known outside it is far from stationary, and a
+    circulant alone would take several times the iterations."""
+    width = A.kernel.shape[-1] + int(np.clip(_END_SHARE * A.shape[0], *_END_ROOM))
+    short = Blur(A).resized((width + 2 * A.kernel.shape[-1],))
+    signal = prior.multiplier(short.in_shape)
+    floor = noise.to_dense(width)
+    factors = []
+    for end in (slice(width), slice(-width, None)):
+        units = np.eye(short.shape[0])[end, None]
+        columns = short(signal(short.adjoint(units)))[..., end].swapaxes(0, 1)
+        ridge = _RIDGE * columns.max(axis=(1, 2), keepdims=True) * np.eye(width)
+        factors.append((end, cholesky(columns + floor + ridge)))
+    return factors
 
 
 class BankPosterior(Posterior):
