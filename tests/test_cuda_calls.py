@@ -239,7 +239,7 @@ BOUNDS = {
     "LaplacePrior": Traffic(2, 0, 20),
     "MixturePrior": Traffic(2, 1, 33),
     "Patchwise": Traffic(3, 0, 147),
-    "PositivePrior": Traffic(21, 10, 228),
+    "PositivePrior": Traffic(21, 10, 234),
     "SparsePrior": Traffic(52, 10, 2086),
     "TotalVariation": Traffic(97, 10, 5840),
     "GaussianNoise": Traffic(6, 0, 26),

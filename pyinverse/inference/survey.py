@@ -200,16 +200,16 @@ def _screened(
     limits = before.limits.copy()
     removed = 0.0  # The most that this turn changes a row, in units of its noise.
     for group, rows in found.groups(first, len(y)):
-        window_for = partial(
-            found.window, group, found.frame.kernel_of(rows, first), before.y[rows]
-        )
         window = found.kept(first, group)
         if window is None or outliers[rows].any():
-            window = window_for(found.weights(group, outliers[rows]))
+            kernel = found.frame.kernel_of(rows, first)
+            window = found.window(
+                group, kernel, before.y[rows], found.weights(group, outliers[rows])
+            )
         new = clicks(window, expects_outliers) & ~outliers[rows]
         if new.any():
             outliers[rows] |= new
-            window = window_for(found.weights(group, outliers[rows]))
+            window = window.with_weights(found.weights(group, outliers[rows]))
         if not outliers[rows].any():
             if before.y is observed:
                 found.keep(first, group, window)

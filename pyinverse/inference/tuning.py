@@ -273,11 +273,11 @@ PROCESSED_TRUST = 0.8
 # The growth of the squared residual, over its least, at which a denoiser has overshot.
 WORST_MISFIT = 1.2
 
-# ---- Multiplicative steps. Changes are in the logarithm of the signal.
+# ---- Multiplicative steps
 
-LARGEST_PUSH = 0.3  # Of the momentum.
+LARGEST_PUSH = 0.3  # Of the momentum, in the logarithm of the signal.
 LEAST_FACTOR = 0.3  # Of one step, which noise could otherwise make negative.
-DARKEST = -14.0  # Relative to the flat start. From lower down, a sample could not come back.
+DARKEST = 8.3e-7  # Relative to the flat start. From lower down, a sample could not come back.
 # The weights are filtered anew once this share of the samples' own has changed by so much.
 DRIFTED_SHARE = 1e-4
 LIGHT_DRIFT = 0.2

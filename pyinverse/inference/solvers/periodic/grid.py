@@ -54,6 +54,18 @@ def spectral_mean(values: Array, grid: Shape) -> float:
     return float(means.sum()) / means.size
 
 
+def embedded(values: Array, grid: Shape) -> Array:
+    """(rows, *shape) values on the grid, whose border runs straight from edge to opposite edge."""
+    whole = new_array((len(values), *grid), values.dtype, values)
+    corner = (slice(None), *map(slice, values.shape[1:]))
+    copy(values, out=whole[corner])
+    for axis, (n, size) in enumerate(zip(values.shape[1:], grid, strict=True), 1):
+        lines = whole[(slice(None),) * (axis + 1) + corner[axis + 1 :]].swapaxes(axis, -1)
+        last = lines[..., n - 1 : n]
+        lines[..., n:] = last + (lines[..., :1] - last) * _ramp(size - n).like(values)
+    return whole
+
+
 def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shape:
     """The least for each axis: the kernel, and room for the two edges to part."""
     room = tuning.BORDER_ROOM[len(shape) - 1]
@@ -152,15 +164,7 @@ class PeriodicBlur:
         return _inverse(total, total.max(), out=total)
 
     def embedded(self, y: Array) -> Array:
-        """With a border that runs straight from each edge to the opposite one."""
-        whole = new_array((len(y), *self.grid), y.dtype, y)
-        copy(y, out=whole[self.seen])
-        for axis, (n, size) in enumerate(zip(self.shape, self.grid, strict=True), 1):
-            lines = whole[(slice(None),) * (axis + 1) + self.seen[axis + 1 :]].swapaxes(axis, -1)
-            way = _ramp(size - n).like(y)
-            last = lines[..., n - 1 : n]
-            lines[..., n:] = last + (lines[..., :1] - last) * way
-        return whole
+        return embedded(y, self.grid)
 
     def padded(self, values: Array, fill: float = 0.0) -> Array:
         """(rows, *shape) values on the grid, with `fill` in the border."""

@@ -16,7 +16,7 @@ from ....backends.fusion import Formula, Total
 from ....covariances.spectra import frequency_axes, outer_product
 from ....progress import Progress
 from ... import tuning
-from .grid import beside
+from .grid import PeriodicBlur, beside, embedded
 from .window import Window
 
 
@@ -60,51 +60,53 @@ def _weighed(light: Array, information: Array, weights: Array) -> tuple[Any, ...
 @Formula
 def _stepped(
     pushed: Array,
-    log_gain: Array,
+    last: Array,
     pull: Array,
     weight: Array,
     least: Array,
     momentum: float,
     mean: Array,
-) -> tuple[Array, Array, Array]:
-    """The new log gain, that pushed on by the momentum, and the signal there."""
+) -> tuple[Array, Array]:
+    """The new signal, and that pushed on by the momentum."""
     # Samples that the window barely sees move slowly. In the dark, rounding can be negative.
     factor = np.maximum(1 + pull / np.maximum(weight, least), tuning.LEAST_FACTOR)
-    new = np.maximum(pushed + np.log(factor), tuning.DARKEST)
-    pushed = new + np.clip(momentum * (new - log_gain), -tuning.LARGEST_PUSH, tuning.LARGEST_PUSH)
-    return new, pushed, mean * np.exp(pushed)
-
-
-_brightened = Formula(lambda log_gain, mean: mean * np.exp(log_gain))
+    new = np.maximum(pushed * factor, tuning.DARKEST * mean)
+    push = np.clip(momentum * np.log(new / last), -tuning.LARGEST_PUSH, tuning.LARGEST_PUSH)
+    return new, new * np.exp(push)
 
 
 def multiplicative_path(
     window: Window, grain: float, stops: list[int], report: Progress
 ) -> Iterator[Array]:
     """The estimate after each of the rising `stops`. It is a sum of blobs of width `grain`."""
-    blur = window.blur
     y = window.y
+    wide = window.blur
+    # No spectrum ties the edges together here, so a border as wide as a blob parts them.
+    widths = tuple(
+        min(k + math.ceil(2 * grain), size - n)
+        for k, n, size in zip(wide.taps, wide.shape, wide.grid, strict=True)
+    )
+    blur = PeriodicBlur.around(wide.kernel, wide.shape, widths, y)
     floor = to_device_of(_floor(window), y, y.dtype)
     passed = blur.passed(y)
     dark = floor * passed
     if floor.size > 1:
-        dark = window.predicted(np.broadcast_to(floor, (len(y), *blur.grid)))
+        dark = window.predicted(np.broadcast_to(floor, (len(y), *wide.grid)))
     blob = _grain_gains(blur.grid, grain, y)
-    smoothing = beside(blob, y)
     backward = blur.adjoint_gains(blob, y)
     forward = backward.conj()
 
     faintest = window.spectra.noise_variance**0.5 * tuning.FAINTEST_START
     mean = (np.maximum(row_means(subtract(y, dark)), faintest) / passed).astype(y.dtype)
-    # Gains are over that flat start.
-    log_gain, pushed, source, pull, weight = np.zeros((5, len(y), *blur.grid), y.dtype, like=y)
-    source += mean
+    state = np.zeros((4, len(y), *blur.grid), y.dtype, like=y)
+    state[:2] = mean
+    source, pushed, pull, weight = state
     light, residual, weighed = np.zeros((3, *y.shape), y.dtype, like=y)
     weights = 1.0 if window.weights is None else window.weights
-    is_dark = not dark.any()
+    has_dark = bool(dark.any())
     for step in range(1, stops[-1] + 1):
-        filtered(source, forward, out=light)
-        prediction = light if is_dark else add(light, dark, out=residual)
+        filtered(pushed, forward, out=light)
+        prediction = add(light, dark, out=residual) if has_dark else light
         information = _information(window, prediction)
         _, drifted = _residual(prediction, y, dark, information, weights, weighed, out=residual)
         filtered(residual, backward, blur.grid, pull)
@@ -112,15 +114,12 @@ def multiplicative_path(
         if step == 1 or not on_host(y) or drifted.max() > tuning.DRIFTED_SHARE * y[0].size:
             _, total = _weighed(light, information, weights, out=weighed)
             filtered(weighed, backward, blur.grid, weight)
-            least = total.reshape(mean.shape) * (tuning.LEAST_PULL * passed / math.prod(blur.grid))
-        momentum = step / (step + 3)
-        _stepped(
-            pushed, log_gain, pull, weight, least, momentum, mean, out=(log_gain, pushed, source)
-        )
+            least = total.reshape(mean.shape) * (tuning.LEAST_PULL * passed / math.prod(wide.grid))
+        _stepped(pushed, source, pull, weight, least, step / (step + 3), mean, out=(source, pushed))
         report.step()
         if step in stops:
-            x = _brightened(log_gain, mean)
-            yield window.clipped(add(filtered(x, smoothing, out=x), floor, out=x))
+            x = embedded(filtered(source, beside(blob, y), out=blur.in_shape), wide.grid)
+            yield window.clipped(add(x, floor, out=x))
 
 
 def _information(window: Window, prediction: Array) -> Array | float:

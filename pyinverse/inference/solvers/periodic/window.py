@@ -173,6 +173,12 @@ class Window:
         vars(window).update(vars(self) | vars(window))
         return window
 
+    def with_weights(self, weights: Array) -> "Window":
+        """Its pilot starts from this one's."""
+        window = replace(self, weights=to_device_of(weights, self.y, self.y.dtype))
+        vars(window)["pilot"] = window._pilot_from(self.pilot.filled)
+        return window
+
     def clipped(self, x: Array) -> Array:
         return x if self.bounds is None else self.bounds.clipped(x)
 
@@ -191,8 +197,10 @@ class Window:
     @cached_property
     def pilot(self) -> "GaussianStep":
         """The posterior mean under the stationary signal and the stationary noise."""
-        gaussian = replace(self, likelihood=None)
-        step = GaussianStep(gaussian, self.blur.embedded(self.y))
+        return self._pilot_from(self.blur.embedded(self.y))
+
+    def _pilot_from(self, filled: Array) -> "GaussianStep":
+        step = GaussianStep(replace(self, likelihood=None), filled)
         step.solve_stationary(self.y, tuning.PILOT_ITERATIONS)
         return step
 
