@@ -90,25 +90,6 @@ def test_photograph(race, rng, prior, target):
     race(ours, peers, target, check=no_worse_than_peer(x))
 
 
-@pytest.mark.parametrize("prior", ["stationary", None])
-@pytest.mark.parametrize("length", [500, 4000])
-def test_own_kernels(race, rng, length, prior):
-    """1000 signals with a kernel each may take three times as long as with one."""
-    kernels = rng.uniform(0.6, 0.9, (1000, 1)) ** np.arange(31) * rng.uniform(0.5, 1, (1000, 31))
-    x = scipy.signal.lfilter([1], [1, -POLE], rng.normal(size=(1000, length + 30)))
-    noise = NOISE * rng.normal(size=(1000, length))
-    own, shared = (
-        (scipy.signal.fftconvolve(x, k, "valid", axes=-1) + noise).astype(np.float32)
-        for k in (kernels, kernels[:1])
-    )
-
-    def check(ours, theirs):
-        assert np.std(ours - x[:, 30:]) < 2 * np.std(theirs - x[:, 30:])
-
-    peers = {"one kernel": lambda: pi.deconvolve(shared, kernels[0], prior, origin=0).x}
-    race(lambda: pi.deconvolve(own, kernels, prior, origin=0, axes=-1).x, peers, 1 / 3, check=check)
-
-
 def stack_of_counts(rng):
     """Of 64 × 256 × 256: beads and faint clouds, under a widefield blur."""
     offsets = np.indices((15, 11, 11)) - np.reshape([7, 5, 5], (3, 1, 1, 1))

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -11,6 +12,7 @@ import soundfile
 import tifffile
 
 import pyinverse as pi
+from pyinverse import files
 from pyinverse.inference.problem import NOISE_NAMES, PRIOR_NAMES
 
 from cli_runner import run, scratch_folder  # noqa: F401
@@ -301,3 +303,33 @@ def test_many_columns_with_their_own_kernels_are_one_call(rng):
     run("deconvolve y.csv -k k.csv --kernel-layout columns -o x.npy")
     expected = pi.deconvolve(np.loadtxt("y.csv", delimiter=","), kernels, axes=0).x
     assert_close_normwise(np.load("x.npy"), expected, 1e-9)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".h5", ".mat"])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_files(rng, suffix, dtype):
+    channel = np.array([1, 0.5j, -0.3 + 0.2j])
+    symbols = np.exp(0.5j * np.pi * rng.integers(4, size=600))
+    y = (np.convolve(symbols, channel)[:600] + rng.normal(0, 0.05, (600, 2)) @ [1, 1j]).astype(
+        dtype
+    )
+    np.save("y.npy", y)
+    np.save("k.npy", channel)
+    run(f"deconvolve y.npy -k k.npy --origin causal -o x{suffix} --std std.csv")
+    expected = pi.deconvolve(y, channel, origin="causal")
+    written = files.read(Path(f"x{suffix}"), files.Options(allows_complex=True)).values
+    assert written.dtype == dtype
+    assert np.array_equal(written, expected.x)
+    assert np.allclose(np.loadtxt("std.csv"), expected.std)
+    run(f"deconvolve x{suffix} -k k.npy --origin causal --prior stationary -o again.npy")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("-o x.csv", "x.csv cannot hold"), ("-o x.npy --plot x.png", "--plot draws only real")],
+)
+def test_a_complex_result_needs_a_format_for_it(rng, options, message):
+    np.save("y.npy", rng.normal(size=100))
+    np.save("k.npy", [1, 0.5j])
+    assert message in run(f"deconvolve y.npy -k k.npy --origin causal {options}", status=1)
+    assert not list(Path().glob("x.*"))

@@ -16,6 +16,7 @@ from ..arrays.chunks import fill_in_blocks
 from ..arrays.mapped import empty_beside, scratch_in
 from ..inference import Result, deconvolve
 from ..inference.geometry import choose_origin
+from ..inference.origin import outermost
 from .device import Device, add_device_option
 from .inputs import Source, add_file_options, input_paths, output_options
 from .kernels import Kernel, add_kernel_options, read_kernel
@@ -79,7 +80,9 @@ def _is_one_batch(values: Array, kernel: Kernel, origin: Any, mode: str) -> bool
     is_flat = values.ndim == kernel.taps.ndim
     if count < _MANY_CHANNELS or not is_flat or values.size > count * _LONGEST_BATCHED:
         return False
-    return origin != "auto" or len({choose_origin(k, origin, mode) for k in kernel.taps}) == 1
+    if origin != "auto":
+        return True
+    return len({choose_origin(taps, origin, mode) for taps in outermost(kernel.taps)}) == 1
 
 
 def _parts(values: Array, weights: Array | None, kernel: Kernel, channel_axis: int) -> list[_Part]:
@@ -170,12 +173,17 @@ def _deconvolve_file(
     options: Options, paths: dict[str, Path], targets: list[Path], device: Device
 ) -> None:
     picture = Picture(options.plot) if options.plot else None
-    data = options.input.read(options, gaps=options.gaps)
+    data = options.input.read(options, gaps=options.gaps, allows_complex=True)
     files.require_writable(targets, data.companions)
     if not options.gaps:
         require_finite(data.values, str(options.input.path), advice="Replace it, or pass --gaps.")
     require_plausible_noise(options.noise_std, data)
-    kernel = read_kernel(options, data, options.origin == ["auto"] and options.mode == "same")
+    needs_origin = options.origin == ["auto"] and options.mode == "same"
+    kernel = read_kernel(options, data, needs_origin, allows_complex=True)
+    if np.iscomplexobj(data.values) or np.iscomplexobj(kernel.taps):
+        files.require_complex_format(options.output)
+        if picture:
+            raise ValueError("--plot draws only real signals, and this result is complex.")
     axes = options.axes or data.signal_axes(kernel.ndim)
     origin = _origin(options.origin, kernel)
     solve = partial(

@@ -27,11 +27,17 @@ class Source:
         return cls(Path(name), key) if is_named else cls(Path(text))
 
     def read(
-        self, options: Options, role: files.Role = "signal", gaps: bool | None = None
+        self,
+        options: Options,
+        role: files.Role = "signal",
+        gaps: bool | None = None,
+        allows_complex: bool = False,
     ) -> files.Recording:
         linear = role == "signal" and getattr(options, "linear", False)
         table = _table_options(options, role)
-        return files.read(self.path, files.Options(self.key, role, table, gaps, linear))
+        return files.read(
+            self.path, files.Options(self.key, role, table, gaps, linear, allows_complex)
+        )
 
 
 def _table_options(options: Options, role: files.Role) -> files.TableOptions:

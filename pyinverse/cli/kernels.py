@@ -116,7 +116,7 @@ def _layout(kernel: files.Recording, data: files.Recording) -> str:
 
 
 def _array_kernel(kernel: files.Recording, data: files.Recording, layout: str | None) -> Kernel:
-    taps = np.asarray(kernel.values, np.float64)
+    taps = np.asarray(kernel.values, np.promote_types(kernel.values.dtype, np.float64))
     if taps.ndim == 2 and (layout or _layout(kernel, data)) == "columns":
         return Kernel(taps.T[_same_names(kernel, data) or slice(None)], by_channel=True)
     return Kernel(taps)
@@ -149,7 +149,9 @@ def _scaled(kernel: Kernel, data: files.Recording, normalize: bool | None) -> Ke
     scale = kernel.taps.sum(axes, keepdims=True)
     size = abs(kernel.taps).sum(axes, keepdims=True)
     if normalize is None:
-        is_blur = kernel.ndim > 1 and (scale >= _LEAST_BLUR_SUM * size).all()
+        is_blur = (
+            kernel.ndim > 1 and np.isrealobj(scale) and (scale >= _LEAST_BLUR_SUM * size).all()
+        )
         normalize = bool(is_blur) or data.kind == "picture"
     if not normalize or not size.all():
         return kernel
@@ -174,11 +176,17 @@ def peak_gain(taps: Array) -> float:
     """The most that the kernel amplifies any frequency."""
     # Padding samples the spectrum between a short kernel's few frequencies.
     shape = [max(length, 64) for length in taps.shape]
-    return float(abs(np.fft.rfftn(taps, shape, range(taps.ndim))).max())
+    transform = np.fft.rfftn if np.isrealobj(taps) else np.fft.fftn
+    return float(abs(transform(taps, shape, range(taps.ndim))).max())
 
 
-def read_kernel(options: Options, data: files.Recording, needs_origin: bool = False) -> Kernel:
-    recording = options.kernel.read(options, "kernel")
+def read_kernel(
+    options: Options,
+    data: files.Recording,
+    needs_origin: bool = False,
+    allows_complex: bool = False,
+) -> Kernel:
+    recording = options.kernel.read(options, "kernel", allows_complex=allows_complex)
     require_finite(recording.values, str(options.kernel.path), advice="Replace it.")
     if recording.kind == "picture":
         kernel = _picture_kernel(recording, data)

@@ -25,7 +25,7 @@ def sampled(values: Array) -> Array:
 def _spread(values: Array, axes: tuple[int, ...] | None = None) -> float:
     """The standard deviation along `axes`."""
     sample = np.ma.masked_invalid(sampled(values))
-    variance = np.ma.filled(sample.var(axes, np.float64), 0)
+    variance = np.ma.filled(sample.var(axes, np.promote_types(sample.dtype, np.float64)), 0).real
     return float(np.sqrt(np.mean(variance)))
 
 

@@ -1,7 +1,7 @@
 """Reads and writes signals in the formats that people keep them in."""
 
 from .atomic import replacing, require_writable
-from .formats import CONTAINER_SUFFIXES, SUFFIXES, read, suffix_of, write
+from .formats import CONTAINER_SUFFIXES, SUFFIXES, read, require_complex_format, suffix_of, write
 from .notices import notify
 from .options import Options, Role, TableOptions
 from .recording import CHANNEL_AXES, Recording
@@ -22,6 +22,7 @@ __all__ = [
     "notify",
     "read",
     "replacing",
+    "require_complex_format",
     "require_writable",
     "spool_beside",
     "suffix_of",

@@ -20,14 +20,16 @@ class _Format:
     read: Callable[[Path, Options], Recording]
     write: Callable[[Path, Array, Recording, Options], set[str]]
     has_names: bool = False  # Whether FILE:NAME picks one of several arrays.
+    holds_complex: bool = False
 
 
 _FORMATS = {
-    ".npy": _Format(containers.read_npy, containers.write_npy),
-    ".npz": _Format(containers.read_npz, containers.write_npz, has_names=True),
-    ".mat": _Format(matlab.read_mat, matlab.write_mat, has_names=True),
+    ".npy": _Format(containers.read_npy, containers.write_npy, holds_complex=True),
+    ".npz": _Format(containers.read_npz, containers.write_npz, has_names=True, holds_complex=True),
+    ".mat": _Format(matlab.read_mat, matlab.write_mat, has_names=True, holds_complex=True),
     **dict.fromkeys(
-        (".h5", ".hdf5", ".hdf"), _Format(hdf5.read_hdf5, hdf5.write_hdf5, has_names=True)
+        (".h5", ".hdf5", ".hdf"),
+        _Format(hdf5.read_hdf5, hdf5.write_hdf5, has_names=True, holds_complex=True),
     ),
     **dict.fromkeys(
         (".fits", ".fit", ".fts"), _Format(fits.read_fits, fits.write_fits, has_names=True)
@@ -50,6 +52,12 @@ def suffix_of(path: Path) -> str:
     return path.suffix.lower()
 
 
+def require_complex_format(path: Path) -> None:
+    if not _FORMATS[suffix_of(path)].holds_complex:
+        suffixes = ", ".join(suffix for suffix, own in _FORMATS.items() if own.holds_complex)
+        raise ValueError(f"The result is complex, which {path} cannot hold. Use one of {suffixes}.")
+
+
 def read(path: Path, options: Options) -> Recording:
     """The values are an array, or for a matrix perhaps a sparse array."""
     reader = _FORMATS[suffix_of(path)].read
@@ -61,7 +69,8 @@ def read(path: Path, options: Options) -> Recording:
         raise
     except Exception as error:  # Each reader has its own ways to fail on a damaged file.
         raise ValueError(f"Cannot read {path}: {error}") from error
-    if options.role != "matrix" and not as_array(recording.values, str(path)).size:
+    is_array = options.role != "matrix"
+    if is_array and not as_array(recording.values, str(path), options.allows_complex).size:
         raise ValueError(f"{path} holds no numbers.")
     if not options.linear:
         return recording

@@ -98,6 +98,8 @@ def read_mat(path: Path, options: Options) -> Recording:
 
 
 def _write_v73(path: Path, matrix: Array, variable: _Variable) -> None:
+    if matrix.dtype.kind == "c":
+        raise ValueError("A complex result cannot go into a version 7.3 MAT file. Use .h5 or .npy.")
     # The file is built in memory, since HDF5 cannot close a file cleanly on a full disk.
     buffer = io.BytesIO(variable.path.read_bytes())
     with require_extra("h5py", "files").File(buffer, "r+") as file:

@@ -32,5 +32,6 @@ class Options:
     table: TableOptions = field(default_factory=TableOptions)
     gaps: bool | None = None  # Whether a table may miss samples; None if there is no such option.
     linear: bool = False  # Whether a picture is sRGB, and the work is done in linear light.
+    allows_complex: bool = False
     clip: bool = False  # Whether an integer format may cut off what it cannot hold.
     ndim: int = 1  # Of one signal in the values that are written.
