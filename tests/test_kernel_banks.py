@@ -276,3 +276,12 @@ def test_noise_that_scales_with_the_kernel_is_not_taken_for_signal(rng):
 def test_a_kernel_with_as_many_rows_as_the_data_needs_axes(rng):
     with pytest.raises(ValueError, match="axes=-1 if each row has its own"):
         pi.deconvolve(rng.normal(size=(2, 500)), bells(rng, 2))
+
+
+def test_complex_noise_that_scales_with_the_kernel_is_not_taken_for_signal(rng):
+    kernels = (rng.uniform(0.5, 0.9, (20, 1)) * np.exp(0.4j)) ** np.arange(25)
+    X = drifting(rng, 20, 600) + 1j * drifting(rng, 20, 600)
+    Y = observe(rng, X, kernels, 0.5) + 0.5j * rng.normal(size=(20, 576))
+    scales = 10 ** rng.uniform(-3, 3, (20, 1))
+    scaled = together(scales * Y, scales * kernels)
+    assert rms(abs(scaled.x - X)) < 1.1 * rms(abs(apart(Y, kernels) - X))

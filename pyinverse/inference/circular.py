@@ -29,6 +29,15 @@ def two_sided_gain(blur: Convolution, grid: Shape) -> Array:
     return np.asarray(abs(fftn(taps, axes=range(-len(grid), 0), workers=workers())) ** 2)
 
 
+def blurred_covariance(A: Operator, prior: Covariance) -> RowMap | None:
+    """``A Sx Aᵀ`` as one filter, if A is a window on the prior's periodic signal."""
+    blur = convolution_behind(A)
+    if blur is None or blur.mode != "valid" or not isinstance(prior, CircularCov):
+        return None
+    grid = grid_about(blur.in_shape)
+    return complex_filter(prior.with_level(grid) * two_sided_gain(blur, grid), grid)
+
+
 @dataclass(frozen=True)
 class CircularModel:
     """Its spectra lie on a periodic grid that is a little larger than an observation.

@@ -247,7 +247,7 @@ WINDOW_ADMM_ITERATIONS = (20_000, 2000, 2000)  # In 1-D, 2-D and 3-D.
 # The data step is exact here, so far lighter penalties are the fastest. They are these shares of
 # the usual ones: in general, and for a penalty on differences.
 PENALTY_SHARE = 0.1
-DIFFERENCE_SHARE = (0.03, 0.4, 0.4)
+DIFFERENCE_SHARE = (0.03, 0.5, 0.5)
 # The move at which ADMM has settled there, as a share of the signals' spread. Pictures take the
 # largest. Lines take a share of the stationary estimate's error, which is less under a penalty on
 # differences, whose flat stretches level out slowly.
@@ -255,7 +255,7 @@ SETTLED_RANGE = (1e-5, 1e-3)
 SETTLED_MOVE = 2e-3
 SETTLED_CREEP = 7e-4
 ROUNDED_MOVE = 100  # In roundings of the signals. A smaller move calls for float64.
-LOOSE_SPLIT = 6.0  # The variance that ties the split observation to the blur, over the noise's.
+LOOSE_SPLIT = (6, 3, 3)  # The variance that ties the split observation to the blur, in the noise's.
 REWEIGHTING_INTERVAL = 5  # ADMM's iterations between new weights.
 # A level's square over the signal's variance, from which a step to zero would swamp the signal.
 DOMINANT_LEVEL = 9

@@ -108,7 +108,7 @@ def _summarised(
 
     def lines_of(row: int) -> Lines | None:
         if earlier is not None:
-            return earlier.get(first + row)
+            return earlier[first + row]
         explained = None
         if known is not None:
             explained = _noise_spectrum(periodogram, known[int(known.labels[first + row])])
@@ -116,7 +116,11 @@ def _summarised(
         return find_lines(powers[row], gain, explained, periodogram, segments_of(row))
 
     lines = {}
-    for row in analysis.may_have_lines(powers, first).tolist():
+    if earlier is None:
+        suspects = analysis.may_have_lines(powers, first).tolist()
+    else:
+        suspects = [row - first for row in earlier if first <= row < first + len(y)]
+    for row in suspects:
         if (found := lines_of(row)) is not None:
             lines[first + row] = found
             powers[row] = found.background

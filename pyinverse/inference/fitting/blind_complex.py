@@ -202,7 +202,10 @@ class _GroupFit(NamedTuple):
         return np.asarray(gains * signal + two_sided_spectrum(self.noise, grid))
 
 
-def _fit_group(problem: Problem, pool: _Pool, noise: Covariance | None) -> _GroupFit:
+def _fit_group(
+    problem: Problem, pool: _Pool, noise: Covariance | None, is_rough: bool = False
+) -> _GroupFit:
+    """A fit that `is_rough` explains the power as well, but may split it less well."""
     grid = pool.grid
     centre = _centre(pool.power.mean(axis=0))
     distance, is_above = offsets_from(centre, grid)
@@ -215,7 +218,9 @@ def _fit_group(problem: Problem, pool: _Pool, noise: Covariance | None) -> _Grou
         doubt = float(np.mean([w.unit / w.cells.peak_gain * fit.value.doubt for w, fit in free]))
         if all(fit.value.is_white for _, fit in free):
             levels = [float(colour.power[0]) for colour in colours]
-            white = _white_level(pool, centre, sides, levels)
+            white = (
+                WhiteNoise(min(levels)) if is_rough else _white_level(pool, centre, sides, levels)
+            )
             noise = IsotropicCov(var=white.variance)
             doubt += white.doubt
         else:
@@ -237,7 +242,8 @@ def fit_complex_spectra(problem: Problem, kernel: Array) -> Fit[BlindFit]:
         return fits.get_or_make(numbers[rows].tobytes(), fit)
 
     def refitted(gains: Array, own: Array) -> Array:
-        return _fit_group(problem, _Pool(gains, own, periodogram.count, 1), None).expected(gains)
+        pool = _Pool(gains, own, periodogram.count, 1)
+        return _fit_group(problem, pool, None, is_rough=True).expected(gains)
 
     kinds = np.zeros(len(powers), int)
     comparable = powers

@@ -18,7 +18,7 @@ from ....operators import Convolution, Diagonal, Operator, Toeplitz
 from ....operators.probing import cosine_gains
 from ....priors.forms import GaussianForm
 from ... import tuning
-from ...circular import CircularModel
+from ...circular import CircularModel, blurred_covariance
 from ...exact_choice import ExactChoice
 from ...stationary import StationaryModel
 
@@ -146,6 +146,8 @@ class IterativeSolver(_ObservationSolver):
         A = self.A
         model = self.stationary
         noise = self.noise.multiplier(A.out_shape)
+        if (blurred := blurred_covariance(A, self.prior.cov)) is not None:
+            return lambda v: blurred(v) + noise(v)
         if model is None or not model.exact_signal or not model.blur.is_window:
             prior = self.prior.cov.multiplier(A.in_shape)
             return lambda v: A(prior(A.adjoint(v))) + noise(v)

@@ -59,7 +59,7 @@ class PeriodicDataStep:
         pilot = window.pilot
         self._split = copy(pilot.filled) if self._is_coloured else window.blurred(pilot.x)
         self._target = copy(self._split)
-        looseness = 1 if has_gaussian_prior else tuning.LOOSE_SPLIT
+        looseness = 1 if has_gaussian_prior else tuning.LOOSE_SPLIT[y.ndim - 2]
         self._variance = looseness * self._typical_variance()
         noise = self._variance + (spectra.noise if self._is_coloured else 0.0)
 
