@@ -173,3 +173,13 @@ def test_conjugate_gradients_reports_failure(rng):
         assert not linalg.cg(definite(rng, 30), np.ones(30), max_iterations=2).converged
     with pytest.raises(linalg.LinAlgError, match=r"broke down on b\[1\]"):
         linalg.cg(np.diag([1.0, -1]), np.eye(2))
+
+
+@pytest.mark.parametrize("pole", [0.5, 0.999, 1 - 1e-9])
+@pytest.mark.parametrize("n", [1, 5, 200])
+def test_a_lone_toeplitz_solve_leaves_only_rounding(backend, rng, n, pole):
+    matrix = pi.Toeplitz(pole ** np.arange(n))
+    b = rng.normal(size=n)
+    x = matrix.solve(b)
+    dense = matrix.to_dense()
+    assert abs(dense @ x - b).max() <= 1e-14 * abs(dense).sum(axis=1).max() * abs(x).max()

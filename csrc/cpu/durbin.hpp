@@ -82,22 +82,23 @@ void durbin_in_lanes(const T* autocovariances, Index rows, Index n, T* filters, 
   to_lanes(autocovariances, n, rows, n, lags);
   filter[0] = V{} + 1;
   errors[0] = lags[0];
+  V residual = n > 1 ? lags[1] : V{};  // Of the last filter, at the next lag.
   for (Index order = 1; order < n; ++order) {
-    V sums[4] = {};
-    Index k = 0;
-    for (; k + 4 <= order; k += 4) {
-      PYINVERSE_UNROLL
-      for (int j = 0; j < 4; ++j) sums[j] += filter[k + j] * lags[order - k - j];
-    }
-    for (; k < order; ++k) sums[0] += filter[k] * lags[order - k];
-    const V reflection = -(sums[0] + sums[1] + sums[2] + sums[3]) / errors[order - 1];
+    const V reflection = -residual / errors[order - 1];
     errors[order] = errors[order - 1] * (1 - reflection) * (1 + reflection);
     filter[order] = V{};
-    for (k = 0; k <= order / 2; ++k) {
+    // The next residual is summed in the same pass. The last is unused, and reads `filter[0]`.
+    V sums[4] = {};
+    const auto reflect_pair = [&](Index k, V* own) {
       const V low = filter[k], high = filter[order - k];
-      filter[k] = low + reflection * high;
-      filter[order - k] = high + reflection * low;
-    }
+      own[0] += (filter[k] = low + reflection * high) * lags[order + 1 - k];
+      own[1] += (filter[order - k] = high + reflection * low) * lags[k + 1];
+    };
+    Index k = 0;
+    for (; 2 * (k + 1) < order; k += 2) reflect_pair(k, sums), reflect_pair(k + 1, sums + 2);
+    if (2 * k < order) reflect_pair(k++, sums);
+    if (2 * k == order) sums[0] += (filter[k] *= 1 + reflection) * lags[k + 1];
+    residual = sums[0] + sums[1] + sums[2] + sums[3];
   }
   from_lanes(filter, n, filters, n, rows);
   from_lanes(errors, n, variances, n, rows);

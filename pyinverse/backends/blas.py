@@ -5,6 +5,7 @@ share a tall product badly, where each of our workers can take some of its rows.
 """
 
 import functools
+import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -21,9 +22,10 @@ _LARGEST_SERIAL_ORDER = 400  # Up to here, a few factorisations gain nothing fro
 
 @functools.cache
 def _libraries() -> list[Any]:
-    """Those that are loaded at the first call, which NumPy's always is."""
+    """NumPy's and SciPy's. Only a library that is loaded can be found."""
     from threadpoolctl import ThreadpoolController
 
+    importlib.import_module("scipy.linalg")
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Shape
+from ..arrays import Array, Constant, Shape, contiguous
+from ..backends import backend_for
 from ..backends.config import workers
 from ..covariances import Covariance
 from ..covariances.circular import (
@@ -15,7 +16,7 @@ from ..covariances.circular import (
     is_stationary,
     two_sided_spectrum,
 )
-from ..covariances.spectra import RowMap, wrapped
+from ..covariances.spectra import RowMap, fast_shape, wrapped
 from ..operators import Convolution, Operator
 from ..operators.real_form import convolution_behind
 from . import tuning
@@ -80,3 +81,39 @@ class CircularModel:
     def preconditioner(self) -> RowMap:
         """About ``Cy⁻¹``."""
         return complex_filter(1 / self.observed, self.grid)
+
+    def window_inverse(self, length: int) -> RowMap:
+        """``Cy⁻¹`` for so many samples of a line, by solving for the rest of its grid."""
+        from scipy.fft import ifft
+
+        precision = self.preconditioner()
+        (size,) = self.grid
+        lags = ifft(1 / np.atleast_2d(self.observed), workers=workers())[:, : size - length]
+        columns = Constant(np.ascontiguousarray(lags.T))
+
+        def apply(parts: Array) -> Array:
+            whole = np.zeros((len(parts), 2, size), like=parts)
+            whole[..., :length] = parts
+            real, imaginary = precision(whole)[..., length:].transpose(1, 2, 0)
+            sides = contiguous(real + 1j * imaginary)[None]
+            each = contiguous(np.broadcast_to(columns.like(whole), sides.shape[1:]))
+            backend_for(sides).levinson(each, sides)
+            whole[:, 0, length:] = -sides[0].real.T
+            whole[:, 1, length:] = -sides[0].imag.T
+            return precision(whole)[..., :length]
+
+        return apply
+
+
+def circular_preconditioner(A: Operator, prior: Covariance, noise: Covariance) -> RowMap | None:
+    """About ``Cy⁻¹``, or None if the model is not a `CircularModel`."""
+    blur = convolution_behind(A)
+    if blur is not None and blur.mode == "valid" and len(blur.in_shape) == 1:
+        grid = fast_shape((blur.in_shape[0] + tuning.BORDER_ROOM[0],))
+        (length,) = blur.out_shape
+        is_narrow = (grid[0] - length) ** 2 <= tuning.BAND_TO_LINE * length
+        model = CircularModel.of(A, prior, noise, grid) if is_narrow else None
+        if model and model.observed.max() < tuning.BAND_RANGE * model.observed.min():
+            return model.window_inverse(length)
+    model = CircularModel.of(A, prior, noise)
+    return model and model.preconditioner()

@@ -212,6 +212,10 @@ BORDER_ROOM = (64, 16, 8)
 # Samples across a band up to which Durbin's recursion is cheaper than iterating.
 WIDEST_EXACT_BAND = 12_000
 WIDEST_BANKED_BAND = 2000  # The same where each line has its own kernel, and so its own recursion.
+# A complex line's border is solved in a preconditioner if its squared width is under this many
+# times the line's length, and if the spectrum's range leaves that solve definite.
+BAND_TO_LINE = 100
+BAND_RANGE = 1e9
 # Turns over the bands of an image. A third gains under 0.01 dB on photographs.
 BORDER_SWEEPS = 2
 # An image so small that the border's corner is this share of it takes more turns.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
+from ...backends.blas import serial_blas
 from .. import tuning
 from .scoring import Fit, best_fit, schwarz_penalty
 
@@ -40,7 +41,8 @@ class PlainSpectra:
 
     def best(self, noise: float) -> Fit[WhiteNoise]:
         """From a guess at its variance. It scores its log likelihood, less Schwarz's penalty."""
-        return best_fit(self._fit(harmonics, noise) for harmonics in range(_MOST_HARMONICS + 1))
+        with serial_blas():
+            return best_fit(self._fit(count, noise) for count in range(_MOST_HARMONICS + 1))
 
     def _fit(self, harmonics: int, noise: float) -> Fit[WhiteNoise]:
         from scipy.optimize import minimize

@@ -17,7 +17,7 @@ from ....priors import Prior
 from ....priors.forms import GaussianForm
 from ... import tuning
 from ...bank import Bank
-from ...circular import CircularModel
+from ...circular import CircularModel, circular_preconditioner
 from ...exact_choice import ExactChoice
 from ...plan import has_dense_ends
 from ...problem import Problem
@@ -45,10 +45,15 @@ class _BankSolver(IterativeSolver):
         return Level(self.A)
 
     @cached_property
-    def _precondition(self) -> RowMap:
-        inside = self._circulant_inverse()
+    def _precondition(self) -> RowMap | None:
         A = self.A
-        if not (isinstance(A, Convolution) and has_dense_ends(A)):
+        if not isinstance(A, Convolution):
+            return circular_preconditioner(A, self.prior.cov, self.noise)
+        model = CircularModel.of(RealForm(A), self.prior.cov, self.noise)
+        assert model is not None
+        half = model.observed[..., : model.grid[-1] // 2 + 1]
+        inside = circulant(1 / half, model.grid, A.out_shape)
+        if not has_dense_ends(A):
             return inside
         ends = _end_factors(A, self.prior.cov, self.noise)
 
@@ -59,16 +64,6 @@ class _BankSolver(IterativeSolver):
             return step
 
         return precondition
-
-    def _circulant_inverse(self) -> RowMap:
-        is_complex = isinstance(self.A, RealForm)
-        A = self.A if is_complex else RealForm(self.A)
-        model = CircularModel.of(A, self.prior.cov, self.noise)
-        assert model is not None
-        if is_complex:
-            return model.preconditioner()
-        half = model.observed[..., : model.grid[-1] // 2 + 1]
-        return circulant(1 / half, model.grid, self.A.out_shape)
 
 
 def _end_factors(

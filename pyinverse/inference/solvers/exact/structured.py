@@ -18,7 +18,7 @@ from ....operators import Convolution, Diagonal, Operator, Toeplitz
 from ....operators.probing import cosine_gains
 from ....priors.forms import GaussianForm
 from ... import tuning
-from ...circular import CircularModel, blurred_covariance
+from ...circular import blurred_covariance, circular_preconditioner
 from ...exact_choice import ExactChoice
 from ...stationary import StationaryModel
 
@@ -164,8 +164,9 @@ class IterativeSolver(_ObservationSolver):
 
     @cached_property
     def _precondition(self) -> RowMap | None:
-        model = self.stationary or CircularModel.of(self.A, self.prior.cov, self.noise)
-        return None if model is None else model.preconditioner()
+        if self.stationary is not None:
+            return self.stationary.preconditioner()
+        return circular_preconditioner(self.A, self.prior.cov, self.noise)
 
     def _solve(self, y: Array, rough: bool, rounding: float) -> Array:
         # The residual passes through the Wiener filter, so it need only be small beside the noise.

@@ -42,7 +42,9 @@ class Border:
         self.converged = True
         self._unit = float(precision.sum()) / precision.size
         self._precision = precision
-        rounding = float(np.finfo(like.dtype).eps) * float(precision.max() / precision.min())
+        axes_of_row = tuple(range(-len(blur.grid), 0))
+        ranges = precision.max(axes_of_row) / precision.min(axes_of_row)
+        rounding = float(np.finfo(like.dtype).eps) * float(ranges.max() if ranges.ndim else ranges)
         dtype = like.dtype if rounding < tuning.BORDER_ROUNDING else np.dtype(np.float64)
         self._lags_dtype = dtype if rounding < tuning.LAG_ROUNDING else np.dtype(np.float64)
         self._like = np.empty(0, dtype, like=like)
