@@ -1,6 +1,7 @@
 """BLAS's threads are limited only for a while, and sharing rows changes no result."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ def two_threads():
         yield
 
 
-def test_the_last_user_restores_the_threads(two_threads):
+def test_overlapping_users_leave_the_threads_as_they_were(two_threads):
     entered, done = threading.Event(), threading.Event()
 
     def other_user():
@@ -36,11 +37,22 @@ def test_the_last_user_restores_the_threads(two_threads):
     with serial_blas():
         other.start()
         entered.wait()
-    meanwhile = blas_threads()
+        meanwhile = blas_threads()
     done.set()
     other.join()
     assert 1 in meanwhile
     assert blas_threads() == {2}
+
+
+def test_another_thread_can_set_its_own_limit_afterwards():
+    def threads_within_limit():
+        with threadpool_limits(3, "blas"):
+            return blas_threads()
+
+    with serial_blas():
+        pass
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(threads_within_limit).result() == {3}
 
 
 def test_an_error_restores_them_and_large_matrices_keep_them(two_threads):

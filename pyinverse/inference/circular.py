@@ -116,4 +116,4 @@ def circular_preconditioner(A: Operator, prior: Covariance, noise: Covariance) -
         if model and model.observed.max() < tuning.BAND_RANGE * model.observed.min():
             return model.window_inverse(length)
     model = CircularModel.of(A, prior, noise)
-    return model and model.preconditioner()
+    return None if model is None else model.preconditioner()

@@ -97,6 +97,12 @@ def is_solved_at_once(problem: Problem, method: str) -> bool:
     weights = problem.weights
     if method != "auto" or problem.criterion != "likelihood" or problem.initial is not None:
         return False
+    assert problem.bank is not None
+    first = problem.bank.first
+    # A circulant fits a mirrored picture badly, and a small one has matrices.
+    is_mirrored = first.mode != "valid" and first.boundary not in ("zero", "wrap")
+    if is_mirrored and len(first.in_shape) > 1 and is_small(problem.A):
+        return False
     if weights is not None:
         # Matrices fit a short record better across its gaps, and a few such fits are quick.
         is_few = problem.Y.count <= tuning.FEW_OBSERVATIONS
