@@ -180,6 +180,21 @@ CALLS = {
     "deconvolve complex": Call(
         lambda y: pi.deconvolve(y, [1, 0.5j], origin=0), (COUNTS + 1j * COUNTS[::-1],), 0.02
     ),
+    "deconvolve complex kernels": Call(
+        lambda y: pi.deconvolve(y, [[1, 0.5j], [1, 0.3]], origin=0, axes=-1),
+        (np.tile(COUNTS + 1j * COUNTS[::-1], (2, 2)),),
+        0.02,
+    ),
+    "deconvolve complex spikes": Call(
+        lambda y: pi.deconvolve(y, [[1, 0.5j], [1, 0.3]], "sparse", origin=0, axes=-1),
+        (np.tile((COUNTS > 35) + 0.001j * COUNTS, (2, 2)),),
+        0.02,
+    ),
+    "deconvolve each whole response": Call(
+        lambda y: pi.deconvolve(y, [[1, 2, 1], [1, 0, -1]], "stationary", mode="full", axes=-1),
+        (np.tile(COUNTS, (2, 1)),),
+        0.02,
+    ),
     "Stream": Call(streamed, (COUNTS,), 1e-9),
     "cholesky large": Call(lambda a: linalg.cholesky(a).logdet(), (definite(RNG, 9, 130),)),
     "reconstruct blind": Call(lambda y: pi.reconstruct(A, y), (Y,), 0.02),
@@ -262,6 +277,9 @@ BOUNDS = {
     "deconvolve weights": Traffic(7, 3, 48),
     "deconvolve each kernel": Traffic(44, 21, 335),
     "deconvolve complex": Traffic(4, 1, 24),
+    "deconvolve complex kernels": Traffic(42, 6, 2080),
+    "deconvolve complex spikes": Traffic(1174, 248, 67900),
+    "deconvolve each whole response": Traffic(22, 4, 1142),
     "Stream": Traffic(9, 0, 41),
     "cholesky large": Traffic(2, 0, 314),
     "reconstruct blind": Traffic(5, 3, 41),

@@ -22,7 +22,7 @@ from .result import Result
 from .solvers.exact.posterior import Posterior
 from .start import Start, first_guess, term_scale
 
-_MOST_CONTESTS = 4  # In one batch, of the largest groups. The others follow the majority.
+_MOST_CONTESTS = 4  # In one batch. The other groups follow the majority.
 _CONTESTED_SAMPLES = 1 << 13  # Of a group, if it has as many. Fewer leave the winner to chance.
 # Of the winner's ADMM. The weights that win are heavy, and under them it creeps.
 _ITERATIONS = 3000
@@ -81,13 +81,21 @@ def _samples(problem: Problem, labels: Array) -> list[_Sample]:
     return [_Sample(own, np.concatenate([rows[row] for row in own.tolist()])) for own in numbers]
 
 
+def _contestants(sizes: Array) -> list[int]:
+    """All of a few groups. Of more, those at even steps through the observations."""
+    if len(sizes) <= _MOST_CONTESTS:
+        return list(range(len(sizes)))
+    marks = (np.arange(_MOST_CONTESTS) + 0.5) * sizes.sum() / _MOST_CONTESTS
+    return sorted(set(np.searchsorted(np.cumsum(sizes), marks).tolist()))
+
+
 def _verdicts(problem: Problem, pilot: Posterior, samples: list[_Sample]) -> list[Verdict]:
     """For each group."""
     sizes = np.bincount(pilot.noise.labels)
     candidates = _candidates(problem)
     held = {}
     votes: Counter[Prior | None] = Counter()
-    for group in np.argsort(-sizes, kind="stable")[:_MOST_CONTESTS].tolist():
+    for group in _contestants(sizes):
         numbers, y = samples[group]
         stationary = FittedPrior([pilot.priors[group]])
         held[group] = judge(

@@ -16,12 +16,13 @@ from ..priors import Prior
 from . import tuning
 from .arguments import Controls, random_key
 from .background import without_baseline
+from .bank_choice import is_solved_at_once
 from .contest import run_contest
 from .each import solve_each
 from .fitting.families import ISOTROPIC
 from .guides import guide_for, starting_posterior
 from .linear import linear_result
-from .plan import Plan, choose_plan, is_solved_at_once, starts_chains_at_mode
+from .plan import Plan, choose_plan, starts_chains_at_mode
 from .problem import Problem
 from .result import Result
 from .run_window import run_window

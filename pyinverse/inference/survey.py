@@ -58,7 +58,7 @@ class Survey:
     _clean: Cache = field(default_factory=Cache, init=False)
 
     def keep(self, first: int, group: int, window: Window) -> None:
-        if next(iter(self._clean), (first,))[0] != first:
+        if any(kept != first for kept, _ in list(self._clean)):
             self._clean.clear()
         self._clean[first, group] = window
 

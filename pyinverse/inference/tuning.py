@@ -5,7 +5,7 @@ A size counts the samples of a signal or of an observation, whichever has more.
 
 import math
 
-# ---- Which method runs. Only `plan.py` reads these.
+# ---- Which method runs. Only `plan.py` and the two modules of choices read these.
 
 # Size up to which dense matrices are the fastest way.
 DENSE_SIZE = 1024

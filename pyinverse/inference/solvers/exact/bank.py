@@ -1,12 +1,12 @@
 """The exact posterior of observations that each have their own kernel, by conjugate gradients."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ....arrays import Array, row_slices
+from ....arrays import Array, row_slices, to_device_of
 from ....covariances import Covariance, GroupedCov, group_rows
 from ....covariances.spectra import RowMap, circulant
 from ....linalg.dense import Cholesky, cholesky
@@ -17,9 +17,9 @@ from ....priors import Prior
 from ....priors.forms import GaussianForm
 from ... import tuning
 from ...bank import Bank
+from ...bank_choice import has_dense_ends
 from ...circular import CircularModel, circular_preconditioner
 from ...exact_choice import ExactChoice
-from ...plan import has_dense_ends
 from ...problem import Problem
 from .level import Level
 from .posterior import Posterior
@@ -55,11 +55,11 @@ class _BankSolver(IterativeSolver):
         inside = circulant(1 / half, model.grid, A.out_shape)
         if not has_dense_ends(A):
             return inside
-        ends = _end_factors(A, self.prior.cov, self.noise)
 
         def precondition(residual: Array) -> Array:
+            factorise = partial(_end_factors, A, self.prior.cov, self.noise, residual)
             step = inside(residual)
-            for end, factor in ends:
+            for end, factor in self.cache.get_or_make("ends", factorise):
                 step[:, end] += factor.solve(residual[:, end])
             return step
 
@@ -67,7 +67,7 @@ class _BankSolver(IterativeSolver):
 
 
 def _end_factors(
-    A: Convolution, prior: Covariance, noise: Covariance
+    A: Convolution, prior: Covariance, noise: Covariance, like: Array
 ) -> list[tuple[slice, Cholesky]]:
     """Of Cy on each end of a line. Beside a known outside it is far from stationary, and a
     circulant alone would take several times the iterations."""
@@ -80,7 +80,7 @@ def _end_factors(
         units = np.eye(short.shape[0])[end, None]
         columns = short(signal(short.adjoint(units)))[..., end].swapaxes(0, 1)
         ridge = _RIDGE * columns.max(axis=(1, 2), keepdims=True) * np.eye(width)
-        factors.append((end, cholesky(columns + floor + ridge)))
+        factors.append((end, cholesky(to_device_of(columns + floor + ridge, like))))
     return factors
 
 
@@ -97,10 +97,8 @@ class BankPosterior(Posterior):
         return _CHOICE
 
     def _parts(self, first: int, count: int) -> Iterator[tuple[int, Any, Any, dict[str, Array]]]:
-        labels = (
-            self.noise.labels[first : first + count] if len(self.noise) > 1 else np.zeros(count)
-        )
-        for group, members in group_rows(labels.astype(int)):
+        labels = self.noise.labels[first : first + count]
+        for group, members in [(0, slice(None))] if len(self.noise) == 1 else group_rows(labels):
             numbers = np.arange(count)[members]
             form = self.prior_of(group).form
             assert isinstance(form, GaussianForm)

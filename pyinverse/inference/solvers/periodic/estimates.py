@@ -11,7 +11,7 @@ from ....arrays import Array, to_host
 from ....arrays.convert import FLOAT64
 from ....backends.arithmetic import converted, row_means, squared_distances
 from ....priors import Prior
-from ....priors.terms import Proximal, Term, per_row
+from ....priors.terms import Differences, Proximal, Term, per_row
 from ....progress import Progress
 from ... import tuning
 from ..splitting import alternate
@@ -104,7 +104,7 @@ def _terms(window: Window, prior: Prior | None) -> list[Term]:
     if bounds is not None:
         terms = bounds.added_to(terms, spectra.scale)
     first = terms[0]
-    if ndim == 1 and not first.acts_on_signal:
+    if ndim == 1 and isinstance(first.transform, Differences):
         free = partial(_with_free_border, first.proximal, window.blur.in_shape[0])
         terms[0] = replace(first, proximal=free)
     share = tuning.PENALTY_SHARE if first.acts_on_signal else tuning.DIFFERENCE_SHARE[ndim - 1]
@@ -125,9 +125,8 @@ def _tolerance(window: Window, terms: list[Term], spread: float) -> float:
     if x.ndim > 2:
         return largest
     share = tuning.SETTLED_MOVE if terms[0].acts_on_signal else tuning.SETTLED_CREEP
-    return min(
-        max(share * math.sqrt(window.spectra.error_variance * x.size) / spread, least), largest
-    )
+    error = math.sqrt(window.spectra.error_variance * x.size)
+    return min(max(share * error / spread, least), largest)
 
 
 def _by_continuation(window: Window, prior: Prior, calls: int, report: Progress) -> Estimate:
