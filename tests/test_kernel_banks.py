@@ -285,3 +285,17 @@ def test_complex_noise_that_scales_with_the_kernel_is_not_taken_for_signal(rng):
     scales = 10 ** rng.uniform(-3, 3, (20, 1))
     scaled = together(scales * Y, scales * kernels)
     assert rms(abs(scaled.x - X)) < 1.1 * rms(abs(apart(Y, kernels) - X))
+
+
+@pytest.mark.parametrize("gaps", [False, True], ids=["whole", "gaps"])
+def test_channels_with_their_own_gains_share_a_fit(rng, dtype, gaps):
+    kernels = echoes(rng, 200)
+    X = drifting(rng, 200, 600)
+    Y = observe(rng, X, kernels, 0.3).astype(dtype)
+    gains = (10 ** rng.uniform(-1, 1, (200, 1))).astype(dtype)
+    mask = rng.random(580) > 0.05 * gaps
+    result = together(gains * Y, gains * kernels, mask=mask)
+    assert len(result.prior.members) < 30
+    assert np.ravel(result.noise.std)[result.noise.labels] == pytest.approx(0.3 * gains[:, 0], 0.3)
+    assert rms(result.x - X) < 1.03 * rms(together(Y, kernels, mask=mask).x - X)
+    assert coverage(result, X) > 0.9

@@ -453,6 +453,11 @@ SPIKY_KURTOSIS = 1.0
 # likelihood for each observation by which that must then beat one level for all.
 ALIKE_ENERGIES = 4.0
 SCALED_NOISE_LEAD = 2.0
+# Such observations are divided by their kernels' sizes to share a fit, if there are more than so
+# many. That many are fitted alone, and the shared noise must reach this share of theirs.
+CHECKED_ROWS = 7
+LEAST_POOLED_NOISE = 0.4
+NOISE_CLASS = 2.0  # The range of the variances that are then given one level.
 MOST_SHARED_GROUPS = 64  # Observations that are like none of these are fitted alone.
 
 # ---- Outliers, counts and baselines

@@ -72,6 +72,10 @@ class Analysis:
         no rows may share a fit."""
         return powers
 
+    def noise_scales(self, powers: Array) -> Array | None:
+        """Where rows are not comparable: the sizes by which to divide them so that they are."""
+        return None
+
     def pool(self, rows: slice | Array) -> Pool:
         return self
 
@@ -126,6 +130,21 @@ class BankAnalysis(Analysis):
         if has_scaled_noise(self._gains, powers, self.periodogram.weights, fit.expected, refitted):
             return None
         return self.cells.means(_ratio(powers, self._gains, fit.signal, fit.noise))
+
+    def noise_scales(self, powers: Array) -> Array | None:
+        """The kernels' own, unless a fit to all would then find far less noise than rows do alone.
+        What is left of the noise's spread would have passed for signal."""
+        gains = self._gains
+        energies = gains.mean(tuple(range(1, gains.ndim)), keepdims=True)
+
+        def noise_of(rows: slice) -> float:
+            pool = _BankPool(self.periodogram, gains[rows] / energies[rows])
+            return pool.white_fit(powers[rows] / energies[rows].reshape(-1, 1)).noise
+
+        rows = range(0, len(gains), -(-len(gains) // tuning.CHECKED_ROWS))
+        alone = np.median([noise_of(slice(row, row + 1)) for row in rows])
+        is_alike = noise_of(pooled_sample(gains)) > tuning.LEAST_POOLED_NOISE * alone
+        return np.sqrt(energies.ravel()) if is_alike else None
 
     @functools.cached_property
     def _whole(self) -> "_BankPool":

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, Batch, Cache, to_host
+from ...arrays import Array, Batch, Cache, as_batch, to_device_of, to_host
 from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
 from ...operators.structure import Blur
 from ...priors import FittedPrior, GaussianPrior
@@ -20,7 +20,7 @@ from .analysis import Analysis, Pool, analysis_for
 from .criteria import retuned
 from .extrapolation import extrapolation_doubt
 from .gaps import fit_across_gaps
-from .grouping import are_spiky, similar_rows
+from .grouping import are_spiky, pooled, similar_rows
 from .lines import Lines, find_lines
 from .periodogram import Periodogram, Segments
 from .scoring import Fit
@@ -177,6 +177,9 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
         kinds = 2 * kinds + spiky()
     comparable = analysis.comparable(powers)
     if comparable is None:
+        is_open = known is None and problem.groups is None and Y.count > tuning.CHECKED_ROWS
+        if is_open and (scales := analysis.noise_scales(powers)) is not None:
+            return _fit_at_one_scale(problem, blur, Y, scales)
         comparable, kinds = analysis.cells.means(powers), np.arange(Y.count)
     labels = group_labels(problem, comparable, analysis.cells.weights, kinds)
 
@@ -213,6 +216,43 @@ def _fit_batch(problem: Problem, analysis: Analysis, blur: Blur, Y: Batch) -> Fi
             group = replace(group, noise=masked(group.noise, blur.mask))
         groups.append(group)
     return joined(problem, groups, labels)
+
+
+def _fit_at_one_scale(problem: Problem, blur: Blur, Y: Batch, scales: Array) -> Fit[BlindFit]:
+    """For a bank whose noise is in proportion to these `scales`, as a channel's gain makes it."""
+    inverse = 1 / scales.reshape(-1, *[1] * len(blur.grid))
+
+    def divided(y: Array, first: int) -> Array:
+        return y * to_device_of(inverse[first : first + len(y)], y, y.dtype)
+
+    analysis = analysis_for(problem.kernel_of(slice(None)) * inverse, blur.grid, Y.count)
+    fit = _fit_batch(problem, analysis, blur, as_batch(Y.signals(divided, Y.shape), "Y", Y.shape))
+    shared = fit.value
+    classes = (2 * np.log(scales.max() / scales) // np.log(tuning.NOISE_CLASS)).astype(int)
+    pairs = classes * len(shared.noise) + shared.noise.labels
+    _, firsts, labels = np.unique(pairs, return_index=True, return_inverse=True)
+    sources = shared.noise.labels[firsts]
+    factors = pooled(scales[:, None] ** 2, labels).ravel()
+    noises = [
+        masked(_louder(shared.noise[source].unmasked, factor), blur.mask)
+        for source, factor in zip(sources.tolist(), factors.tolist(), strict=True)
+    ]
+    blind = BlindFit(
+        prior=FittedPrior([shared.prior.members[source] for source in sources], labels),
+        noise=problem.grouped(noises, labels),
+        doubts=shared.doubts[sources],
+        depths=shared.depths[sources],
+    )
+    return replace(fit, value=blind)
+
+
+def _louder(noise: Covariance, factor: float) -> Covariance:
+    """A fitted noise, with its power times `factor`."""
+    if not isinstance(noise, SpectralCov):
+        return IsotropicCov(var=factor * noise.std**2)
+    stripes = None if noise.stripes is None else factor * noise.stripes
+    power = factor * noise.power
+    return SpectralCov(noise.frequencies, power, noise.ndim, stripes, resolution=noise.resolution)
 
 
 def _split(
