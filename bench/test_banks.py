@@ -58,6 +58,22 @@ def test_own_kernels_with_known_ends(race, rng, length, mode):
     race_bank(race, rng, drifting(rng, length), decays(rng), mode, None)
 
 
+@lengths
+def test_own_kernels_at_one_signal_to_noise_ratio(race, rng, length):
+    x = drifting(rng, length + 30)
+
+    def call_for(taps):
+        y = pi.Convolution(taps, length + 30, "valid")(x)
+        y += NOISE * y.std(axis=1, keepdims=True) * rng.normal(size=y.shape)
+        return partial(pi.deconvolve, y.astype(np.float32), taps, origin=0, axes=-1)
+
+    def check(ours, theirs):
+        assert np.std(ours.x - x[:, 30:]) < 2 * np.std(theirs.x - x[:, 30:])
+
+    kernels = decays(rng)
+    race(call_for(kernels), {"one kernel": call_for(kernels[0])}, 1 / 3, check=check)
+
+
 def test_own_complex_kernels(race, rng):
     kernels = rng.normal(size=(COUNT, 21, 2)) @ [1, 1j] * 0.8 ** np.arange(21)
     race_bank(race, rng, drifting(rng, 620) + 1j * drifting(rng, 620), kernels, "valid", None)
