@@ -74,7 +74,11 @@ class GroupedCov:
 
     def for_rows(self, first: int, count: int) -> "GroupedCov":
         """The noise of `count` observations, from number `first` on."""
-        return GroupedCov(self.covs, self.labels[first : first + count], self.ndim)
+        return self.taken(slice(first, first + count))
+
+    def taken(self, rows: slice | Array) -> "GroupedCov":
+        """The same, for any rows."""
+        return GroupedCov(self.covs, self.labels[rows], self.ndim)
 
     def solve_rows(self, r: Array) -> Array:
         """``S⁻¹ r``, for a row of `r` for each label."""

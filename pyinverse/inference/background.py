@@ -10,6 +10,7 @@ from ..arrays.kinds import is_distributed
 from ..operators import Operator
 from ..operators.structure import blur_of
 from . import tuning
+from .bank import Bank
 from .fitting.baseline import fit_baseline
 from .problem import Problem
 
@@ -22,7 +23,7 @@ def without_baseline(problem: Problem, kind: str) -> tuple[Problem, Array]:
     floor = None
     if problem.bounds is not None and np.isfinite(problem.bounds.low).all():
         floor = np.broadcast_to(problem.bounds.low, problem.A.in_shape)
-    fit = partial(_baselines, problem, kind, floor)
+    fit = partial(_baselines, problem.A, problem.bank, kind, problem.weights, floor)
     baseline = Y.signals(fit, Y.shape)
     plain = baseline if is_distributed(baseline) else as_array(baseline, "baseline")
     rest = Y.array.astype(Y.dtype) - plain
@@ -48,9 +49,18 @@ def _alike(A: Operator) -> Array:
     return np.ceil(tuning.BASELINE_SMOOTHING * widths).astype(int)
 
 
-def _baselines(problem: Problem, kind: str, floor: Array | None, y: Array, first: int) -> Array:
-    A = problem.operator_of(slice(first, first + len(y)))
-    weights = problem.weights
+def _baselines(
+    A: Operator,
+    bank: Bank | None,
+    kind: str,
+    weights: Array | None,
+    floor: Array | None,
+    y: Array,
+    first: int,
+) -> Array:
+    """Takes no `Problem`, which would bring the whole batch to each Dask worker."""
+    if bank is not None:
+        A = bank.operator(slice(first, first + len(y)))
     rows = to_host(y).astype(np.float64) - (0 if floor is None else A(floor))
     alike = _alike(A)
     fitted = [

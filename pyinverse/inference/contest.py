@@ -14,7 +14,8 @@ from ..likelihoods import GaussianNoise
 from ..priors import CANDIDATES, FittedPrior, Prior, joined_priors
 from ..priors.complex_signals import ModulusPrior
 from .arguments import Controls
-from .fitting.validation import Verdict, judge, louder, weighted
+from .fitting.loudness import louder
+from .fitting.validation import Verdict, judge, weighted
 from .linear import doubted_std, linear_result
 from .plan import Plan
 from .problem import Problem

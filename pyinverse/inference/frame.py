@@ -19,7 +19,6 @@ class Frame:
         self.bank = bank
         self.kernel = blur.convolution.kernel
         self.shape = blur.grid
-        self.is_window = blur.is_window
 
     def kernel_of(self, rows: slice | Array, first: int) -> Array:
         return kernel_of(self.blur, self.bank, rows, first)
@@ -65,7 +64,7 @@ class Frame:
 
         A window would otherwise show a step there, far larger than the signal itself.
         """
-        if self.is_window or self.blur.convolution.boundary != "zero":
+        if self.blur.is_window or self.blur.convolution.boundary != "zero":
             return y
         kernel = self.kernel_of(slice(len(y)), first)
         convolution = with_kernel(self.blur.convolution, kernel)

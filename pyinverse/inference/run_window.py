@@ -52,7 +52,7 @@ def run_window(problem: Problem, plan: Plan, controls: Controls) -> Result:
         is_linear = all(model.prior is None and model.likelihood is None for model in models)
         is_gaussian = all(model.is_gaussian for model in models)
         frame = found.frame
-        has_posterior = problem.bank is None or (frame.blur.is_uniform and not frame.is_window)
+        has_posterior = problem.bank is None or (frame.blur.is_uniform and not frame.blur.is_window)
         if is_linear and not is_screened and problem.bounds is None and has_posterior:
             likelihood = problem.likelihood or GaussianNoise(found.blind.noise)
             posterior = found.blind.posterior(problem)
@@ -132,7 +132,7 @@ def _solved(
     for group, rows in found.groups(first, len(y)):
         model = models[group]
         window = found.kept(first, group)
-        if window is None or block is not None or not frame.is_window:
+        if window is None or block is not None or not frame.blur.is_window:
             weights = found.weights(group, None if block is None else block.outliers[rows])
             window = found.window(group, frame.kernel_of(rows, first), whole[rows], weights)
         limits = None if bounds is None else frame.bounds_on(window.blur.grid, bounds)

@@ -147,7 +147,7 @@ def _surveyed(frame: Frame, problem: Problem) -> Survey:
 def _is_long_line(frame: Frame) -> bool:
     blur = frame.blur
     taps = blur.convolution.kernel.size
-    is_line = len(blur.grid) == 1 and frame.is_window and blur.is_uniform
+    is_line = len(blur.grid) == 1 and blur.is_window and blur.is_uniform
     return is_line and taps > 1 and blur.grid[0] >= tuning.SIGNAL_TO_KERNEL * taps
 
 

@@ -110,7 +110,7 @@ class GaussianNoise(Likelihood):
         cov = self.cov
         weights = self.weights
         if isinstance(cov, GroupedCov):
-            cov = GroupedCov(cov.covs, cov.labels[rows], cov.ndim)
+            cov = cov.taken(rows)
         ndim = cov.ndim if isinstance(cov, GroupedCov) else max(1, np.ndim(cov.std))
         if weights is not None and weights.ndim > ndim:
             weights = weights.reshape(-1, *weights.shape[-ndim:])[rows]

@@ -22,6 +22,7 @@ from .extrapolation import extrapolation_doubt
 from .gaps import fit_across_gaps
 from .grouping import are_spiky, pooled, similar_rows
 from .lines import Lines, find_lines
+from .loudness import louder
 from .periodogram import Periodogram, Segments
 from .scoring import Fit
 from .separation import Separation, Separator
@@ -234,7 +235,7 @@ def _fit_at_one_scale(problem: Problem, blur: Blur, Y: Batch, scales: Array) -> 
     sources = shared.noise.labels[firsts]
     factors = pooled(scales[:, None] ** 2, labels).ravel()
     noises = [
-        masked(_louder(shared.noise[source].unmasked, factor), blur.mask)
+        masked(louder(shared.noise[source].unmasked, factor), blur.mask)
         for source, factor in zip(sources.tolist(), factors.tolist(), strict=True)
     ]
     blind = BlindFit(
@@ -244,15 +245,6 @@ def _fit_at_one_scale(problem: Problem, blur: Blur, Y: Batch, scales: Array) -> 
         depths=shared.depths[sources],
     )
     return replace(fit, value=blind)
-
-
-def _louder(noise: Covariance, factor: float) -> Covariance:
-    """A fitted noise, with its power times `factor`."""
-    if not isinstance(noise, SpectralCov):
-        return IsotropicCov(var=factor * noise.std**2)
-    stripes = None if noise.stripes is None else factor * noise.stripes
-    power = factor * noise.power
-    return SpectralCov(noise.frequencies, power, noise.ndim, stripes, resolution=noise.resolution)
 
 
 def _split(

@@ -262,7 +262,7 @@ def fit_complex_spectra(problem: Problem, kernel: Array) -> Fit[BlindFit]:
     groups = [(fit_of(rows), levels[rows].max()) for _, rows in group_rows(labels)]
     priors = [CircularPrior(CircularCov(fit.centre, fit.sides, level)) for fit, level in groups]
     blind = BlindFit(
-        prior=FittedPrior(list(priors), labels),
+        prior=FittedPrior(priors, labels),
         noise=problem.grouped([fit.noise for fit, _ in groups], labels),
         doubts=np.array([fit.doubt for fit, _ in groups]),
         depths=np.ones(len(groups)),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array, to_host
-from ...covariances import Covariance, DiagonalCov, GroupedCov, IsotropicCov, masked
+from ...covariances import Covariance, GroupedCov, masked
 from ...likelihoods import GaussianNoise
 from ...operators import Mask, Operator
 from ...operators.real_form import convolution_behind
@@ -23,6 +23,7 @@ from ..solvers.exact.bank import posterior_of
 from ..solvers.exact.posterior import Posterior
 from ..solvers.splitting import alternate
 from ..start import term_scale
+from .loudness import louder
 
 _HELD_OUT = 8  # One sample in so many.
 # The quantile at which their errors are capped. Nothing else says what a few samples are, such as
@@ -56,14 +57,6 @@ def weighted(candidate: Prior, factor: float, scale: Scale, shape: tuple[int, ..
     )
     variants = candidate.variants(finer, shape)
     return variants[len(variants) // 2]
-
-
-def louder(noise: Covariance, factor: float) -> Covariance:
-    """With its variance times `factor`. Unless that is one, its samples must be independent."""
-    if factor == 1:
-        return noise
-    std = noise.std * factor**0.5
-    return DiagonalCov(std=std) if np.ndim(std) else IsotropicCov(std=std)
 
 
 def _circular_model(A: Operator, stationary: Prior, noise: Covariance) -> CircularModel | None:
