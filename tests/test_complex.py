@@ -233,6 +233,19 @@ def test_the_default_finds_complex_spikes(rng):
     assert np.std(result.x - x) < 0.5 * np.std(pi.deconvolve(y, kernel, "stationary").x - x)
 
 
+def test_a_signal_with_coloured_noise_does_not_follow_the_majority(rng):
+    row = 1  # It is not among those that hold a contest.
+    kernel = np.zeros(12, complex)
+    kernel[[0, 7, 11]] = 1, 0.8j, 0.5
+    X = 5 * normal(rng, 6, 3011) * (rng.random((6, 3011)) < 0.03)
+    noise = 0.05 * normal(rng, 6, 3000)
+    noise[row] = scipy.signal.lfilter([12], [1, -0.97], noise[row])
+    Y = scipy.signal.fftconvolve(X, kernel[None], "valid", axes=-1) + noise
+    result = pi.deconvolve(Y, kernel, groups=np.arange(6), origin=0)
+    assert not result.noise[row].is_independent
+    assert_close_normwise(result.x[row], pi.deconvolve(Y[row], kernel, origin=0).x, 0.05)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

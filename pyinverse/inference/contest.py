@@ -91,20 +91,27 @@ def _contestants(sizes: Array) -> list[int]:
 
 
 def _verdicts(problem: Problem, pilot: Posterior, samples: list[_Sample]) -> list[Verdict]:
-    """For each group."""
-    sizes = np.bincount(pilot.noise.labels)
+    """For each group. Held-out samples say nothing under coloured noise, so those groups neither
+    vote nor follow."""
     candidates = _candidates(problem)
-    held = {}
-    votes: Counter[Prior | None] = Counter()
-    for group in _contestants(sizes):
-        numbers, y = samples[group]
+
+    def verdict_of(group: int) -> Verdict:
         stationary = FittedPrior([pilot.priors[group]])
-        held[group] = judge(
-            problem.for_sample(numbers, y), stationary, pilot.noise[group], candidates
-        )
-        votes[held[group].candidate] += sizes[group]
-    usual = next(own for own in held.values() if own.candidate is votes.most_common(1)[0][0])
-    return [held.get(group, usual) for group in range(len(samples))]
+        sample = problem.for_sample(*samples[group])
+        return judge(sample, stationary, pilot.noise[group], candidates)
+
+    is_white = np.array([pilot.noise[group].is_independent for group in range(len(samples))])
+    voters = np.flatnonzero(is_white)
+    sizes = np.bincount(pilot.noise.labels)
+    held = {group: verdict_of(group) for group in voters[_contestants(sizes[voters])].tolist()}
+    votes: Counter[Prior | None] = Counter()
+    for group, verdict in held.items():
+        votes[verdict.candidate] += sizes[group]
+    usual = [own for own in held.values() if own.candidate is votes.most_common(1)[0][0]]
+    return [
+        held.get(group, usual[0]) if is_white[group] else verdict_of(group)
+        for group in range(len(samples))
+    ]
 
 
 def _model(
