@@ -294,6 +294,18 @@ def test_clicks(rng, noise):
     assert "outliers" in result.reason
 
 
+def test_one_faint_click_in_a_long_record(rng):
+    """It is too small to sway the fit, so its place is filled without a further solve."""
+    y = observed(rng, drifting(rng, 1 << 21))
+    clean = pi.deconvolve(y, BLUR)
+    y[12345] += 11 * clean.noise.std
+    result = pi.deconvolve(y, BLUR)
+    assert result.diagnostics["outliers"] == 1
+    masked = pi.deconvolve(y, BLUR, mask=np.arange(len(y)) != 12345)
+    near = slice(12300, 12400)
+    assert abs(result.x - masked.x)[near].max() < 0.1 * clean.noise.std
+
+
 def test_hot_pixels(rng):
     x = smooth(rng, 64, 64, width=2)
     y = observed(rng, x, kernel=PSF)

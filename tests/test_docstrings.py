@@ -24,7 +24,7 @@ HOOKS = {
     *("terms", "curvature", "layers", "layers_like", "require_fit"),
     *("require_score", "variants", "noise_shape", "denoise_grid", "mean_of", "mean_like"),
     *("spectrum", "reach", "root_reach", "without_baseline", "level_doubts"),
-    *("spectrum_beside", "prior_of"),
+    *("spectrum_beside", "prior_of", "information_formula"),
 }
 
 

@@ -12,7 +12,7 @@ import pyinverse as pi
 from pyinverse.backends import backend_for
 from pyinverse.backends.contract import Shifted
 from pyinverse.backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
-from pyinverse.backends.fusion import Formula, Total
+from pyinverse.backends.fusion import Formula, Largest, Total
 from pyinverse.operators.toeplitz_columns import durbin
 
 from oracles import assert_close_normwise
@@ -77,6 +77,17 @@ def test_mixing_corners_of_views(kernels, rng, dtype, grid, inputs, outputs):
         assert gap <= 30 * np.finfo(dtype).eps * abs(expected).max()
 
 
+@pytest.mark.parametrize("shape", [(9000, 300), (700, 4000), (20, 200, 280), (2, 28, 150, 180)])
+def test_mixing_beyond_the_cache(rng, shape):
+    """There the stages prefetch, and a strip is walked in blocks."""
+    grid = shape[1:]
+    signals = rng.normal(size=(2, *shape)).astype(np.float32)
+    gains = [random_gains(rng, grid, np.float32) for _ in range(2)]
+    found = np.empty_like(signals[0])
+    mix(grid, list(signals), gains, [found])
+    assert_near(found, sum(map(by_numpy, signals, gains, [grid] * 2)), np.float32)
+
+
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from([1, 2, 3, 4, 5, 7, 8]), min_size=1, max_size=5), st.integers(1, 3))
 def test_any_smooth_grid_filters_in_place(factors, ndim):
@@ -110,7 +121,8 @@ def every_operation(a, b, c, keep):
     ratio = np.where(a > b, a / (abs(c) + 1), -np.sqrt(abs(b) + 2))
     ratio *= keep
     bounded = np.clip(a - b, -0.5, c**2)
-    return ratio, np.log(np.exp(bounded) + 3) + (a < 0), Total(ratio * a), Total(b)
+    logarithm = np.log(np.exp(bounded) + 3) + (a < 0)
+    return ratio, logarithm, Total(ratio * a), Total(b), Largest(a - 9), Largest(b)
 
 
 EVERY_OPERATION = Formula(every_operation)
@@ -133,7 +145,32 @@ def test_formulas(kernels, rng, dtype, shape):
             assert_near(own, reference, dtype)
         for own, reference in zip(found[2:], expected[2:], strict=True):
             rows = reference.value.reshape(shape[0] if a.ndim > 1 else 1, -1)
-            assert (abs(own - rows.sum(1)) <= 10 * np.finfo(dtype).eps * abs(rows).sum(1)).all()
+            total = rows.max(1) if isinstance(reference, Largest) else rows.sum(1)
+            scale = abs(total) if isinstance(reference, Largest) else abs(rows).sum(1)
+            assert (abs(own - total) <= 10 * np.finfo(dtype).eps * scale).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_formulas(kernels, dtype, seed):
+    """Whole numbers keep them exact, however results are held, swapped and reused."""
+    rng = np.random.default_rng(seed)
+    operations = [np.add, np.subtract, np.minimum, np.maximum, lambda a, b: a * (b < a)]
+    operations += [lambda a, b: abs(a), lambda a, b: np.where(a < 1, b, a)]
+    # Recent values are the likeliest to be read.
+    picks = [(rng.choice(operations), -rng.geometric(0.5, 2).clip(1, 3)) for _ in range(12)]
+
+    def function(*arguments):
+        values = list(arguments)
+        for operation, (first, second) in picks:
+            values.append(operation(values[first], values[second]))
+        return values[-1], values[-3], Total(values[-2]), Largest(values[-5])
+
+    arguments = rng.integers(-9, 9, (3, 2, rng.integers(1, 1200))).astype(dtype)
+    *found, total, largest = Formula(function)(*arguments)
+    *expected, summed, searched = function(*arguments)
+    assert np.array_equal(found, expected)
+    assert np.array_equal(total, summed.value.sum(axis=1))
+    assert np.array_equal(largest, searched.value.max(axis=1))
 
 
 def test_a_formula_writes_over_its_arguments_or_into_a_view_of_another_type(kernels, rng):

@@ -19,7 +19,7 @@ struct Strided {
 };
 
 // The fields of Program in pyinverse/backends/contract.py.
-using ProgramFields = std::tuple<std::string_view, int, std::vector<int>, std::vector<int>>;
+using ProgramFields = std::tuple<std::string_view, int, std::vector<int>, std::vector<int>, int>;
 
 // Axis 0 stays the first of the job's axes, and the others go to its last.
 inline int job_axis(Index axis, Index ndim) {
@@ -55,7 +55,7 @@ inline void join_axes(Elementwise& job) {
 }
 
 inline void set_program(Elementwise& job, const ProgramFields& program) {
-  const auto& [code, registers, outputs, totals] = program;
+  const auto& [code, registers, outputs, totals, sums] = program;
   require(code.size() <= sizeof job.instructions && registers <= kMostRegisters &&
               outputs.size() <= kMostResults && totals.size() <= kMostResults,
           "the formula is too large");
@@ -74,6 +74,7 @@ inline void set_program(Elementwise& job, const ProgramFields& program) {
           "the formula names a register that it lacks");
   job.output_count = outputs.size();
   job.total_count = totals.size();
+  job.sum_count = sums;
   for (int r = 0; r < kMostResults; ++r) {
     job.output_registers[r] = r < job.output_count ? outputs[r] : 0;
     job.total_registers[r] = r < job.total_count ? totals[r] : 0;

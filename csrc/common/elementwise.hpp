@@ -2,6 +2,7 @@
 // writes its instructions.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "common/portable.hpp"
@@ -55,7 +56,16 @@ struct Elementwise {
   Operand operands[kMostOperands], outputs[kMostResults];
   Instruction instructions[kMostInstructions];
   std::uint8_t output_registers[kMostResults], total_registers[kMostResults];
-  double* totals;  // (total_count, rows): the sum of each of those registers over a row.
+  // (total_count, rows): for each of those registers, its sum over a row. From number `sum_count`
+  // on, it is the largest value instead.
+  double* totals;
+  int sum_count;
+
+  PYINVERSE_INLINE double empty_total(int total) const { return total < sum_count ? 0 : -HUGE_VAL; }
+
+  PYINVERSE_INLINE double joined(int total, double a, double b) const {
+    return total < sum_count ? a + b : b > a ? b : a;
+  }
 
   PYINVERSE_INLINE Index shifted(const Operand& operand, const Index* at, int axis) const {
     if (axis != operand.shifted_axis) return at[axis];

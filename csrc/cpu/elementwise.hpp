@@ -4,11 +4,8 @@
 #include <vector>
 
 #include "common/buffer.hpp"
-#include "common/elementary.hpp"
-#include "common/elementwise.hpp"
-#include "cpu/lanes.hpp"
+#include "cpu/formula.hpp"
 #include "cpu/pool.hpp"
-#include "cpu/random.hpp"
 
 namespace pyinverse::PYINVERSE_ISA {
 
@@ -22,10 +19,17 @@ class BlockEvaluator {
   static constexpr Index lanes = kLanes<T>, block = kBlockElements<T>;
   static constexpr Storage own_storage = sizeof(T) == 4 ? Storage::float32 : Storage::float64;
   static constexpr int last = kElementwiseAxes - 1;
+  static constexpr Index kCachedBytes = 1 << 20;
+  static constexpr Index kBytesAhead = 2 << 10;
 
  public:
   explicit BlockEvaluator(const Elementwise& job)
-      : job_(job), memory_(job.register_count * block), writes_pairs_(has_complex_output(job)) {
+      : job_(job),
+        memory_(job.register_count * block),
+        writes_pairs_(has_complex_output(job)),
+        machine_(job, registers_, memory_.data(), block) {
+    const Index bytes = job.shape[0] * job.shape[1] * job.shape[2] * job.shape[3] * sizeof(T);
+    is_streamed_ = bytes > kCachedBytes;
     for (int r = 0; r < job.register_count; ++r) registers_[r] = own(r);
     for (int r = 0; r < job.operand_count; ++r) {
       const Operand& operand = job.operands[r];
@@ -33,14 +37,16 @@ class BlockEvaluator {
     }
   }
 
-  // For `count` elements along the last axis from `at`. It adds to each of `totals`.
+  // For `count` elements along the last axis from `at`. It joins them to each of `totals`.
   void run(const Index* at, Index count, double* totals) {
     for (int r = 0; r < job_.operand_count; ++r) {
       if (job_.operands[r].storage != Storage::number) read(r, at, count);
     }
-    for (int i = 0; i < job_.instruction_count; ++i) execute(job_.instructions[i], count);
+    machine_.run(count);
     for (int t = 0; t < job_.total_count; ++t) {
-      totals[t] += sum(registers_[job_.total_registers[t]], count);
+      const T* const values = registers_[job_.total_registers[t]];
+      const double own = t < job_.sum_count ? sum(values, count) : largest(values, count);
+      totals[t] = job_.joined(t, totals[t], own);
     }
     if (writes_pairs_) return write_pairs(at, count);
     for (int o = 0; o < job_.output_count; ++o) {
@@ -51,11 +57,21 @@ class BlockEvaluator {
  private:
   T* own(int r) const { return &memory_[r * block]; }
 
+  // The hardware's own prefetching pauses while the instructions run.
+  PYINVERSE_INLINE void prefetch(const char* from, Index stride, Index count) const {
+    if (!is_streamed_ || stride > 16) return;
+    const auto start = reinterpret_cast<std::uintptr_t>(from) + kBytesAhead;
+    for (Index done = 0; done < count * stride; done += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const void*>(start + done));
+    }
+  }
+
   void read(int r, const Index* at, Index count) {
     const Operand& operand = job_.operands[r];
     const char* const from = job_.address(operand, at);
     const Index stride = operand.strides[last], first = job_.shifted(operand, at, last);
     const Index unwrapped = std::min(count, job_.shape[last] - first);
+    prefetch(from, stride, count);
     if (stride == 0) {
       if (std::exchange(repeated_[r], from) == from) return;
       convert(operand, from, 1, own(r));
@@ -94,6 +110,7 @@ class BlockEvaluator {
   }
 
   void write(const T* from, const Operand& output, const Index* at, Index count) const {
+    prefetch(job_.address(output, at), output.strides[last], count);
     const auto convert = output.storage == Storage::float32 ? copy<T, float> : copy<T, double>;
     convert(reinterpret_cast<const char*>(from), sizeof(T), count, job_.address(output, at),
             output.strides[last]);
@@ -137,48 +154,16 @@ class BlockEvaluator {
     return lane_sum<T>(sums[0] + sums[1]);
   }
 
-  static V natural_logarithm(V v) {
-    if constexpr (sizeof(T) == 4) return logarithm<VectorOps>(v);
-    for (int lane = 0; lane < lanes; ++lane) v[lane] = std::log(v[lane]);
-    return v;
-  }
-
-  void execute(const Instruction& step, Index count) const {
-    const T *const a = registers_[step.a], *const b = registers_[step.b];
-    const T* const c = registers_[step.c];
-    T* const to = own(step.target);
-    const auto each = [=](auto formula) {
-      _Pragma("GCC unroll 4") for (Index i = 0; i < count; i += lanes) {
-        store(to + i, formula(load(a + i), load(b + i), load(c + i)));
-      }
-    };
-    constexpr int largest_exponent = sizeof(T) == 4 ? 87 : 708;
-    switch (step.operation) {
-      case Operation::add:
-        return each([](V x, V y, V) { return x + y; });
-      case Operation::subtract:
-        return each([](V x, V y, V) { return x - y; });
-      case Operation::multiply:
-        return each([](V x, V y, V) { return x * y; });
-      case Operation::divide:
-        return each([](V x, V y, V) { return x / y; });
-      case Operation::minimum:
-        return each([](V x, V y, V) { return y < x ? y : x; });
-      case Operation::maximum:
-        return each([](V x, V y, V) { return larger(y, x); });
-      case Operation::less:
-        return each([](V x, V y, V) { return x < y ? broadcast(T(1)) : V{}; });
-      case Operation::where:
-        return each([](V x, V y, V z) { return x != 0 ? y : z; });
-      case Operation::absolute:
-        return each([](V x, V, V) { return magnitude(x); });
-      case Operation::sqrt:
-        return each([](V x, V, V) { return square_root<T>(x); });
-      case Operation::exp:
-        return each([](V x, V, V) { return exponential<T, Bits<T>, largest_exponent>(x); });
-      case Operation::log:
-        return each([](V x, V, V) { return natural_logarithm(x); });
+  static double largest(const T* values, Index count) {
+    if (count < lanes) return *std::max_element(values, values + count);
+    V most[2] = {load(values), load(values + count - lanes)};
+    Index i = 0;
+    for (; i + 2 * lanes <= count; i += 2 * lanes) {
+      most[0] = larger(most[0], load(values + i));
+      most[1] = larger(most[1], load(values + i + lanes));
     }
+    if (i + lanes <= count) most[0] = larger(most[0], load(values + i));
+    return across_lanes<T>(larger(most[0], most[1]), [](V a, V b) { return larger(a, b); });
   }
 
   const Elementwise& job_;
@@ -186,6 +171,8 @@ class BlockEvaluator {
   bool writes_pairs_;
   const T* registers_[kMostRegisters];
   const char* repeated_[kMostOperands] = {};  // What a broadcast operand's register is full of.
+  FormulaMachine<T> machine_;
+  bool is_streamed_;
 };
 
 // Rows are cut into the same chunks for any number of workers, so their totals are the same too.
@@ -198,7 +185,8 @@ void evaluate_elementwise(const Elementwise& job, const Threads& threads) {
   const Index chunks = ceil_div(row_blocks, chunk_blocks);
   std::vector<double> partial(shape[0] * chunks * job.total_count);
   const double element_nanoseconds =
-      0.01 * sizeof(T) * (job.instruction_count + job.operand_count + 2 * job.output_count);
+      0.01 * sizeof(T) *
+      (job.instruction_count + 2 * job.operand_count + 2 * job.output_count + job.total_count);
   const double nanoseconds =
       element_nanoseconds * shape[1] * shape[2] * shape[3] / std::max<Index>(chunks, 1);
   parallel_for(threads, {shape[0] * chunks, nanoseconds, 0}, [&](Ranges& ranges) {
@@ -207,22 +195,28 @@ void evaluate_elementwise(const Elementwise& job, const Threads& threads) {
       for (; item < end; ++item) {
         const Index first = item % chunks * chunk_blocks, line = first / line_blocks;
         Index at[] = {item / chunks, line / shape[2], line % shape[2], first % line_blocks * block};
+        double totals[kMostResults];
+        for (int t = 0; t < job.total_count; ++t) totals[t] = job.empty_total(t);
         for (Index left = std::min(chunk_blocks, row_blocks - first); left > 0; --left) {
           const Index count = std::min(block, shape[3] - at[3]);
-          evaluator.run(at, count, partial.data() + item * job.total_count);
+          evaluator.run(at, count, totals);
           at[3] += count;
           for (int axis = 3; axis > 1 && at[axis] == shape[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];
           }
         }
+        std::copy_n(totals, job.total_count, partial.begin() + item * job.total_count);
       }
     }
   });
-  std::fill_n(job.totals, job.total_count * shape[0], 0.0);
-  for (Index item = 0; job.total_count && item < shape[0] * chunks; ++item) {
-    for (int t = 0; t < job.total_count; ++t) {
-      job.totals[t * shape[0] + item / chunks] += partial[item * job.total_count + t];
+  for (int t = 0; t < job.total_count; ++t) {
+    for (Index row = 0; row < shape[0]; ++row) {
+      double total = job.empty_total(t);
+      for (Index item = row * chunks; item < (row + 1) * chunks; ++item) {
+        total = job.joined(t, total, partial[item * job.total_count + t]);
+      }
+      job.totals[t * shape[0] + row] = total;
     }
   }
 }

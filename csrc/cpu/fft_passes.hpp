@@ -67,25 +67,26 @@ void fft_pass(const FftLevel<T>& level, Index first, Index count, ComplexVector<
 }
 
 // Transforms each lane on its own, depth first. `z` is block number `block` of level `depth`.
-template <bool inverse, class T>
-void cyclic_fft(const CyclicTables<T>& tables, ComplexVector<T>* z, Index depth = 0,
-                Index block = 0) {
+template <bool inverse, class T, class Prefetching>
+void cyclic_fft(const CyclicTables<T>& tables, ComplexVector<T>* z, Prefetching& prefetcher,
+                Index depth = 0, Index block = 0) {
   const Index bottom = tables.levels.size();
   if (depth == bottom) return;
   const FftLevel<T>& level = tables.levels[depth];
   if (depth < tables.cached_level) {
-    if (!inverse) fft_pass<false>(level, block, 1, z);
+    if (!inverse) fft_pass<false>(level, block, 1, z, 0, prefetcher);
     for (int q = 0; q < level.radix; ++q) {
-      cyclic_fft<inverse>(tables, z + q * level.part, depth + 1, block * level.radix + q);
+      cyclic_fft<inverse>(tables, z + q * level.part, prefetcher, depth + 1,
+                          block * level.radix + q);
     }
-    if (inverse) fft_pass<true>(level, block, 1, z);
+    if (inverse) fft_pass<true>(level, block, 1, z, 0, prefetcher);
     return;
   }
   const std::uint32_t size = level.radix * level.part;
   for (Index step = depth; step < bottom; ++step) {
     const FftLevel<T>& own = tables.levels[inverse ? bottom - 1 - step + depth : step];
     const Index count = size / std::uint32_t(own.radix * own.part);
-    fft_pass<inverse>(own, block * count, count, z);
+    fft_pass<inverse>(own, block * count, count, z, 0, prefetcher);
   }
 }
 

@@ -31,7 +31,9 @@ class StripAccess {
     const Index at = first < first_mirrored_ ? first + shift_ + lanes - 1
                                              : std::max<Index>(size_ - first - shift_ - lanes, 0);
     const Index inside = signal * spectrum.signal_stride + std::min(at, frequencies_ - 1);
-    __builtin_prefetch(spectrum.data + (inside << spectrum.is_complex));
+    const T* const last = spectrum.data + (inside << spectrum.is_complex);
+    __builtin_prefetch(last, 0, 2);
+    if (spectrum.is_complex) __builtin_prefetch(last - lanes, 0, 2);
   }
 
   // Lanes past the last frequency are of no account.
@@ -110,7 +112,9 @@ class GridFourier final : public Fourier<T> {
   static constexpr int lanes = kLanes<T>;
   static constexpr double kVectorNanoseconds = 8;  // For one stage, one way.
   static constexpr Index kPrefetchedSlots = 12;
-  static constexpr Index kLargestOwnBytes = 4 << 20;  // Threads share a larger unit.
+  static constexpr Index kCachedBytes = 2 << 20;
+  static constexpr Index kLargestPrefetchedStrip = 300 << 10;  // Two must fit the cache.
+  static constexpr Index kLargestOwnBytes = 4 << 20;           // Threads share a larger unit.
 
  public:
   explicit GridFourier(const Extent& grid)
@@ -130,12 +134,16 @@ class GridFourier final : public Fourier<T> {
     const double nanoseconds =
         2 * kVectorNanoseconds * channel_size_ * (job.input_count + job.output_count);
     const Threads outer{within ? 1 : threads.workers, threads.interrupted};
+    const Uncached uncached = bytes > kCachedBytes               ? Uncached::strips_too
+                              : units * bytes > 4 * kCachedBytes ? Uncached::signals
+                                                                 : Uncached::nothing;
     parallel_for(outer, {units, nanoseconds, bytes}, [&](Ranges& ranges) {
       const Scratch scratch(bytes);
       for (Index unit, end; ranges.next(unit, end);) {
         for (; unit < end; ++unit) {
           const Index first = unit * unit_signals_;
-          const Unit own{job, first, std::min(unit_signals_, job.signals - first), scratch.as<Z>()};
+          const Unit own{job, first, std::min(unit_signals_, job.signals - first), scratch.as<Z>(),
+                         uncached};
           run_unit(own, within ? threads : alone);
         }
       }
@@ -148,6 +156,7 @@ class GridFourier final : public Fourier<T> {
     const Filtering<T>& job;
     Index first_signal, signals;
     Z* strips;  // (channels, strips, pitch)
+    Uncached uncached;
   };
 
   void run_unit(const Unit& unit, const Threads& threads) const {
@@ -163,13 +172,15 @@ class GridFourier final : public Fourier<T> {
   void line_stage(const Unit& unit, const Corner<T>* corners, int channels,
                   const Threads& threads) const {
     const Index line_vectors = tables_.strips * lanes;
+    const Index later_signals = unit.job.signals - unit.first_signal - unit.signals;
     const JobSize size{channels * groups_, kVectorNanoseconds * line_vectors, 0};
     parallel_for(threads, size, [&](Ranges& ranges) {
-      LineTransformer<T> transformer(tables_);
+      LineTransformer<T> transformer(tables_, unit.uncached);
       for (Index item, end; ranges.next(item, end);) {
         for (; item < end; ++item) {
           const Index channel = item / groups_, first_line = item % groups_ * lanes;
-          const LineGroup<T> group{corners[channel], unit.first_signal, unit.signals, first_line};
+          const LineGroup<T> group{corners[channel], unit.first_signal, unit.signals, first_line,
+                                   later_signals};
           Z* const strips = unit.strips + channel * channel_size_ + first_line;
           if (inverse) {
             transformer.inverse(strips, pitch_, group);
@@ -184,26 +195,65 @@ class GridFourier final : public Fourier<T> {
   void strip_stage(const Unit& unit, Index strip) const {
     const int inputs = unit.job.input_count, outputs = unit.job.output_count;
     Z* const z = unit.strips + strip * pitch_;
-    for (int channel = 0; channel < inputs; ++channel) {
-      if (tables_.is_folded) twiddle<false>(strip, z + channel * channel_size_);
-      cyclic_fft<false>(tables_.across, z + channel * channel_size_);
+    for (int channel = 0; channel < inputs && tables_.is_folded; ++channel) {
+      twiddle<false>(strip, z + channel * channel_size_);
     }
-    const StripAccess<T> access(tables_, strip);
-    if (outputs == 0) {
-      mix<1, 0>(unit, access, z);
-    } else if (inputs == 0) {
-      mix<0, 1>(unit, access, z);
-    } else if (inputs == 1) {
-      outputs == 1 ? mix<1, 1>(unit, access, z) : mix<1, 2>(unit, access, z);
+    const Strip own{unit, StripAccess<T>(tables_, strip), z};
+    const Index bytes = pitch_ * sizeof(Z);
+    if (unit.uncached == Uncached::strips_too && bytes <= kLargestPrefetchedStrip && inputs) {
+      const auto next = [&](int channel) -> PrefetchStream {
+        return {z + channel * channel_size_ + pitch_, bytes, 1, 0};
+      };
+      EagerPrefetcher prefetcher{next(0), inputs > 1 ? next(1) : PrefetchStream{}};
+      walk(own, 0, 0, tables_.lines, prefetcher);
     } else {
-      outputs == 1 ? mix<2, 1>(unit, access, z) : mix<2, 2>(unit, access, z);
+      NoPrefetcher none;
+      walk(own, 0, 0, tables_.lines, none);
     }
     for (int channel = 0; channel < outputs; ++channel) {
-      Z* const own = z + channel * channel_size_;
-      cyclic_fft<true>(tables_.across, own);
-      if (tables_.is_folded) twiddle<true>(strip, own);
-      std::fill(own + tables_.lines * unit.signals, own + pitch_, Z{});
+      Z* const slots = z + channel * channel_size_;
+      if (tables_.is_folded) twiddle<true>(strip, slots);
+      std::fill(slots + tables_.lines * unit.signals, slots + pitch_, Z{});
     }
+  }
+
+  struct Strip {
+    const Unit& unit;
+    StripAccess<T> access;
+    Z* slots;  // Of the first channel.
+  };
+
+  // Transforms, mixes and transforms back block number `block` of level `depth`, of `size` slots.
+  template <class Prefetching>
+  void walk(const Strip& strip, Index depth, Index block, Index size,
+            Prefetching& prefetcher) const {
+    const CyclicTables<T>& across = tables_.across;
+    const int inputs = strip.unit.job.input_count, outputs = strip.unit.job.output_count;
+    const auto z = [&](int channel) {
+      return strip.slots + channel * channel_size_ + block * size;
+    };
+    if (depth >= across.cached_level) {
+      for (int i = 0; i < inputs; ++i) cyclic_fft<false>(across, z(i), prefetcher, depth, block);
+      mix(strip, block * size, size);
+      for (int o = 0; o < outputs; ++o) cyclic_fft<true>(across, z(o), prefetcher, depth, block);
+      return;
+    }
+    const FftLevel<T>& level = across.levels[depth];
+    for (int i = 0; i < inputs; ++i) fft_pass<false>(level, block, 1, z(i), 0, prefetcher);
+    for (int q = 0; q < level.radix; ++q) {
+      walk(strip, depth + 1, block * level.radix + q, level.part, prefetcher);
+    }
+    for (int o = 0; o < outputs; ++o) fft_pass<true>(level, block, 1, z(o), 0, prefetcher);
+  }
+
+  void mix(const Strip& strip, Index first, Index count) const {
+    const int inputs = strip.unit.job.input_count, outputs = strip.unit.job.output_count;
+    if (outputs == 0) return mix<1, 0>(strip, first, count);
+    if (inputs == 0) return mix<0, 1>(strip, first, count);
+    if (inputs == 1) {
+      return outputs == 1 ? mix<1, 1>(strip, first, count) : mix<1, 2>(strip, first, count);
+    }
+    return outputs == 1 ? mix<2, 1>(strip, first, count) : mix<2, 2>(strip, first, count);
   }
 
   template <bool inverse>
@@ -219,12 +269,15 @@ class GridFourier final : public Fourier<T> {
   }
 
   template <int inputs, int outputs>
-  __attribute__((noinline)) void mix(const Unit& unit, const StripAccess<T> access, Z* z) const {
+  __attribute__((noinline)) void mix(const Strip& strip, Index first, Index count) const {
+    const Unit& unit = strip.unit;
+    const StripAccess<T> access = strip.access;
+    Z* z = strip.slots + first;
     const auto& gains = unit.job.gains;
     const Index slots = tables_.lines, channel_size = channel_size_;
     for (Index signal = unit.first_signal; signal < unit.first_signal + unit.signals; ++signal) {
-      for (Index slot = 0; slot < slots; ++slot, ++z) {
-        const Index ahead = std::min(slot + kPrefetchedSlots, slots - 1);
+      for (Index slot = first; slot < first + count; ++slot, ++z) {
+        const Index ahead = std::min(slot + std::max(count, kPrefetchedSlots), slots - 1);
         Z results[kMostChannels] = {};
         if constexpr (inputs == 0 || outputs == 0) access.prefetch(gains[0][0], signal, ahead);
         if constexpr (inputs == 0) results[0] = access.read(gains[0][0], signal, slot);

@@ -15,7 +15,11 @@ struct LineGroup {
   const Corner<T>& corner;
   Index first_signal, signals;
   Index first_line;
+  Index later_signals;  // Of the job, after these.
 };
+
+// What lies outside the second-level cache, and so is prefetched.
+enum class Uncached { nothing, signals, strips_too };
 
 // One thread's. Strips are `pitch` apart, and `strips` points at the group's place in the first.
 template <class T>
@@ -25,8 +29,8 @@ class LineTransformer {
   static constexpr int lanes = kLanes<T>;
 
  public:
-  explicit LineTransformer(const FourierTables<T>& tables)
-      : tables_(tables), half_(tables.line_length / 2), line_(half_ + lanes) {}
+  LineTransformer(const FourierTables<T>& tables, Uncached uncached)
+      : tables_(tables), uncached_(uncached), half_(tables.line_length / 2), line_(half_ + lanes) {}
 
   void forward(const LineGroup<T>& group, Z* strips, Index pitch) {
     Z* const z = line_.data();
@@ -34,7 +38,7 @@ class LineTransformer {
       for (Index s = 0; s < tables_.strips; ++s) std::fill_n(strips + s * pitch, lanes, Z{});
       return;
     }
-    cyclic_fft<false>(tables_.along, z);
+    transform<false>({lines_ahead(group, lanes), strips_at(strips, pitch)});
     z[half_] = z[0];
     untangle<false>();
     for (Index s = 0; s < tables_.strips; ++s) {
@@ -53,7 +57,7 @@ class LineTransformer {
     }
     z[0].im = z[half_].im = V{};
     untangle<true>();
-    cyclic_fft<true>(tables_.along, z);
+    transform<true>({strips_at(strips + lanes, pitch), lines_ahead(group, 0)});
     const T scale = T(2.0 / volume(tables_.grid));
     if (tables_.is_folded) return write_folded(group, scale);
     write(lines, group.corner.shape[2], scale);
@@ -61,6 +65,46 @@ class LineTransformer {
 
  private:
   V* samples() const { return reinterpret_cast<V*>(line_.data()); }
+
+  template <bool inverse>
+  void transform(EagerPrefetcher prefetcher) {
+    NoPrefetcher none;
+    if (uncached_ == Uncached::nothing)
+      return cyclic_fft<inverse>(tables_.along, line_.data(), none);
+    cyclic_fft<inverse>(tables_.along, line_.data(), prefetcher);
+  }
+
+  PrefetchStream strips_at(const Z* strips, Index pitch) const {
+    if (uncached_ != Uncached::strips_too) return {};
+    return {strips, lanes * sizeof(Z), tables_.strips, pitch * Index{sizeof(Z)}};
+  }
+
+  // Of the group that starts `skipped` lines after this one. At a plane's end it is a guess.
+  PrefetchStream lines_ahead(const LineGroup<T>& group, Index skipped) const {
+    constexpr Index bytes = sizeof(T);
+    const Corner<T>& corner = group.corner;
+    if (uncached_ == Uncached::nothing) return {};
+    if (tables_.is_folded) return share_of_next_signal(group);
+    const Index signals = group.signals + group.later_signals;
+    T* lines[lanes];
+    if (!locate({corner, group.first_signal, signals, group.first_line + skipped, 0}, lines)) {
+      return {};
+    }
+    const T* first = nullptr;
+    for (const T* line : lines) first = first ? first : line;
+    const Index stride = tables_.lines > 1 ? corner.line_stride : corner.signal_stride;
+    return {first, corner.shape[2] * bytes, lanes, stride * bytes};
+  }
+
+  // Every group of a folded signal touches all parts of it.
+  PrefetchStream share_of_next_signal(const LineGroup<T>& group) const {
+    const Corner<T>& corner = group.corner;
+    const Index start = group.first_line * tables_.line_length;
+    if (uncached_ != Uncached::signals || !group.later_signals || start >= corner.shape[2])
+      return {};
+    const T* const next = corner.data + (group.first_signal + 1) * corner.signal_stride;
+    return {next + start, tables_.line_length * VECTOR_BYTES, 1, 0};
+  }
 
   // Null for a line outside the corner. Returns whether any is inside.
   bool locate(const LineGroup<T>& group, T** lines) const {
@@ -209,6 +253,7 @@ class LineTransformer {
   }
 
   const FourierTables<T>& tables_;
+  const Uncached uncached_;
   const Index half_;
   Buffer<Z> line_;
 };

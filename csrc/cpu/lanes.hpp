@@ -85,11 +85,26 @@ PYINVERSE_INLINE bool any_lane(Mask<T> mask) {
   return any;
 }
 
+template <int distance>
+struct Neighbour {
+  static constexpr int source(int lane) { return lane ^ distance; }
+};
+
+// Joins the first `span` lanes, in pairs.
+template <class T, int span = kLanes<T>, class Join>
+PYINVERSE_INLINE T across_lanes(Vector<T> v, Join join) {
+  if constexpr (span == 1) {
+    return v[0];
+  } else {
+    const auto numbers = std::make_integer_sequence<int, kLanes<T>>{};
+    const Vector<T> others = shuffle<T, Neighbour<span / 2>>(v, v, numbers);
+    return across_lanes<T, span / 2>(join(v, others), join);
+  }
+}
+
 template <class T>
 PYINVERSE_INLINE T lane_sum(Vector<T> v) {
-  T sum = 0;
-  for (int lane = 0; lane < kLanes<T>; ++lane) sum += v[lane];
-  return sum;
+  return across_lanes<T>(v, [](Vector<T> a, Vector<T> b) { return a + b; });
 }
 
 }  // namespace pyinverse::PYINVERSE_ISA

@@ -35,15 +35,21 @@ class PrefetchStream {
   Index done_ = 0, row_bytes_ = 0, rows_ = 0, row_stride_ = 0;
 };
 
-struct Prefetcher {
+// It moves `pace` times as far as it is asked to.
+template <int pace>
+struct PacedPrefetcher {
   PrefetchStream input, output;
 
   template <Index bytes>
   PYINVERSE_INLINE void advance() {
-    input.advance<bytes>();
-    output.advance<bytes>();
+    input.advance<pace * bytes>();
+    output.advance<pace * bytes>();
   }
 };
+
+using Prefetcher = PacedPrefetcher<1>;
+// For a stage of few passes, which has little arithmetic for each byte that it moves.
+using EagerPrefetcher = PacedPrefetcher<2>;
 
 struct NoPrefetcher {
   template <Index bytes>

@@ -27,7 +27,7 @@ struct EvaluateRun {
     const Index first = block.number % line_runs() * kElementwiseRun;
     const int count = clamped(job.shape[kLast] - first, kElementwiseRun);
     block.each(kWidth, [&](int lane) {
-      for (int t = 0; t < job.total_count; ++t) sums[t * kWidth + lane] = 0;
+      for (int t = 0; t < job.total_count; ++t) sums[t * kWidth + lane] = job.empty_total(t);
       for (int i = lane; i < count; i += kWidth) {
         const Index at[] = {plane / job.shape[1], plane % job.shape[1], line % job.shape[2],
                             first + i};
@@ -35,8 +35,8 @@ struct EvaluateRun {
       }
     });
     block.each(job.total_count, [&](int t) {
-      double sum = 0;
-      for (int lane = 0; lane < kWidth; ++lane) sum += sums[t * kWidth + lane];
+      double sum = job.empty_total(t);
+      for (int lane = 0; lane < kWidth; ++lane) sum = job.joined(t, sum, sums[t * kWidth + lane]);
       job.totals[t * blocks() + block.number] = sum;
     });
   }
@@ -51,7 +51,8 @@ struct EvaluateRun {
                   registers[step.c * kWidth]);
     }
     for (int t = 0; t < job.total_count; ++t) {
-      sums[t * kWidth] += registers[job.total_registers[t] * kWidth];
+      sums[t * kWidth] =
+          job.joined(t, sums[t * kWidth], registers[job.total_registers[t] * kWidth]);
     }
     for (int o = 0; o < job.output_count; ++o) {
       char* const to = job.address(job.outputs[o], at);

@@ -36,8 +36,11 @@ class Batch:
     def _checked(self, value: Any) -> Array:
         array = as_array(value, self.name)
         split_batch(array, self.shape, self.name)
-        require_finite(array, self.name)
+        self._require_finite(array)
         return array
+
+    def _require_finite(self, array: Array) -> None:
+        require_finite(array, self.name)
 
     def _places(self) -> Iterator[tuple[tuple[Any, ...], int]]:
         """Each block's index, and the number of its first signal."""
@@ -53,6 +56,9 @@ class Batch:
         for index, first in self._places():
             rows = contiguous(self.array[index], self.dtype).reshape(-1, *self.shape)
             yield function(index, rows, first)
+
+    def _store(self, target: Array, values: Array) -> None:
+        target[...] = values
 
     def rows(self) -> Array:
         """All signals at once."""
@@ -77,7 +83,7 @@ class Batch:
         target = np.empty_like(result) if overlap else result
 
         def fill(index: tuple[Any, ...], rows: Array, first: int) -> None:
-            target[index] = function(rows, first).reshape(target[index].shape)
+            self._store(target[index], function(rows, first).reshape(target[index].shape))
             release(target)
 
         list(self._visit(fill))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..arrays import Array, new_array
-from .fusion import Formula, Total
+from .fusion import Formula, Largest, Total
 
 add = Formula(operator.add)
 subtract = Formula(operator.sub)
@@ -25,6 +25,7 @@ row_sums = Formula(Total)
 row_dots = Formula(lambda a, b: Total(a * b))
 squared_distances = Formula(lambda a, b, weights: Total(weights * (a - b) ** 2))
 
+_extremes = Formula(lambda a: (Largest(-a), Largest(a)))
 _squared_length = Formula(lambda real, imaginary: real**2 + imaginary**2)
 _scaled_pair = Formula(lambda factor, real, imaginary: (factor * real, factor * imaginary))
 
@@ -33,6 +34,12 @@ def row_means(values: Array) -> Array:
     """In float64, to broadcast against the `values`."""
     means = row_sums(values) / math.prod(values.shape[1:])
     return means.reshape(-1, *[1] * (values.ndim - 1))
+
+
+def row_extremes(values: Array) -> tuple[Array, Array]:
+    """The least and the largest of each row's finite values, in float64."""
+    negated, largest = _extremes(values)
+    return -negated, largest
 
 
 def dot(a: Array, b: Array) -> float:

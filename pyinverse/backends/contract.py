@@ -167,7 +167,8 @@ class Program(NamedTuple):
     code: bytes
     registers: int
     outputs: tuple[int, ...]  # The registers that are stored.
-    totals: tuple[int, ...]  # Those that are summed over each row.
+    totals: tuple[int, ...]  # Those that are reduced over each row.
+    sums: int  # How many of these come first and are summed. Of the rest, the largest is taken.
 
 
 class Shifted(NamedTuple):

@@ -20,6 +20,10 @@ class Total:
     value: Any
 
 
+class Largest(Total):
+    """The same for each row's largest `value`, if all are finite. These come after the sums."""
+
+
 class Formula:
     """`function` may use arithmetic, ``<``, ``>``, `np.clip` and the `OPERATIONS`.
 
@@ -132,7 +136,11 @@ def _traced(function: Callable[..., Any], count: int) -> _Trace:
         registers[id(step)] = target = free.pop()
         code.extend([OPERATIONS.index(step.operation), target, *(read * 3)[:3]])
     program = Program(
-        bytes(code), used, tuple(map(register_of, outputs)), tuple(map(register_of, totals))
+        code=bytes(code),
+        registers=used,
+        outputs=tuple(map(register_of, outputs)),
+        totals=tuple(map(register_of, totals)),
+        sums=sum(type(result) is Total for result in results),
     )
     return _Trace(program, numbers, isinstance(returned, tuple))
 

@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..arrays import Array, Shape, on_host, scipy_for
 from .config import workers
-from .contract import OPERATIONS, Program
 
 _LEAST_THREADED = 1 << 16  # Samples below which waking threads costs more than they save.
 
@@ -31,18 +28,3 @@ def filter_by_library(
             total += spectra[1] * own[1]
         whole = fft.irfftn(total, grid, axes, overwrite_x=bool(inputs), **fft_threads(out))
         out[...] = whole[(slice(None), *map(slice, out.shape[1:]))]
-
-
-def run_program(program: Program, operands: Sequence[Array | float]) -> list[Array]:
-    """The registers after it, for operands that are plain numbers or of one type."""
-    registers = [*operands, *[0.0] * (program.registers - len(operands))]
-    first: Array = operands[0]
-    with np.errstate(all="ignore"):
-        for at in range(0, len(program.code), 5):
-            operation, target, *sources = program.code[at : at + 5]
-            function = getattr(np, OPERATIONS[operation])
-            result = function(
-                *(registers[source] for source in sources[: getattr(function, "nin", 3)])
-            )
-            registers[target] = result.astype(first.dtype, copy=False)
-    return registers

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, as_array, as_batch, to_device_of, to_host
+from ..arrays import Array, as_array, to_device_of, to_host
 from ..arrays.kinds import is_distributed
+from ..backends.batch import as_batch
 from ..operators import Operator
 from ..operators.structure import blur_of
 from . import tuning

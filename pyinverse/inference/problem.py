@@ -14,7 +14,6 @@ from ..arrays import (
     Batch,
     Shape,
     as_array,
-    as_batch,
     contiguous,
     require_choice,
     require_finite,
@@ -26,6 +25,7 @@ from ..arrays import (
     to_host,
 )
 from ..arrays.kinds import is_distributed
+from ..backends.batch import as_batch
 from ..covariances import Covariance, GroupedCov
 from ..likelihoods import GaussianNoise, Likelihood, StudentNoise, known_noise
 from ..likelihoods.gaussian import as_weights

@@ -7,7 +7,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from ..arrays import Array, Batch, as_batch
+from ..arrays import Array, Batch
+from ..backends.batch import as_batch
 from ..covariances import GroupedCov, group_rows
 from ..likelihoods import PoissonNoise
 from ..linalg.errors import warn_unconverged

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_batch, to_device_of, to_host
+from ..arrays import Array, to_device_of, to_host
+from ..backends.batch import as_batch
 from ..covariances import DiagonalCov, FullCov, GroupedCov
 from ..likelihoods import GaussianNoise, Likelihood
 from ..likelihoods.base import row_means

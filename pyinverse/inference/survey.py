@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Batch, Cache, as_batch, to_device_of, to_host
-from ..backends.arithmetic import squared_distances
+from ..arrays import Array, Batch, Cache, to_device_of, to_host
+from ..backends.arithmetic import copy
+from ..backends.batch import as_batch
 from ..backends.contract import Shifted
 from ..backends.fusion import Formula
 from ..covariances import Covariance, group_rows
@@ -56,6 +57,7 @@ class Survey:
     # The windows of the last block that showed no outliers, by its first row and their group. A
     # batch of one block is then not solved twice.
     _clean: Cache = field(default_factory=Cache, init=False)
+    _spectra: Cache = field(default_factory=Cache, init=False)  # The last of a whole signal.
 
     def keep(self, first: int, group: int, window: Window) -> None:
         if any(kept != first for kept, _ in list(self._clean)):
@@ -81,7 +83,14 @@ class Survey:
         return Window.of(self.spectra(group, kernel, y), y, weights)
 
     def spectra(self, group: int, kernel: Array, y: Array) -> Spectra:
-        return Spectra(kernel, y.shape[1:], *self.covariances(group), y)
+        make = partial(Spectra, kernel, y.shape[1:], *self.covariances(group), y)
+        if self.frame.bank is not None or y.shape[1:] != self.frame.shape:
+            return make()
+        key = group, str(y.device)
+        spectra: Spectra = self._spectra.get(key) or make()
+        self._spectra.clear()
+        self._spectra[key] = spectra
+        return spectra
 
     def covariances(self, group: int) -> tuple[Covariance, Covariance]:
         """Of the signal and of the stationary noise."""
@@ -198,7 +207,7 @@ def _screened(
     cleaned = before.y
     outliers = before.outliers.copy()
     limits = before.limits.copy()
-    removed = 0.0  # The most that this turn changes a row, in units of its noise.
+    is_felt = False
     for group, rows in found.groups(first, len(y)):
         window = found.kept(first, group)
         if window is None or outliers[rows].any():
@@ -207,29 +216,41 @@ def _screened(
                 group, kernel, before.y[rows], found.weights(group, outliers[rows])
             )
         new = clicks(window, expects_outliers) & ~outliers[rows]
-        if new.any():
-            outliers[rows] |= new
-            window = window.with_weights(found.weights(group, outliers[rows]))
+        outliers[rows] |= new
         if not outliers[rows].any():
             if before.y is observed:
                 found.keep(first, group, window)
             continue
-        predicted = before.y[rows] + window.pilot.filled[window.blur.seen] - window.y
-        beyond = limits[rows] * to_host(predicted - observed[rows])
+        places = np.unravel_index(np.flatnonzero(outliers[rows]), new.shape)
+        in_block = (np.arange(len(y))[rows][places[0]], *places[1:])
+        sides = limits[in_block]
+        errors = np.zeros(len(sides))
+        if new.any():
+            errors = window.left_out_errors(places)
+            if sides.any() or _is_felt(window, places, errors):  # The guess is too rough.
+                window = window.with_weights(found.weights(group, outliers[rows]))
+                errors[:] = 0
+        last, given = to_host(before.y[in_block]), to_host(observed[in_block])
+        predicted = last + to_host(window.pilot.filled[places] - window.y[places]) - errors
+        beyond = sides * (predicted - given)
         if turn >= tuning.SATURATION_TURNS and not beyond.sum() > 0:  # It is a true plateau.
-            outliers[rows] &= limits[rows] == 0
+            outliers[in_block] = sides == 0
             limits[rows] = 0
-        replaced = to_device_of(outliers[rows] & (beyond >= 0), y)
-        cleaned = cleaned.copy() if cleaned is before.y else cleaned
-        mended = np.where(replaced, predicted, observed[rows])
-        change = squared_distances(mended, before.y[rows], 1 / window.spectra.noise_variance)
-        removed = max(removed, float(change.max()))
-        cleaned[rows] = mended
+        mended = np.where(outliers[in_block] & (beyond >= 0), predicted, given)
+        is_felt |= _is_felt(window, places, mended - last)
+        cleaned = copy(cleaned) if cleaned is before.y else cleaned
+        cleaned[in_block] = to_device_of(mended, y, y.dtype)
     if not outliers.any() and not before.outliers.any():
         return None
-    is_changing = (outliers != before.outliers).any() and removed > tuning.FELT_ENERGY * y[0].size
+    is_changing = is_felt and (outliers != before.outliers).any()
     is_changing |= limits.any() and turn < tuning.SATURATION_TURNS
     return Screened(cleaned, outliers, limits, bool(is_changing))
+
+
+def _is_felt(window: Window, places: tuple[Array, ...], changes: Array) -> bool:
+    """Whether changing these samples by so much would bear on the fit of any row."""
+    energies = np.bincount(places[0], changes**2 / window.spectra.noise_variance)
+    return bool(energies.max() > tuning.FELT_ENERGY * window.y[0].size)
 
 
 def excerpts(problem: Problem, found: Survey, blocks: Any) -> list[Excerpt]:

@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, as_batch
+from ..arrays import Array
+from ..backends.batch import as_batch
 from ..covariances import Covariance, DiagonalCov, GroupedCov
 from ..likelihoods import Likelihood
 from ..operators import Diagonal, Mask, Operator

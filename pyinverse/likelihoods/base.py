@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,13 @@ class LocalQuadratic:
             return self.cov.solve_rows(residual)
         root = np.sqrt(self.weights)
         return root * self.cov.solve_rows(root * residual)
+
+
+class InformationFormula(NamedTuple):
+    """``function(prediction, *operands)``, which a `Formula` can trace."""
+
+    function: Callable[..., Array]
+    operands: tuple[Array | float, ...]
 
 
 class Likelihood(ABC):
@@ -68,6 +75,10 @@ class Likelihood(ABC):
     @abstractmethod
     def information(self, y: Array, prediction: Array) -> Array:
         """The precision that each sample gives to its prediction, for uncertainties."""
+
+    def information_formula(self, like: Array) -> InformationFormula | None:
+        """`information`, if it depends on the prediction alone, for a solver to fuse."""
+        return None
 
     @property
     def covariance(self) -> GroupedCov | None:

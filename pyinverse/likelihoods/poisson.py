@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array, Constant, as_parameter, require_positive
 from ..backends.fusion import Formula
 from ..operators import Mask
-from .base import Likelihood, LocalQuadratic, row_means, row_sums
+from .base import InformationFormula, Likelihood, LocalQuadratic, row_means, row_sums
 
 # In counts. Below this rate the likelihood goes on as a parabola, so that a prediction that strays
 # to zero or beyond is pulled back, and no sample gets an infinite weight.
@@ -94,6 +94,9 @@ class PoissonNoise(Likelihood):
 
     def information(self, y: Array, prediction: Array) -> Array:
         return _INFORMATION(prediction, *self._units(prediction))
+
+    def information_formula(self, like: Array) -> InformationFormula:
+        return InformationFormula(_information, self._units(like))
 
     def gradient(self, y: Array, prediction: Array) -> Array:
         return (prediction - y) * self.information(y, prediction)

@@ -225,9 +225,9 @@ class Bounds:
     def _limits(self) -> tuple[Constant, Constant]:
         return Constant(self.low.astype(np.float64)), Constant(self.high.astype(np.float64))
 
-    def clipped(self, x: Array) -> Array:
+    def clipped(self, x: Array, out: Array = None) -> Array:
         low, high = self._limits
-        return clip(x, low.like(x), high.like(x))
+        return clip(x, low.like(x), high.like(x), out=out)
 
     def term(self, penalty: Array, overrelaxation: float = CONVEX_OVERRELAXATION) -> Term:
         return Term(

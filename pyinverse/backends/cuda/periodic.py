@@ -23,7 +23,10 @@ def elementwise(
         partial = np.empty((*totals.shape, runs), like=first)
     kernels_for(first).elementwise(launch(), program, beside, outputs, partial)
     if totals is not None and partial is not None:
-        partial.sum(axis=2, out=totals)
+        if program.sums:
+            partial[: program.sums].sum(axis=2, out=totals[: program.sums])
+        if program.sums < len(totals):
+            partial[program.sums :].max(axis=2, out=totals[program.sums :])
 
 
 def _beside(operand: Operand, like: Array) -> Operand:

@@ -2,7 +2,7 @@
 
 from ..contract import weight_count
 from ..portable import filter_by_library
-from . import banded, cholesky, langevin, periodic, shrink, spectral, whittle
+from . import banded, cholesky, elementwise, langevin, levinson, shrink, spectral, whittle
 from .correlate import Correlator
 
 
@@ -15,9 +15,9 @@ class NumbaBackend:
     eigh = staticmethod(spectral.eigh)
     divide_by_sums = staticmethod(spectral.divide_by_sums)
     durbin = staticmethod(spectral.durbin)
-    levinson = staticmethod(periodic.levinson)
+    levinson = staticmethod(levinson.levinson)
     filter = staticmethod(filter_by_library)
-    elementwise = staticmethod(periodic.elementwise)
+    elementwise = staticmethod(elementwise.evaluate)
     whittle = staticmethod(whittle.whittle)
     shrink_blocks = staticmethod(shrink.shrink_blocks)
     propose = staticmethod(langevin.propose)

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, Batch, Cache, as_batch, to_device_of, to_host
+from ...arrays import Array, Batch, Cache, to_device_of, to_host
+from ...backends.batch import as_batch
 from ...covariances import Covariance, GroupedCov, IsotropicCov, SpectralCov, group_rows, masked
 from ...operators.structure import Blur
 from ...priors import FittedPrior, GaussianPrior

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...arrays import Array, Batch, as_batch, to_device_of
+from ...arrays import Array, Batch, to_device_of
 from ...backends.arithmetic import row_means
+from ...backends.batch import as_batch
 from ...backends.fourier import filtered
 from ...backends.random import philox_normals
 from ...covariances import group_rows

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Array, as_batch
+from ...arrays import Array
+from ...backends.batch import as_batch
 from ...covariances import GroupedCov, masked
 from ...operators import Diagonal, Mask, Operator
 from ...priors import FittedPrior, Prior

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ...arrays import Array, Constant, Shape, row_slices, to_device_of, to_host
-from ...backends.arithmetic import clip, dot, row_dots
+from ...backends.arithmetic import clip, dot, row_dots, row_extremes
 from ...backends.contract import Shifted
 from ...backends.fourier import transform
 from ...backends.fusion import Formula, Total
@@ -149,26 +149,39 @@ class Periodogram:
 
     def _energies(self, y: Array) -> Array:
         """(rows, segments), from each segment's range, which no single sample can hide from."""
-        ranges = to_host(self._extremes(y, np.max) - self._extremes(y, np.min)).reshape(len(y), -1)
-        peak = ranges.max(axis=1, keepdims=True).astype(np.float64)
+        least, largest = self._line_extremes(y)
+        ranges = self._extremes(largest, np.max) - self._extremes(least, np.min)
+        ranges = ranges.reshape(len(y), -1)
+        peak = ranges.max(axis=1, keepdims=True)
         return (ranges / np.where(peak > 0, peak, 1)) ** 2 + 1e-12
 
-    def _extremes(self, y: Array, extreme: Callable[..., Array]) -> Array:
-        """Of each segment. Axis by axis, the first pass runs over whole lines."""
-        for axis, (starts, side) in enumerate(zip(self._starts, self.segment, strict=True), 1):
+    def _line_extremes(self, y: Array) -> Array:
+        """The least and the largest of each segment's lines, on the host, in one pass."""
+        starts, side = self._starts[-1].tolist(), self.segment[-1]
+        lines = y.reshape(-1, y.shape[-1])
+        if len(starts) * side == y.shape[-1]:  # They tile it.
+            found = np.stack(row_extremes(lines.reshape(-1, side)))
+        else:
+            each = [own for at in starts for own in row_extremes(lines[:, at : at + side])]
+            found = np.moveaxis(np.stack(each).reshape(len(starts), 2, -1), 0, -1)
+        return to_host(found).reshape(2, *y.shape[:-1], len(starts))
+
+    def _extremes(self, lines: Array, extreme: Callable[..., Array]) -> Array:
+        """Of each segment, from those of its lines."""
+        for axis, starts in enumerate(self._starts[:-1], 1):
+            side = self.segment[axis - 1]
             before = (slice(None),) * axis
-            if len(starts) * side == y.shape[axis]:  # They tile it.
-                y = extreme(y.reshape(*y.shape[:axis], -1, side, *y.shape[axis + 1 :]), axis + 1)
-                continue
-            y = np.stack([extreme(y[(*before, slice(at, at + side))], axis) for at in starts], axis)
-        return y
+            pieces = [extreme(lines[(*before, slice(at, at + side))], axis) for at in starts]
+            lines = np.stack(pieces, axis)
+        return lines
 
     def tapered(self, values: Array) -> Array:
         """(rows, pieces, *segment) `values`, without their means, and tapered to unit energy."""
         usual, short, mean_weights, seen = self._tapers.like(values)
         flat = values.reshape(-1, len(usual))
         means = row_dots(flat, mean_weights)[:, None]
-        unit = 1 / (float(flat.max() - flat.min()) or 1)  # So that squares stay in range.
+        least, largest = row_extremes(flat)
+        unit = 1 / (float(largest.max() - least.min()) or 1)  # So that squares stay in range.
         hidden = _seen_detail(flat, Shifted(flat, 1, -1), unit, seen) < 0
         result = _tapered(flat, means, usual)
         if hidden.any():

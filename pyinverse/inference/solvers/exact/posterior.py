@@ -11,12 +11,12 @@ from ....arrays import (
     Array,
     Batch,
     Cache,
-    as_batch,
     require_choice,
     require_integer,
     require_positive,
 )
 from ....backends.arithmetic import add
+from ....backends.batch import as_batch
 from ....covariances import Covariance, GroupedCov, group_rows
 from ....likelihoods import known_noise
 from ....operators import OperatorLike, single_operator

@@ -12,16 +12,28 @@ from typing import Any
 import numpy as np
 
 from ....arrays import Array, new_array, to_host
-from ....backends.arithmetic import converted, multiply
+from ....backends.arithmetic import add, converted, multiply, row_dots
 from ....backends.fourier import filtered, inverse_transform
 from ....backends.fusion import Formula
 from ....covariances.spectra import RowMap
-from ....linalg.cg import conjugate_gradients, signal_dots
+from ....linalg.cg import conjugate_gradients
 from ... import tuning
 from .bands import Band, toeplitz_product
 from .grid import PeriodicBlur, beside
 
 _tied_product = Formula(lambda image, free, tie, change: free * image + tie * change)
+
+
+@Formula
+def _structure_of(extra: Array, unit: float) -> tuple[Array, Array, Array]:
+    relative = extra * unit
+    free = relative > tuning.NEGLIGIBLE_EXTRA
+    tie = free / np.maximum(relative, tuning.NEGLIGIBLE_EXTRA)
+    return free, tie, free / (1 + tie)
+
+
+_pull = Formula(lambda image, free: -free * image)
+_tied_pull = Formula(lambda pull, tie, observed, r: pull + tie * (observed - r))
 
 
 class Border:
@@ -117,7 +129,7 @@ class Border:
         elif self._extra is None and self._has_exact_bands:
             self._sweep(r, iterations, is_draw)
         else:
-            r += self._correction(r, observed, iterations)
+            add(r, self._correction(r, observed, iterations), out=r)
         return converted(r, dtype)
 
     def _sweep(self, r: Array, iterations: int | None, is_draw: bool) -> None:
@@ -144,11 +156,10 @@ class Border:
         extra = self._extra
         if extra is None:
             extra = np.zeros((1, *self.blur.shape), like=self._like)
-        relative = (extra.astype(np.float64) * self._unit).astype(self._like.dtype)
-        free = relative > tuning.NEGLIGIBLE_EXTRA
-        tie = free / np.maximum(relative, tuning.NEGLIGIBLE_EXTRA)
-        pad = self.blur.padded
-        return pad(free.astype(tie.dtype), 1.0), pad(tie), pad(free / (1 + tie))
+        dtype = self._like.dtype
+        padded = [self.blur.bordered(len(extra), dtype, extra, fill) for fill in (1, 0, 0)]
+        _structure_of(extra, self._unit, out=tuple(own[self.blur.seen] for own in padded))
+        return padded[0], padded[1], padded[2]
 
     def _apply(self, change: Array) -> Array:
         free, tie, _ = self._structure
@@ -173,9 +184,11 @@ class Border:
 
     def _correction(self, r: Array, observed: Array | None, iterations: int | None) -> Array:
         free, tie, _ = self._structure
-        pull = -free * filtered(r, self._gains)
+        seen = self.blur.seen
+        pull = filtered(r, self._gains)
+        _pull(pull, free, out=pull)
         if observed is not None:
-            pull[self.blur.seen] += tie[self.blur.seen] * (observed - r[self.blur.seen])
+            _tied_pull(pull[seen], tie[seen], observed, r[seen], out=pull[seen])
         return self._solved(self._apply, self._precondition, pull, free[0].sum(), iterations)
 
     def _solved(
@@ -185,8 +198,8 @@ class Border:
         ndim = pull.ndim - 1
         # In these units a sample's innovation has the size below, whatever the data's units.
         innovation = 1 / math.sqrt(self._unit)
-        pull /= innovation
-        size = math.sqrt(float(signal_dots(pull, pull, ndim).max() / count))
+        multiply(pull, 1 / innovation, out=pull)
+        size = math.sqrt(float(row_dots(pull, pull).max() / count))
         solved = conjugate_gradients(
             apply,
             pull,
@@ -196,4 +209,4 @@ class Border:
             max_iterations=iterations or tuning.CG_ITERATIONS,
         )
         self.converged &= solved.converged or iterations is not None
-        return innovation * solved.x
+        return multiply(solved.x, innovation, out=solved.x)

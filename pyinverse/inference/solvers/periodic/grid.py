@@ -6,6 +6,7 @@ unseen border. The signal that reaches it fills the same corner, and is longer b
 
 import math
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ... import tuning
 from ...kept import kept_by_kernel
 
 _total_power = Formula(lambda gain, signal, noise: signal * gain + noise)
+_between = Formula(lambda start, end, share: start + (end - start) * share)
 _inverse = Formula(
     lambda power, peak: np.where(peak > 0, 1 / np.maximum(power, tuning.QUIETEST * peak), 1)
 )
@@ -60,10 +62,18 @@ def embedded(values: Array, grid: Shape) -> Array:
     corner = (slice(None), *map(slice, values.shape[1:]))
     copy(values, out=whole[corner])
     for axis, (n, size) in enumerate(zip(values.shape[1:], grid, strict=True), 1):
-        lines = whole[(slice(None),) * (axis + 1) + corner[axis + 1 :]].swapaxes(axis, -1)
-        last = lines[..., n - 1 : n]
-        lines[..., n:] = last + (lines[..., :1] - last) * _ramp(size - n).like(values)
+        before, after = (slice(None),) * axis, corner[axis + 1 :]
+        first, last, border = (
+            whole[(*before, span, *after)] for span in (slice(1), slice(n - 1, n), slice(n, None))
+        )
+        ramp = _ramp(size - n).like(values).reshape(-1, *[1] * len(after))
+        _between(np.broadcast_to(last, border.shape), first, ramp, out=border)
     return whole
+
+
+def even_grid(lengths: Shape) -> Shape:
+    """A fast one. The border's bands are transformed along each axis, as if it were the last."""
+    return tuple(fast_shape((length,))[0] for length in lengths)
 
 
 def border_widths(kernel: Array, shape: Shape, *covariances: Covariance) -> Shape:
@@ -98,7 +108,12 @@ class PeriodicBlur:
     @classmethod
     def around(cls, kernel: Array, shape: Shape, widths: Shape, like: Array) -> "PeriodicBlur":
         """On the first fast grid with a border of at least `widths`."""
-        grid = fast_shape(tuple(n + width for n, width in zip(shape, widths, strict=True)))
+        grid = even_grid(tuple(n + width for n, width in zip(shape, widths, strict=True)))
+        return cls.on(kernel, shape, grid, like)
+
+    @classmethod
+    def on(cls, kernel: Array, shape: Shape, grid: Shape, like: Array) -> "PeriodicBlur":
+        """A small one is kept for later calls."""
         if (
             math.prod(grid) > tuning.LARGEST_KEPT_GRID
             or not on_host(like)
@@ -166,12 +181,17 @@ class PeriodicBlur:
     def embedded(self, y: Array) -> Array:
         return embedded(y, self.grid)
 
-    def padded(self, values: Array, fill: float = 0.0) -> Array:
-        """(rows, *shape) values on the grid, with `fill` in the border."""
-        whole = new_array((len(values), *self.grid), values.dtype, values)
-        for axis, n in enumerate(values.shape[1:], 1):
+    def bordered(self, rows: int, dtype: np.dtype[Any], like: Array, fill: float) -> Array:
+        """(rows, *grid), with `fill` in the border, and nothing yet in the seen part."""
+        whole = new_array((rows, *self.grid), dtype, like)
+        for axis, n in enumerate(self.shape, 1):
             whole[(slice(None),) * axis + (slice(n, None),)] = fill
-        whole[(slice(None), *map(slice, values.shape[1:]))] = values
+        return whole
+
+    def padded(self, values: Array) -> Array:
+        """(rows, *shape) values on the grid, with zeros in the border."""
+        whole = self.bordered(len(values), values.dtype, values, 0)
+        copy(values, out=whole[self.seen])
         return whole
 
 

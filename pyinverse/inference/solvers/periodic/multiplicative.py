@@ -3,17 +3,18 @@
 Under Poisson noise they are Richardson and Lucy's. Momentum makes n of them worth about n² / 4.
 """
 
+import functools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ....arrays import Array, on_host, to_device_of
-from ....backends.arithmetic import add, row_means, subtract
+from ....arrays import Array, new_array, on_host, to_device_of
+from ....backends.arithmetic import add, copy, multiply, row_means, subtract
 from ....backends.fourier import filtered
 from ....backends.fusion import Formula, Total
-from ....covariances.spectra import frequency_axes, outer_product
+from ....covariances.spectra import fast_shape, frequency_axes, outer_product
+from ....likelihoods.base import InformationFormula
 from ....progress import Progress
 from ... import tuning
 from .grid import PeriodicBlur, beside, embedded
@@ -41,20 +42,24 @@ def _floor(window: Window) -> Array:
     return np.where(np.isfinite(floor), floor, 0)
 
 
-@Formula
-def _residual(
-    prediction: Array, y: Array, dark: Array, information: Array, weights: Array, kept: Array
-) -> tuple[Any, ...]:
-    """Weighed, and the number of samples whose weighed light has drifted from the `kept` one."""
-    precision = information * weights
-    drift = abs(precision * (prediction - dark) - kept)
-    return precision * (y - prediction), Total(drift > tuning.LIGHT_DRIFT * abs(kept))
+@functools.cache
+def _formulas(information: Callable[..., Array]) -> tuple[Formula, Formula]:
+    """Both end with the `information`'s operands."""
 
+    def residual(
+        light: Array, y: Array, kept: Array, dark: Array, weights: Array, *operands: Array
+    ) -> tuple[Array, Total]:
+        """Weighed, and the number of samples whose weighed light has drifted from the `kept`."""
+        prediction = light + dark
+        precision = information(prediction, *operands) * weights
+        drift = abs(precision * light - kept)
+        return precision * (y - prediction), Total(drift > tuning.LIGHT_DRIFT * abs(kept))
 
-@Formula
-def _weighed(light: Array, information: Array, weights: Array) -> tuple[Any, ...]:
-    weighed = information * weights * light
-    return weighed, Total(abs(weighed))
+    def weighed(light: Array, dark: Array, weights: Array, *operands: Array) -> tuple[Array, Total]:
+        product = information(light + dark, *operands) * weights * light
+        return product, Total(abs(product))
+
+    return Formula(residual), Formula(weighed)
 
 
 @Formula
@@ -82,11 +87,9 @@ def multiplicative_path(
     y = window.y
     wide = window.blur
     # No spectrum ties the edges together here, so a border as wide as a blob parts them.
-    widths = tuple(
-        min(k + math.ceil(2 * grain), size - n)
-        for k, n, size in zip(wide.taps, wide.shape, wide.grid, strict=True)
-    )
-    blur = PeriodicBlur.around(wide.kernel, wide.shape, widths, y)
+    room = max(math.ceil(2 * grain), 1)
+    lengths = (min(n + room, size) for n, size in zip(wide.in_shape, wide.grid, strict=True))
+    blur = PeriodicBlur.on(wide.kernel, wide.shape, fast_shape(tuple(lengths)), y)
     floor = to_device_of(_floor(window), y, y.dtype)
     passed = blur.passed(y)
     dark = floor * passed
@@ -98,31 +101,39 @@ def multiplicative_path(
 
     faintest = window.spectra.noise_variance**0.5 * tuning.FAINTEST_START
     mean = (np.maximum(row_means(subtract(y, dark)), faintest) / passed).astype(y.dtype)
-    state = np.zeros((4, len(y), *blur.grid), y.dtype, like=y)
-    state[:2] = mean
-    source, pushed, pull, weight = state
-    light, residual, weighed = np.zeros((3, *y.shape), y.dtype, like=y)
+    source, pushed, pull, weight = (new_array((len(y), *blur.grid), y.dtype, y) for _ in range(4))
+    for start in (source, pushed):
+        copy(np.broadcast_to(mean, start.shape), out=start)
+    light, weighed = new_array(y.shape, y.dtype, y), multiply(y, 0.0)
+    residual = pull[blur.seen]
     weights = 1.0 if window.weights is None else window.weights
-    has_dark = bool(dark.any())
     for step in range(1, stops[-1] + 1):
         filtered(pushed, forward, out=light)
-        prediction = add(light, dark, out=residual) if has_dark else light
-        information = _information(window, prediction)
-        _, drifted = _residual(prediction, y, dark, information, weights, weighed, out=residual)
+        information, operands = _information(window, light, dark)
+        find_residual, weigh = _formulas(information)
+        _, drifted = find_residual(light, y, weighed, dark, weights, *operands, out=residual)
         filtered(residual, backward, blur.grid, pull)
         # The weight sets only the pace. Under counts it hardly changes, which spares a filter.
         if step == 1 or not on_host(y) or drifted.max() > tuning.DRIFTED_SHARE * y[0].size:
-            _, total = _weighed(light, information, weights, out=weighed)
+            _, total = weigh(light, dark, weights, *operands, out=weighed)
             filtered(weighed, backward, blur.grid, weight)
             least = total.reshape(mean.shape) * (tuning.LEAST_PULL * passed / math.prod(wide.grid))
         _stepped(pushed, source, pull, weight, least, step / (step + 3), mean, out=(source, pushed))
         report.step()
         if step in stops:
             x = embedded(filtered(source, beside(blob, y), out=blur.in_shape), wide.grid)
-            yield window.clipped(add(x, floor, out=x))
+            yield window.clipped(add(x, floor, out=x), out=x)
 
 
-def _information(window: Window, prediction: Array) -> Array | float:
+def _information(window: Window, light: Array, dark: Array) -> InformationFormula:
     """Only ratios within a row matter."""
     likelihood = window.likelihood
-    return 1.0 if likelihood is None else likelihood.information(window.y, prediction)
+    if likelihood is None:
+        return InformationFormula(_given, (1.0,))
+    return likelihood.information_formula(light) or InformationFormula(
+        _given, (likelihood.information(window.y, add(light, dark)),)
+    )
+
+
+def _given(prediction: Array, information: Array) -> Array:
+    return information

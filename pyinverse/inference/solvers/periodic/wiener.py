@@ -13,7 +13,7 @@ from ....covariances.spectra import fast_shape, flat_top, outer_product
 from ....operators.window import SlidingSum
 from ... import tuning
 from .border import Border
-from .grid import PeriodicBlur, beside, border_widths, spectral_mean
+from .grid import PeriodicBlur, beside, border_widths, even_grid, spectral_mean
 
 
 def extra_variances(weights: Array | None, variance: float, like: Array) -> Array | None:
@@ -85,7 +85,7 @@ class LocalWiener:
         widths = border_widths(kernel, shape, signal, noise)
         grid = tuple(np.add(shape, widths).tolist())
         if len(shape) > 1:
-            grid = fast_shape(grid)  # A band is solved by transforms along the other axes.
+            grid = even_grid(grid)
         self.blur = PeriodicBlur(kernel, shape, grid, like)
         reach = [(length - k) // 2 for length, k in zip(taps.shape, kernel.shape, strict=True)]
         offset = tuple(1 - k - r for k, r in zip(kernel.shape, reach, strict=True))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ....arrays import Array, to_device_of
+from ....arrays import Array, to_device_of, to_host
 from ....backends.arithmetic import add, multiply, row_means, subtract
 from ....backends.fourier import filtered
 from ....backends.fusion import Formula
@@ -17,7 +17,7 @@ from ....priors.terms import Bounds, Differences, Scale, per_row
 from ... import tuning
 from ..exact.level import is_level_visible, without_offset
 from .border import Border
-from .grid import PeriodicBlur, beside, border_widths, spectral_mean
+from .grid import PeriodicBlur, beside, border_widths, spectral_mean, spectral_means
 
 _error = Formula(lambda precision, noise, signal: precision * noise * signal)
 
@@ -179,8 +179,16 @@ class Window:
         vars(window)["pilot"] = window._pilot_from(self.pilot.filled)
         return window
 
-    def clipped(self, x: Array) -> Array:
-        return x if self.bounds is None else self.bounds.clipped(x)
+    def left_out_errors(self, places: tuple[Array, ...]) -> Array:
+        """By how much the sample at each of these places exceeds what all the others predict."""
+        spectra = self.spectra
+        innovation = self.pilot.innovation
+        diagonals = spectral_means(spectra.precision, self.blur.grid)
+        pulls = to_host(filtered(innovation, beside(spectra.precision, innovation))[places])
+        return np.asarray(pulls / to_host(diagonals)[places[0] % len(diagonals)])
+
+    def clipped(self, x: Array, out: Array = None) -> Array:
+        return x if self.bounds is None else self.bounds.clipped(x, out)
 
     def local_model(self, prediction: Array) -> tuple[Array, Array | None]:
         """The working data of a Gaussian model at this prediction of y, and each sample's

@@ -1,53 +1,10 @@
-"""Formulas, by NumPy on blocks that stay in the cache, and Levinson's recursion."""
-
-from collections.abc import Sequence
-from typing import Any
+"""Levinson's recursion, for many systems at once."""
 
 import numpy as np
 
-from ...arrays import Array, Shape
-from ...arrays.checks import leading_blocks
-from ..contract import Operand, Program, Shifted
-from ..portable import run_program
+from ...arrays import Array
 from ..threads import parallel_for
 from .runtime import kernel
-
-_BLOCK_ELEMENTS = 1 << 16
-
-
-def elementwise(
-    program: Program, operands: Sequence[Operand], outputs: Sequence[Array], totals: Array | None
-) -> None:
-    first: Array = operands[0]
-    whole = [_broadcast(operand, first.shape) for operand in operands]
-    blocks = list(leading_blocks(first.shape, _BLOCK_ELEMENTS))
-    rows = np.arange(len(first)) if first.ndim > 1 else np.zeros(len(first), np.int8)
-
-    def evaluate(index: tuple[Any, ...]) -> tuple[Array, list[Array]]:
-        own = [v if isinstance(v, float) else v[index].astype(first.dtype) for v in whole]
-        registers = run_program(program, own)
-        for out, register in zip(outputs, program.outputs, strict=True):
-            out[index] = registers[register]
-        own_rows = np.unique(rows[index[0]])
-        shape = first[index].shape
-        summed = [np.broadcast_to(registers[register], shape) for register in program.totals]
-        return own_rows, [v.reshape(len(own_rows), -1).sum(axis=1, dtype=float) for v in summed]
-
-    nanoseconds = _BLOCK_ELEMENTS * len(program.code) / 5 + 1
-    parts = parallel_for(
-        len(blocks), nanoseconds, lambda begin, end: (begin, list(map(evaluate, blocks[begin:end])))
-    )
-    if totals is not None:
-        totals[...] = 0
-        for _, sums in sorted(parts, key=lambda part: part[0]):
-            for own_rows, values in sums:
-                totals[:, own_rows] += values
-
-
-def _broadcast(operand: Operand, shape: Shape) -> Array | float:
-    if isinstance(operand, Shifted):
-        return np.roll(operand.array, -operand.shift, operand.axis)
-    return float(operand) if isinstance(operand, int | float) else np.broadcast_to(operand, shape)
 
 
 @kernel
