@@ -40,6 +40,13 @@ class TiledCorrelator final : public Correlator<T> {
           advance(at);
           Prefetcher prefetcher{at.signal < batch ? input_at(x, at) : PrefetchStream{},
                                 stream(target.corner, target.size, shape_.out)};
+          if constexpr (Method::kHasLinePrefetcher) {
+            if (volume(shape_.tile) == shape_.tile[2]) {
+              LinePrefetcher line{prefetcher.input.first_row(), prefetcher.output.first_row()};
+              worker.run(filter, source, target, line, check);
+              continue;
+            }
+          }
           worker.run(filter, source, target, prefetcher, check);
         }
       }

@@ -11,8 +11,10 @@ namespace pyinverse::PYINVERSE_ISA {
 template <class T>
 class DirectMethod {
   static constexpr Index lanes = kLanes<T>;
-  // Sums, one chain of taps and a loaded vector together fill sixteen registers.
-  static constexpr int kSums = 10, kChainDown = 5, kChainAlong = 4;
+  // Sums, one chain of taps and a loaded vector together fit in the vector registers.
+  static constexpr bool kHasMoreRegisters = VECTOR_BYTES == 64;
+  static constexpr int kSums = kHasMoreRegisters ? 16 : 10;
+  static constexpr int kChainDown = 5, kChainAlong = kHasMoreRegisters ? 6 : 4;
 
   // A block of sums runs along a row, or down a column of vectors. Taps that lie as far apart as
   // its sums do read the same vectors, so one load serves a whole chain of them.
@@ -42,6 +44,7 @@ class DirectMethod {
     }
   }
 
+  static constexpr bool kHasLinePrefetcher = false;
   bool can_share_tile() const { return false; }
   double tile_nanoseconds() const {
     return 20 + 0.2 * double(used_taps_ + 4) * double(volume(shape_.step)) / lanes;
@@ -182,7 +185,7 @@ class DirectMethod {
   Index row_stride_, plane_stride_;
   bool down_;
   Index used_taps_ = 0;
-  std::vector<Chain> chains_[kChainDown];
+  std::vector<Chain> chains_[std::max(kChainDown, kChainAlong)];
 };
 
 }  // namespace pyinverse::PYINVERSE_ISA

@@ -31,6 +31,7 @@ class FftMethod {
   double tile_nanoseconds() const { return 12.0 * fft_.vectors(); }
   Index worker_bytes() const { return tile_bytes() * (spectra_.data() ? 1 : 2); }
 
+  static constexpr bool kHasLinePrefetcher = true;
   bool can_share_tile() const { return tile_bytes() >= 512 << 10; }
 
   class Worker {
@@ -39,10 +40,14 @@ class FftMethod {
         : method_(method), team_(team), scratch_(method.worker_bytes()) {}
 
     // A NaN or an infinity among the inputs reaches every output, so only those are checked.
+    template <class Prefetching>
     void run(Index filter, const TileSource<T>& source, const TileTarget<T>& target,
-             Prefetcher& prefetcher, FiniteCheck<T>& check) {
+             Prefetching& prefetcher, FiniteCheck<T>& check) {
       if (team_) return run_with_team(filter, source, target, check);
-      if (method_.works_in_place()) return run_in_place(filter, source, target, prefetcher, check);
+      if constexpr (std::is_same_v<Prefetching, LinePrefetcher>) {
+        if (method_.fft_.can_work_in_place())
+          return run_in_place(filter, source, target, prefetcher, check);
+      }
       method_.gather(source, scratch_.as<Z>(), {{}, method_.shape_.tile});
       method_.fft_.correlate(scratch_.as<Z>(), spectrum(filter), prefetcher);
       check.merge(method_.scatter(scratch_.as<Z>(), target, {{}, target.size}));
@@ -50,7 +55,7 @@ class FftMethod {
 
    private:
     void run_in_place(Index filter, const TileSource<T>& source, const TileTarget<T>& target,
-                      Prefetcher& prefetcher, FiniteCheck<T>& check) {
+                      LinePrefetcher& prefetcher, FiniteCheck<T>& check) {
       constexpr Index lanes = kLanes<T>;
       Z* tile = scratch_.as<Z>();
       const Index vectors = 2 * method_.fft_.vectors(), corner = source.corner[2];
@@ -72,7 +77,7 @@ class FftMethod {
       Z* tile = scratch_.as<Z>();
       for_each_slab(method_.shape_.tile,
                     [&](const Box& box) { method_.gather(source, tile, box); });
-      method_.fft_.correlate(tile, spectrum(filter), *team_);
+      method_.fft_.correlate_together(tile, spectrum(filter), *team_);
       std::atomic<bool> finite{true};
       for_each_slab(target.size, [&](const Box& box) {
         if (!method_.scatter(tile, target, box).all_finite()) finite = false;
@@ -109,9 +114,6 @@ class FftMethod {
 
  private:
   Index tile_bytes() const { return fft_.vectors() * Index{sizeof(Z)}; }
-
-  // A tile that is mostly padding gains nothing from it.
-  bool works_in_place() const { return fft_.can_work_in_place() && shape_.in[2] >= shape_.tile[2]; }
 
   void make_spectrum(Index filter, Z* to) const {
     const Index count = volume(shape_.taps);

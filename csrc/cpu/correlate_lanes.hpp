@@ -20,14 +20,18 @@ class LaneSums {
   static constexpr int block = kLaneBlock<T>;
 
  public:
+  static constexpr Index kGroupsAhead = 1;
+
   LaneSums(const Correlation& shape, const T* taps) : shape_(shape), taps_(taps) {}
 
   double tile_nanoseconds() const { return 0.2 * shape_.taps[2] * shape_.out[2]; }
   Index vectors() const { return shape_.taps[2] - 1 + std::max<Index>(shape_.out[2], block); }
   Index place(Index i) const { return i; }
-  void prepare(V*, Prefetcher&) const {}
+  void prepare(V*, LinePrefetcher&) const {}
 
-  PYINVERSE_INLINE void outputs(const V* tile, Index first, V* sums, Prefetcher& prefetcher) const {
+  PYINVERSE_INLINE void outputs(const V* tile, Index first, V* sums,
+                                LinePrefetcher& prefetcher) const {
+    prefetcher.check();
     prefetcher.advance<block * VECTOR_BYTES>();
     Index begin = 0, end = shape_.taps[2];
     if (shape_.boundary == Boundary::zero) {  // Taps that meet only zeros are left out.
@@ -57,6 +61,8 @@ class LaneFft {
   using Z = ComplexVector<T>;
 
  public:
+  static constexpr Index kGroupsAhead = 0;  // The transforms give the lines time to arrive.
+
   LaneFft(const Correlation& shape, const T* taps)
       : tables_(shape.tile[2], kLanes<T>), weights_(tables_.moduli.size() * diagonals()) {
     const Buffer<Z> tile(tables_.vectors);
@@ -64,7 +70,7 @@ class LaneFft {
     for (Index i = 0; i < vectors(); ++i) {
       samples[place(i)] = broadcast(i < shape.taps[2] ? taps[i] : T(0));
     }
-    Prefetcher nothing;
+    NoPrefetcher nothing;
     walk_levels<false>(tables_, 0, 0, 1, tile.data(), nothing, [](Index, Index, Z*) {});
     for (std::size_t leaf = 0; leaf < tables_.moduli.size(); ++leaf) {
       fill_weights(leaf, &tile[leaf * tables_.leaf]);
@@ -77,7 +83,7 @@ class LaneFft {
     return i < tables_.vectors ? 2 * i : 2 * (i - tables_.vectors) + 1;
   }
 
-  void prepare(V* tile, Prefetcher& prefetcher) const {
+  void prepare(V* tile, LinePrefetcher& prefetcher) const {
     const auto leaves = [&](Index first, Index count, Z* z) {
       if (tables_.leaf == 2) multiply<2>(first, count, z, prefetcher);
       if (tables_.leaf == 3) multiply<3>(first, count, z, prefetcher);
@@ -86,7 +92,7 @@ class LaneFft {
     walk_levels<true>(tables_, 0, 0, 1, reinterpret_cast<Z*>(tile), prefetcher, leaves);
   }
 
-  PYINVERSE_INLINE void outputs(const V* tile, Index first, V* values, Prefetcher&) const {
+  PYINVERSE_INLINE void outputs(const V* tile, Index first, V* values, LinePrefetcher&) const {
     const bool is_in_one_half = place(first + kLaneBlock<T> - 1) % 2 == place(first) % 2 &&
                                 first + kLaneBlock<T> <= vectors();
     const V* from = tile + place(first);
@@ -117,11 +123,15 @@ class LaneFft {
 
   template <int size>
   __attribute__((noinline)) void multiply(Index first, Index count, Z* z,
-                                          Prefetcher& prefetcher) const {
+                                          LinePrefetcher& shared) const {
+    shared.check();
+    LinePrefetcher prefetcher = shared;  // In registers.
     const Complex<T>* weights = &weights_[first * (2 * size - 1)];
     for (Index leaf = 0; leaf < count; ++leaf, z += size, weights += 2 * size - 1) {
       prefetcher.advance<2 * kCacheLine>();
-      Z sums[size] = {};
+      Z sums[size] = {}, values[size];
+      PYINVERSE_UNROLL
+      for (int j = 0; j < size; ++j) values[j] = loaded(z[j]);
       PYINVERSE_UNROLL
       for (int d = 0; d < 2 * size - 1; ++d) {
         const V re = broadcast(weights[d].re), im = broadcast(weights[d].im);
@@ -129,13 +139,14 @@ class LaneFft {
         for (int i = 0; i < size; ++i) {
           const int j = i + d - (size - 1);
           if (j < 0 || j >= size) continue;
-          sums[i].re = sums[i].re + re * z[j].re - im * z[j].im;
-          sums[i].im = sums[i].im + re * z[j].im + im * z[j].re;
+          sums[i].re = sums[i].re + re * values[j].re - im * values[j].im;
+          sums[i].im = sums[i].im + re * values[j].im + im * values[j].re;
         }
       }
       PYINVERSE_UNROLL
       for (int i = 0; i < size; ++i) z[i].re = sums[i].re, z[i].im = sums[i].im;
     }
+    shared = prefetcher;
   }
 
   LaneTables<T> tables_;
@@ -143,7 +154,8 @@ class LaneFft {
 };
 
 // A Method has tile_nanoseconds(), the vectors() of its tile, and the place() among those of each
-// sample. After prepare(), it gives the outputs() a block at a time.
+// sample. After prepare(), it gives the outputs() a block at a time. Their lines are prefetched
+// kGroupsAhead groups of signals early.
 template <class T, class Method>
 class LaneCorrelator final : public Correlator<T> {
   using V = Vector<T>;
@@ -181,10 +193,11 @@ class LaneCorrelator final : public Correlator<T> {
       for (Index item, end; ranges.next(item, end);) {
         for (Index first = item * lanes; item < end; ++item, first += lanes) {
           const Index rows = std::min(lanes, batch - first);
-          Prefetcher prefetcher{next_rows(x, n_, first, batch), next_rows(out, m_, first, batch)};
-          gather(x + first * n_, rows, tile.data());
-          method_.prepare(tile.data(), prefetcher);
-          check.merge(scatter(tile.data(), out + first * m_, rows, prefetcher));
+          LinePrefetcher prefetcher{rows_at(x, n_, first + lanes, batch),
+                                    rows_at(out, m_, first + Method::kGroupsAhead * lanes, batch)};
+          const auto run = rows == lanes ? &LaneCorrelator::run<true> : &LaneCorrelator::run<false>;
+          check.merge(
+              (this->*run)(x + first * n_, out + first * m_, rows, tile.data(), prefetcher));
         }
       }
       if (!check.all_finite()) finite = false;
@@ -197,13 +210,21 @@ class LaneCorrelator final : public Correlator<T> {
     Index to, from;
   };
 
-  PYINVERSE_INLINE static PrefetchStream next_rows(const T* rows, Index length, Index first,
-                                                   Index batch) {
-    if (first + 2 * lanes > batch) return {};
-    return {rows + (first + lanes) * length, length * VECTOR_BYTES, 1, 0};
+  PYINVERSE_INLINE static PrefetchRun rows_at(const T* rows, Index length, Index first,
+                                              Index batch) {
+    if (first + lanes > batch) return {};
+    return {rows + first * length, length * VECTOR_BYTES};
   }
 
-  // Lanes past `rows` repeat the last row, here and in `scatter`.
+  // Unless the group of `rows` is whole, the lanes past them repeat the last.
+  template <bool is_whole>
+  FiniteCheck<T> run(const T* x, T* out, Index rows, V* tile, LinePrefetcher& prefetcher) const {
+    gather<is_whole>(x, rows, tile);
+    method_.prepare(tile, prefetcher);
+    return scatter<is_whole>(tile, out, rows, prefetcher);
+  }
+
+  template <bool is_whole>
   void gather(const T* x, Index rows, V* tile) const {
     T padded[lanes * lanes];  // A row shorter than a vector is read past its end.
     if (n_ < lanes) {
@@ -214,9 +235,13 @@ class LaneCorrelator final : public Correlator<T> {
     for (Index i = 0; i < count; i += lanes) {
       i = std::min(i, count - lanes);
       V values[lanes];
+      const T* from = x + i;
       PYINVERSE_UNROLL
-      for (Index lane = 0; lane < lanes; ++lane)
-        values[lane] = load(x + std::min(lane, rows - 1) * n + i);
+      for (Index lane = 0; lane < lanes; ++lane) {
+        values[lane] = load(from);
+        keep_in_register(values[lane]);
+        from = opaque(is_whole || lane + 1 < rows ? from + n : from);
+      }
       transpose<T>(values);
       PYINVERSE_UNROLL
       for (int j = 0; j < lanes; ++j) tile[places[i + j]] = values[j];
@@ -226,7 +251,8 @@ class LaneCorrelator final : public Correlator<T> {
   }
 
   // No tap is skipped for being zero, so a NaN or an infinity among the inputs reaches an output.
-  FiniteCheck<T> scatter(const V* tile, T* out, Index rows, Prefetcher& prefetcher) const {
+  template <bool is_whole>
+  FiniteCheck<T> scatter(const V* tile, T* out, Index rows, LinePrefetcher& prefetcher) const {
     T padded[lanes * block];  // For rows shorter than a block.
     const Index count = std::max(m_, block);
     T* const to = m_ < block ? padded : out;
@@ -241,9 +267,10 @@ class LaneCorrelator final : public Correlator<T> {
       PYINVERSE_UNROLL
       for (int start = 0; start < block; start += lanes) {
         transpose<T>(values + start);
+        T* row = to + i + start;
         PYINVERSE_UNROLL
-        for (Index lane = 0; lane < lanes; ++lane) {
-          store(to + std::min(lane, rows - 1) * count + i + start, values[start + lane]);
+        for (Index lane = 0; lane < lanes; ++lane, row = opaque(row + count)) {
+          if (is_whole || lane < rows) store(row, values[start + lane]);
         }
       }
     }

@@ -10,9 +10,9 @@ namespace pyinverse::PYINVERSE_ISA {
 
 // Splits `count` blocks of level `depth`, from number `first` on and at `z`, and joins them again
 // if `round_trip`. In between, leaves(first, count, z) is given the last level's blocks in runs.
-template <bool round_trip, class Tables, class Z, class Leaves>
+template <bool round_trip, class Tables, class Z, class Prefetching, class Leaves>
 void walk_levels(const Tables& tables, Index depth, Index first, Index count, Z* z,
-                 Prefetcher& prefetcher, const Leaves& leaves) {
+                 Prefetching& prefetcher, const Leaves& leaves) {
   if (depth == Index(tables.levels.size())) return leaves(first, count, z);
   const auto& level = tables.levels[depth];
   const Index together = depth > tables.cached_level ? count : 1;
@@ -50,11 +50,12 @@ class Fft {
 
   // Replaces a tile of taps by the spectrum that `correlate` takes.
   void to_spectrum(Z* tile) const {
-    Prefetcher nothing;
+    NoPrefetcher nothing;
     walk<false>(0, 0, 1, tile, nullptr, nothing);
   }
 
-  void correlate(Z* tile, const Z* spectrum, Prefetcher& prefetcher) const {
+  template <class Prefetching>
+  void correlate(Z* tile, const Z* spectrum, Prefetching& prefetcher) const {
     walk<true>(0, 0, 1, tile, spectrum, prefetcher);
   }
 
@@ -62,7 +63,7 @@ class Fft {
 
   // The same result, with no copies of the vectors in `input` and `output`: the first pass reads
   // them where they are, and the last writes them there. The others are in `tile`.
-  FiniteCheck<T> correlate(Z* tile, const Z* spectrum, Prefetcher& prefetcher,
+  FiniteCheck<T> correlate(Z* tile, const Z* spectrum, LinePrefetcher& prefetcher,
                            VectorsInPlace<const T> input, VectorsInPlace<T> output) const {
     outer_pass<false>(tile, input);
     walk<true>(1, 0, 4, tile, spectrum, prefetcher);
@@ -70,7 +71,7 @@ class Fft {
   }
 
   // The same result, with all threads on the one tile.
-  void correlate(Z* tile, const Z* spectrum, const Threads& threads) const {
+  void correlate_together(Z* tile, const Z* spectrum, const Threads& threads) const {
     Index depth = 0, blocks = 1;
     for (; depth < tables_.cached_level && blocks < 4 * threads.workers; ++depth) {
       shared_pass<false>(tables_.levels[depth], tile, threads);
@@ -78,7 +79,7 @@ class Fft {
     }
     const Index size = vectors() / blocks;
     parallel_each(threads, blocks, 12.0 * size, [&](Index block) {
-      Prefetcher nothing;
+      NoPrefetcher nothing;
       walk<true>(depth, block, 1, tile + block * size, spectrum, nothing);
     });
     while (depth > 0) shared_pass<true>(tables_.levels[--depth], tile, threads);
@@ -90,9 +91,9 @@ class Fft {
   static constexpr int outer = leaf_outer_radix(lanes), inner = leaf_inner_radix(lanes);
 
   // `spectrum` is that of the whole tile.
-  template <bool round_trip>
+  template <bool round_trip, class Prefetching>
   void walk(Index depth, Index first, Index count, Z* z, const Z* spectrum,
-            Prefetcher& prefetcher) const {
+            Prefetching& prefetcher) const {
     walk_levels<round_trip>(
         tables_, depth, first, count, z, prefetcher, [&](Index start, Index size, Z* at) {
           leaves<round_trip>(start / lanes, size / lanes, at,
@@ -123,7 +124,7 @@ class Fft {
       PYINVERSE_UNROLL
       for (int j = 0; j < 4; ++j) {
         Z& held = z[j * part + i];
-        if (inverse) values[j] = {held.re, held.im};
+        if (inverse) values[j] = loaded(held);
         if (!inverse) move(j * part + i, values[j].re, held.re);
         if (!inverse) move((4 + j) * part + i, values[j].im, held.im);
       }
@@ -158,8 +159,8 @@ class Fft {
     });
   }
 
-  template <bool round_trip>
-  void leaves(Index first, Index count, Z* z, const Z* spectrum, Prefetcher& prefetcher) const {
+  template <bool round_trip, class Prefetching>
+  void leaves(Index first, Index count, Z* z, const Z* spectrum, Prefetching& prefetcher) const {
     const Index period = tables_.leaf_period;
     const auto* table = reinterpret_cast<const Z*>(tables_.leaf_powers.data());
     Index phase = first < period ? first : first % period;
@@ -167,7 +168,8 @@ class Fft {
       const Z* powers = table + phase * (lanes - 1);
       if (++phase == period) phase = 0;
       if constexpr (round_trip) {
-        prefetcher.advance<ceil_div(lanes * sizeof(Z) / 4, kCacheLine) * kCacheLine>();
+        prefetcher.check();
+        prefetcher.template advance<ceil_div(lanes * sizeof(Z) / 2, kCacheLine) * kCacheLine>();
         correlate_leaf(z, powers, spectrum + leaf * lanes);
       } else {
         spectrum_leaf(z, powers);
@@ -184,7 +186,7 @@ class Fft {
       const Z* part_powers = inner_powers(powers, start);
       butterfly<T, inner, false>(values + start, part_powers);
       PYINVERSE_UNROLL
-      for (int j = start; j < start + inner; ++j) values[j] = values[j] * spectrum[j];
+      for (int j = start; j < start + inner; ++j) values[j] = values[j] * loaded(spectrum[j]);
       butterfly<T, inner, true>(values + start, part_powers);
     }
     outer_butterflies<true>(values, powers);
@@ -228,7 +230,7 @@ class Fft {
   PYINVERSE_INLINE static void transposed_plane(const Z* from, Z* to) {
     Vector<T> rows[lanes];
     PYINVERSE_UNROLL
-    for (int j = 0; j < lanes; ++j) rows[j] = from[j].*plane;
+    for (int j = 0; j < lanes; ++j) keep_in_register(rows[j] = from[j].*plane);
     transpose<T>(rows);
     PYINVERSE_UNROLL
     for (int j = 0; j < lanes; ++j) to[j].*plane = rows[j];

@@ -11,10 +11,20 @@ namespace pyinverse::PYINVERSE_ISA {
 template <class T>
 using ComplexVector = Complex<Vector<T>>;
 
+// Once. The compiler would load each part for both of its products.
+template <class V>
+PYINVERSE_INLINE Complex<V> loaded(const Complex<V>& from) {
+  V re = from.re, im = from.im;
+  keep_in_register(re);
+  keep_in_register(im);
+  return {re, im};
+}
+
 // Each butterfly prefetches a little. A burst would wait for the cache's few miss buffers.
 template <class T, int radix, bool inverse, class Prefetching>
 __attribute__((noinline)) void radix_pass(const FftLevel<T>& level, Index first, Index count,
                                           ComplexVector<T>* z, Index width, Prefetching& shared) {
+  shared.check();
   Prefetching prefetcher = shared;  // In registers.
   using Z = ComplexVector<T>;
   constexpr Index stride = 2 * (radix - 1);
@@ -33,7 +43,7 @@ __attribute__((noinline)) void radix_pass(const FftLevel<T>& level, Index first,
       prefetcher.template advance<kCacheLine>();
       Z values[radix];
       PYINVERSE_UNROLL
-      for (int j = 0; j < radix; ++j) values[j] = {z[j * part].re, z[j * part].im};
+      for (int j = 0; j < radix; ++j) values[j] = loaded(z[j * part]);
       butterfly<T, radix, inverse>(values, powers);
       PYINVERSE_UNROLL
       for (int j = 0; j < radix; ++j) {

@@ -70,13 +70,6 @@ class FormulaMachine {
     return operation < Operation::where ? 2 : operation == Operation::where ? 3 : 1;
   }
 
-  // Or the compiler spends a register on the offset of each vector.
-  template <class Pointer>
-  PYINVERSE_INLINE static Pointer opaque(Pointer pointer) {
-    asm("" : "+r"(pointer));
-    return pointer;
-  }
-
   PYINVERSE_INLINE static V natural_logarithm(V v) {
     if constexpr (sizeof(T) == 4) return logarithm<VectorOps>(v);
     for (int lane = 0; lane < lanes; ++lane) v[lane] = std::log(v[lane]);

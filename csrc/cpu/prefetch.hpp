@@ -1,13 +1,38 @@
 // Spreads the memory traffic of the next tile over the arithmetic of this one.
 #pragma once
 
+#include <cstdint>
+
 #include "common/buffer.hpp"
 
 namespace pyinverse::PYINVERSE_ISA {
 
 constexpr Index kPrefetchDistance = 6 << 10;
 
-// Walks once over `rows` runs of bytes.
+// Walks once over a run of bytes, with no branch. It stops only when it is checked.
+class PrefetchRun {
+ public:
+  PrefetchRun() = default;
+  PrefetchRun(const void* start, Index bytes)
+      : at_(reinterpret_cast<std::uintptr_t>(start)), end_(at_ + bytes), step_(kCacheLine) {}
+
+  PYINVERSE_INLINE void check() {
+    if (at_ >= end_) step_ = 0;
+  }
+
+  template <Index bytes>
+  PYINVERSE_INLINE void advance() {
+    PYINVERSE_UNROLL
+    for (Index line = 0; line < bytes; line += kCacheLine, at_ += step_) {
+      __builtin_prefetch(reinterpret_cast<const void*>(at_));
+    }
+  }
+
+ private:
+  std::uintptr_t at_ = reinterpret_cast<std::uintptr_t>(&kPrefetchDistance), end_ = 0, step_ = 0;
+};
+
+// The same for `rows` runs. It stops by itself.
 class PrefetchStream {
  public:
   PrefetchStream() = default;
@@ -16,6 +41,12 @@ class PrefetchStream {
         row_bytes_(row_bytes),
         rows_(rows),
         row_stride_(row_stride) {}
+
+  PrefetchRun first_row() const {
+    return rows_ > 0 ? PrefetchRun(row_, row_bytes_) : PrefetchRun();
+  }
+
+  void check() {}
 
   template <Index bytes>
   PYINVERSE_INLINE void advance() {
@@ -36,22 +67,30 @@ class PrefetchStream {
 };
 
 // It moves `pace` times as far as it is asked to.
-template <int pace>
+template <class Stream, int pace = 1>
 struct PacedPrefetcher {
-  PrefetchStream input, output;
+  Stream input, output;
+
+  // Before each loop that advances it.
+  PYINVERSE_INLINE void check() {
+    input.check();
+    output.check();
+  }
 
   template <Index bytes>
   PYINVERSE_INLINE void advance() {
-    input.advance<pace * bytes>();
-    output.advance<pace * bytes>();
+    input.template advance<pace * bytes>();
+    output.template advance<pace * bytes>();
   }
 };
 
-using Prefetcher = PacedPrefetcher<1>;
+using Prefetcher = PacedPrefetcher<PrefetchStream>;
+using LinePrefetcher = PacedPrefetcher<PrefetchRun>;
 // For a stage of few passes, which has little arithmetic for each byte that it moves.
-using EagerPrefetcher = PacedPrefetcher<2>;
+using EagerPrefetcher = PacedPrefetcher<PrefetchStream, 2>;
 
 struct NoPrefetcher {
+  void check() {}
   template <Index bytes>
   PYINVERSE_INLINE void advance() {}
 };

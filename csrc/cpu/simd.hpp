@@ -69,6 +69,13 @@ PYINVERSE_INLINE void keep_in_register([[maybe_unused]] V& v) {
 #endif
 }
 
+// Stops the compiler from spending a register on each offset from a pointer.
+template <class Pointer>
+PYINVERSE_INLINE Pointer opaque(Pointer pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 template <class T>
 PYINVERSE_INLINE Mask<T> lane_numbers() {
   Mask<T> numbers;
@@ -127,22 +134,47 @@ PYINVERSE_INLINE Vector<T> interleave(Vector<T> a, Vector<T> b) {
       a, b, std::make_integer_sequence<int, kLanes<T>>{});
 }
 
-// Transposes the square blocks of `span` rows and lanes, taking `run` lanes as one element.
-template <class T, int span, int run>
-PYINVERSE_INLINE void transpose_blocks(Vector<T>* rows) {
+// Runs of `run` lanes: every other one of a, and then of b.
+template <int run, int first>
+struct EveryOtherRun {
+  static constexpr int source(int lane) { return (lane / run * 2 + first) * run + lane % run; }
+};
+
+// Transposes the square blocks of `span` rows and lanes.
+template <class T, int span>
+PYINVERSE_INLINE void transpose_within_blocks(Vector<T>* rows) {
   PYINVERSE_UNROLL
-  for (int round = run; round < span; round *= 2) {
+  for (int round = 1; round < span; round *= 2) {
     Vector<T> mixed[kLanes<T>];
     PYINVERSE_UNROLL
     for (int pair = 0; pair < kLanes<T> / 2; ++pair) {
       const int block = pair / (span / 2) * span, row = pair % (span / 2);
       const Vector<T> a = rows[block + row], b = rows[block + row + span / 2];
-      const int target = block + row / run * 2 * run + row % run;
-      mixed[target] = interleave<T, span, run, 0>(a, b);
-      mixed[target + run] = interleave<T, span, run, 1>(a, b);
+      mixed[block + 2 * row] = interleave<T, span, 1, 0>(a, b);
+      mixed[block + 2 * row + 1] = interleave<T, span, 1, 1>(a, b);
     }
     PYINVERSE_UNROLL
     for (int row = 0; row < kLanes<T>; ++row) rows[row] = mixed[row];
+  }
+}
+
+// Moves each such block to its transposed place.
+template <class T, int span>
+PYINVERSE_INLINE void transpose_blocks(Vector<T>* rows) {
+  constexpr int lanes = kLanes<T>;
+  constexpr auto numbers = std::make_integer_sequence<int, lanes>{};
+  PYINVERSE_UNROLL
+  for (int round = span; round < lanes; round *= 2) {
+    Vector<T> mixed[lanes];
+    PYINVERSE_UNROLL
+    for (int row = 0; row < lanes / 2; ++row) {
+      const int first = row / span * 2 * span + row % span;
+      const Vector<T> a = rows[first], b = rows[first + span];
+      mixed[row] = shuffle<T, EveryOtherRun<span, 0>>(a, b, numbers);
+      mixed[row + lanes / 2] = shuffle<T, EveryOtherRun<span, 1>>(a, b, numbers);
+    }
+    PYINVERSE_UNROLL
+    for (int row = 0; row < lanes; ++row) rows[row] = mixed[row];
   }
 }
 
@@ -150,8 +182,8 @@ PYINVERSE_INLINE void transpose_blocks(Vector<T>* rows) {
 template <class T>
 PYINVERSE_INLINE void transpose(Vector<T>* rows) {
   constexpr int narrow = 16 / sizeof(T);
-  transpose_blocks<T, narrow, 1>(rows);
-  transpose_blocks<T, kLanes<T>, narrow>(rows);
+  transpose_within_blocks<T, narrow>(rows);
+  transpose_blocks<T, narrow>(rows);
 }
 
 }  // namespace pyinverse::PYINVERSE_ISA

@@ -26,7 +26,7 @@ def _costs(itemsize: int, lanes: int) -> Costs:
     # The last two make one step, where a tile and its spectrum leave the last-level cache.
     spill = ((8 << 10, 0.3), (256 << 10, 0.3), (12 << 20, 7.0), (24 << 20, -7.0))
     return Costs(
-        itemsize, lanes, 0.17, 0.7, 10.0, 0.58, spill, folds=True, odd_factor=0.3, spare_two=0.4
+        itemsize, lanes, 0.16, 0.7, 10.0, 0.52, spill, folds=True, odd_factor=0.3, spare_two=0.4
     )
 
 

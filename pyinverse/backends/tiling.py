@@ -12,14 +12,14 @@ import numpy as np
 from ..arrays import Array
 from .contract import ZERO, Correlation, Extent
 
-_DIRECT_TILE_BYTES = {1: 4 << 10, 2: 96 << 10, 3: 256 << 10}
+_DIRECT_TILE_BYTES = {1: 8 << 10, 2: 96 << 10, 3: 256 << 10}
 _FEW_TAPS = 8
 
 # With a signal in each lane. Times are in nanoseconds, for one vector.
 _LONGEST_IN_LANE = 2048
 _LANE_MOVE = 1.0  # Transposing it into or out of the tile.
 _LANE_TAP = 0.19
-_LANE_BUTTERFLY = 0.48
+_LANE_BUTTERFLY = 0.42
 _LANE_CACHE_BYTES = 16 << 10
 _LANE_SPILL = 0.1  # The extra share of time for each doubling of the tile beyond that.
 
