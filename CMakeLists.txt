@@ -33,7 +33,7 @@ find_package(Threads REQUIRED)
 
 pybind11_add_module(_pyinverse_native
   csrc/bindings/module.cpp csrc/bindings/correlation.cpp csrc/bindings/periodic.cpp
-  csrc/bindings/sampling.cpp csrc/bindings/solvers.cpp csrc/bindings/spectral.cpp
+  csrc/bindings/lone.cpp csrc/bindings/sampling.cpp csrc/bindings/solvers.cpp csrc/bindings/spectral.cpp
   csrc/common/fft_tables.cpp csrc/common/fourier_tables.cpp
   csrc/cpu/dispatch.cpp csrc/cpu/pool.cpp csrc/cpu/scratch.cpp)
 target_link_libraries(_pyinverse_native PRIVATE Threads::Threads)

@@ -1,4 +1,4 @@
-#include "bindings/support.hpp"
+#include "bindings/lone.hpp"
 
 namespace pyinverse::bindings {
 namespace {
@@ -23,6 +23,20 @@ struct BoundCorrelator {
 };
 
 template <class T>
+py::object lone_correlator(const py::object& bound, const LoneShape& in_shape,
+                           const LoneShape& out_shape) {
+  const auto& own = bound.cast<const BoundCorrelator<T>&>();
+  require(size_of(in_shape) == volume(own.shape.in) && size_of(out_shape) == volume(own.shape.out),
+          "these are not the correlation's shapes");
+  return lone_function([bound, &own, in_shape, out_shape](py::handle given) -> py::object {
+    const T* const x = plain_data<T>(given, in_shape);
+    if (!x) return py::none();
+    return filled_array<T>(
+        out_shape, [&](T* out) { return own.kernel->apply(x, out, 1, nullptr, kThisThread); });
+  });
+}
+
+template <class T>
 BoundCorrelator<T> make_correlator(const KernelTable<T>& table, const CorrelationFields& fields,
                                    const py::array& taps, bool by_lanes) {
   Correlation shape = correlation_of(fields);
@@ -44,7 +58,9 @@ BoundCorrelator<T> make_correlator(const KernelTable<T>& table, const Correlatio
 
 template <class T>
 void bind_correlation(py::class_<KernelTable<T>>& table) {
-  py::class_<BoundCorrelator<T>>(table, "Correlator").def("apply", &BoundCorrelator<T>::apply);
+  py::class_<BoundCorrelator<T>>(table, "Correlator")
+      .def("apply", &BoundCorrelator<T>::apply)
+      .def("lone", &lone_correlator<T>);
   table.def("correlator", &make_correlator<T>);
 }
 

@@ -20,6 +20,7 @@ void bind_table(py::module_& module, const char* name) {
 PYBIND11_MODULE(_pyinverse_native, module) {
   module.doc() = "The C++ kernels of pyinverse. Not a public interface.";
   module.def("supported_isas", &supported_isas);
+  bind_lone(module);
   bind_table<float>(module, "Float32Kernels");
   bind_table<double>(module, "Float64Kernels");
 }

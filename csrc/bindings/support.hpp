@@ -64,6 +64,7 @@ struct KernelTable {
   const Kernels<T>& kernels;
 };
 
+void bind_lone(py::module_& module);
 template <class T>
 void bind_correlation(py::class_<KernelTable<T>>& table);
 template <class T>

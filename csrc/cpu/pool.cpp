@@ -10,6 +10,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace pyinverse {
@@ -107,6 +108,21 @@ class Job {
   std::exception_ptr error_;
 };
 
+// All of a job that is too brief to share or to interrupt.
+class OneRange final : public Ranges {
+ public:
+  explicit OneRange(Index items) : left_(items) {}
+
+  bool next(Index& begin, Index& end) override {
+    begin = 0;
+    end = std::exchange(left_, 0);
+    return end > 0;
+  }
+
+ private:
+  Index left_;
+};
+
 class Pool {
  public:
   void run(Job& job) {
@@ -176,10 +192,14 @@ Pool* pool = [] {
 
 }  // namespace
 
-void parallel_for(const Threads& threads, const JobSize& size,
-                  const std::function<void(Ranges&)>& body) {
+void share_job(const Threads& threads, const JobSize& size,
+               const std::function<void(Ranges&)>& body) {
   if (size.items <= 0) return;
   const auto by_time = Index(size.items * size.item_nanoseconds / kWorkerNanoseconds);
+  if (by_time == 0) {
+    OneRange all(size.items);
+    return body(all);
+  }
   const Index by_memory = std::max<Index>(2, kScratchBytes / (size.worker_bytes + 1));
   const Index workers = std::min({Index{threads.workers}, size.items, by_time, by_memory});
   const Index grain = 1 + Index(kRangeNanoseconds / (size.item_nanoseconds + 1));

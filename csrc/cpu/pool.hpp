@@ -30,9 +30,14 @@ struct JobSize {
   Index worker_bytes;       // Scratch memory of one worker.
 };
 
-// Runs `body` once on each thread that takes part, and rethrows what one of them threw.
-void parallel_for(const Threads& threads, const JobSize& size,
-                  const std::function<void(Ranges&)>& body);
+void share_job(const Threads& threads, const JobSize& size,
+               const std::function<void(Ranges&)>& body);
+
+// Runs body(ranges) once on each thread that takes part, and rethrows what one of them threw.
+template <class Body>
+void parallel_for(const Threads& threads, const JobSize& size, const Body& body) {
+  share_job(threads, size, std::cref(body));  // A reference needs no allocation.
+}
 
 // The same for items that need no scratch memory.
 template <class Visit>

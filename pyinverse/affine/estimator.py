@@ -3,13 +3,14 @@
 import inspect
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import (
     Array,
+    Cache,
     Constant,
     as_array,
     map_rows,
@@ -22,6 +23,7 @@ from ..arrays import (
 )
 from ..arrays.parts import to_parts
 from ..backends.blas import serial_blas
+from ..backends.lone import LoneMap, lone_kernels, shortcut
 from ..covariances import FAMILIES, Covariance, CovarianceLike, as_covariance
 from ..operators import Operator, OperatorLike, single_operator
 from ..operators.real_form import RealForm
@@ -36,6 +38,8 @@ from .scikit import not_fitted_error, r2_score
 from .selection import Candidate, select
 from .statistics import Statistics
 
+_MOST_LONE_ENTRIES = 1 << 13  # Past this, BLAS repays the general path.
+
 
 @dataclass
 class Solution:
@@ -46,6 +50,10 @@ class Solution:
     risk: float
     statistics: Statistics | None = None
     details: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def lone_maps(self) -> Cache:
+        return Cache()
 
     @cached_property
     def constants(self) -> tuple[Constant, Constant]:
@@ -231,7 +239,10 @@ class AffineEstimator:
             >>> pi.LMMSE(np.eye(2)).fit_model(white, white).predict([2, 6])
             array([1., 3.])
         """
-        operator, solution = self._fitted()
+        solution = self._solution or self._fitted()[1]
+        if out is None and (x := shortcut(solution.lone_maps, self._lone_map, Y)) is not None:
+            return x
+        operator = self._fitted_operator()
         is_complex = isinstance(operator, RealForm)
         shapes = operator.out_shape[is_complex:], operator.in_shape[is_complex:]
         matrix, offset = solution.complex_constants if is_complex else solution.constants
@@ -240,6 +251,16 @@ class AffineEstimator:
             return multiply_rows(y, matrix.like(y), x, offset.like(y))
 
         return map_rows(estimate, Y, "Y", *shapes, out, is_complex=is_complex)
+
+    def _lone_map(self, like: Array) -> LoneMap | None:
+        operator, solution = self._fitted()
+        if isinstance(operator, RealForm) or solution.W.size > _MOST_LONE_ENTRIES:
+            return None
+        matrix, offset = (np.ascontiguousarray(own.like(like)) for own in solution.constants)
+        return cast(
+            LoneMap | None,
+            lone_kernels().affine_map(matrix, offset, operator.out_shape, operator.in_shape),
+        )
 
     def score(self, Y: ArrayLike, X: ArrayLike) -> float:
         """Measure the estimates by scikit-learn's R².

@@ -84,6 +84,7 @@ class _Settings:
 
 
 _configured: ContextVar[_Settings | None] = ContextVar("pyinverse_settings", default=None)
+configured = _configured.get  # None where the environment decides.
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array, RowFunction, Shape
 from .config import workers
 from .contract import Correlation, Operand, Program, SlidingBlocks, Sweep, WhittleFit
+from .lone import LoneMap
 from .portable import filter_by_library
 from .tiling import Costs, choose_tiling, choose_tiling_or_lanes
 
@@ -23,10 +24,20 @@ _FLOAT64 = np.dtype(np.float64)
 
 @functools.cache
 def _costs(itemsize: int, lanes: int) -> Costs:
-    # The last two make one step, where a tile and its spectrum leave the last-level cache.
-    spill = ((8 << 10, 0.3), (256 << 10, 0.3), (12 << 20, 7.0), (24 << 20, -7.0))
+    # The last ends the rise from where the tiles and their spectrum leave the last-level cache.
+    spill = ((8 << 10, 0.25), (128 << 10, 0.3), (2 << 20, 1.2), (4 << 20, 3.6), (16 << 20, -4.8))
     return Costs(
-        itemsize, lanes, 0.16, 0.7, 10.0, 0.52, spill, folds=True, odd_factor=0.3, spare_two=0.4
+        itemsize=itemsize,
+        lanes=lanes,
+        tap=0.14,
+        copy=0.7,
+        row=9.0,
+        butterfly=0.4,
+        spill=spill,
+        folds=True,
+        odd_factor=0.35,
+        spare_two=0.5,
+        fft_tile=50.0,
     )
 
 
@@ -46,6 +57,20 @@ def _workers_for_rows(rows: Array) -> int:
     return 1 if len(rows) == 1 else workers()
 
 
+class _Correlator:
+    def __init__(self, kernel: Any, serial_rows: float) -> None:
+        self._kernel = kernel
+        self._serial_rows = serial_rows
+
+    def __call__(self, x: Array, out: Array, members: Array | None) -> bool:
+        threads = 1 if len(x) < self._serial_rows else workers()
+        finite: bool = self._kernel.apply(x, out, members, threads)
+        return finite
+
+    def lone(self, in_shape: Shape, out_shape: Shape) -> LoneMap | None:
+        return self._kernel.lone(in_shape, out_shape) if self._serial_rows > 1 else None
+
+
 class NativeBackend:
     def __init__(self, isa: str) -> None:
         self._tables: dict[np.dtype[Any], Any] = {
@@ -57,14 +82,8 @@ class NativeBackend:
         table = self._tables[taps.dtype]
         choose = choose_tiling_or_lanes if len(taps) == 1 else choose_tiling
         tiling = choose(problem, _costs(taps.itemsize, table.lanes), method)
-        apply = table.correlator(tiling.fields(problem), taps, tiling.by_lanes).apply
-        serial_rows = _SERIAL_NANOSECONDS / tiling.nanoseconds
-
-        def correlate(x: Array, out: Array, members: Array | None) -> bool:
-            finite: bool = apply(x, out, members, 1 if len(x) < serial_rows else workers())
-            return finite
-
-        return correlate
+        kernel = table.correlator(tiling.fields(problem), taps, tiling.by_lanes)
+        return _Correlator(kernel, serial_rows=_SERIAL_NANOSECONDS / tiling.nanoseconds)
 
     def cholesky(self, a: Array, factor: Array, status: Array) -> None:
         self._tables[a.dtype].cholesky(a, factor, status, _workers_for_rows(a))

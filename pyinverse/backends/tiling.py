@@ -17,11 +17,11 @@ _FEW_TAPS = 8
 
 # With a signal in each lane. Times are in nanoseconds, for one vector.
 _LONGEST_IN_LANE = 2048
-_LANE_MOVE = 1.0  # Transposing it into or out of the tile.
-_LANE_TAP = 0.19
-_LANE_BUTTERFLY = 0.42
+_LANE_MOVE = 0.9  # Transposing it into or out of the tile.
+_LANE_TAP = 0.16
+_LANE_BUTTERFLY = 0.36
 _LANE_CACHE_BYTES = 16 << 10
-_LANE_SPILL = 0.1  # The extra share of time for each doubling of the tile beyond that.
+_LANE_SPILL = 0.08  # The extra share of time for each doubling of the tile beyond that.
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Costs:
     largest_tile: float = math.inf  # In bytes.
     odd_factor: float = 0.15  # The extra share of time that radices 3 and 5 take.
     spare_two: float = 0.0  # The extra levels that a pass of radix 2 counts for.
+    fft_tile: float = 0.0  # Starting the passes of a tile.
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _fft_tiling(problem: Correlation, costs: Costs) -> Tiling:
     for limit, extra in costs.spill:
         vector_time += extra * np.maximum(0, doublings - math.log2(limit / costs.itemsize))
     tile_time = size / costs.lanes * vector_time + (rows + step[0] * step[1]) * costs.row
-    time = counts[0] * counts[1] * counts[2] * tile_time
+    time = counts[0] * counts[1] * counts[2] * (tile_time + costs.fft_tile)
     time[size * costs.itemsize > costs.largest_tile] = np.inf
     if costs.folds:
         folded = np.where(tile[0] > 1, tile[0], np.where(tile[1] > 1, tile[1], tile[2]))

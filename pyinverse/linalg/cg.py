@@ -139,18 +139,18 @@ def _as_map(given: Any, name: str, ndim: int) -> LinearMap:
     require_finite(matrix, name)
     if matrix.ndim == 2:
         transposed = matrix.T
-        return lambda x: x @ transposed
+        return lambda x: x.dot(transposed) if x.ndim == 1 else x @ transposed
     return lambda x: (matrix @ x[..., None])[..., 0]
 
 
 def _where(condition: Array, chosen: Array, other: float) -> Array:
-    if type(condition) is np.bool_:
-        return chosen if condition else chosen.dtype.type(other)
+    if type(condition) is bool:
+        return chosen if condition else other
     return np.where(condition, chosen, other)
 
 
 def _any(flags: Array) -> Array:
-    return flags if type(flags) is np.bool_ else flags.any()
+    return flags if type(flags) is bool else flags.any()
 
 
 @deferred_checks()
@@ -168,12 +168,9 @@ def conjugate_gradients(
 
     If it `may_stall`, a system that rounding has made indefinite stays at its last step.
     """
-    axes = tuple(range(-ndim, 0))
-    # Squares of tiny or huge data would leave float32's range.
-    scale = np.maximum(b.max(axes, keepdims=True), -b.min(axes, keepdims=True))
-    scale += scale == 0
-    residual = contiguous(b / scale)
     vectors = vectors_for(b, ndim)
+    scale = vectors.scales(b)  # Squares of tiny or huge data would leave float32's range.
+    residual = contiguous(b / scale)
     remaining = initial = vectors.dots(residual, residual)
     x = np.zeros(b.shape, residual.dtype, like=b)
     if start is not None:
@@ -188,7 +185,7 @@ def conjugate_gradients(
     spacing = 1 if on_host(b) else _STEPS_BETWEEN_READS
     next_read = 0
     for iteration in itertools.count():
-        active = ~((remaining <= goal) | stalled)
+        active = ((remaining <= goal) | stalled) ^ True  # "Not", for arrays and for bools.
         if iteration == max_iterations:
             break
         if iteration == next_read:
@@ -212,15 +209,18 @@ def conjugate_gradients(
     x *= scale
     relative = np.sqrt(remaining / _where(initial > 0, initial, 1))
     figures = [relative, taken, active | stalled, stalled]
-    report = np.array(figures) if on_host(b) else to_host(np.concatenate(figures))  # One download.
+    report = (
+        np.array(figures, x.dtype) if on_host(b) else to_host(np.concatenate(figures))
+    )  # One download.
     relative, taken, unfinished, stalled = report.reshape(4, *b.shape[: b.ndim - ndim])
     if not may_stall:
         _require_definite(stalled)
-    return CGResult(x, int(taken.max(initial=0)), np.asarray(relative), not unfinished.any())
+    iterations = int(taken.max(initial=0) if taken.ndim else taken)
+    return CGResult(x, iterations, np.asarray(relative), not np.count_nonzero(unfinished))
 
 
 def _require_definite(failed: Array) -> None:
-    if failed.any():
+    if np.count_nonzero(failed):
         raise LinAlgError(
             "A or its preconditioner is not positive definite: conjugate gradients broke down on "
             f"{member_name('b', int(np.argmax(failed)), failed.shape)}. Use a general solver."

@@ -1,7 +1,7 @@
 """Cholesky factors of dense matrices: our kernels for many small ones, LAPACK for large ones."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +31,7 @@ from ..backends.contract import (
     group_size,
     pivot_floor,
 )
+from ..backends.lone import largest_magnitude, lone_kernels
 from .factor import Factor, require_factored
 
 _SMALL_ORDER = 128
@@ -77,6 +78,9 @@ class Cholesky(Factor):
 
 
 class _InterleavedCholesky(Cholesky):
+    def _solve_alone(self, b: ArrayLike) -> Array | None:
+        return lone_kernels().cholesky_solve(self._data, b)
+
     def _entries(self, places: Array) -> Array:
         chosen = self._data[:, to_device_of(places, self._data)]
         return chosen.transpose(0, 2, 1).reshape(-1, len(places))[: math.prod(self.batch_shape)]
@@ -119,6 +123,8 @@ def cholesky(a: ArrayLike) -> Cholesky:
         >>> pi.linalg.cholesky([[4, 2], [2, 2]]).solve([8, 6])
         array([1., 2.])
     """
+    if (factor := lone_kernels().cholesky(a)) is not None:
+        return _InterleavedCholesky(factor, (), len(cast(Array, a)), a)
     matrices, batch, n = as_square(a, "a")
     count, dtype = math.prod(batch), working_dtype(matrices)
     status = new_array((count,), np.int8, matrices)
@@ -175,8 +181,8 @@ def is_symmetric(matrices: Array, tolerance: float) -> bool:
         # Equal bytes, or one pair of mirrored entries, settle most small cases at once.
         matrix = matrices.reshape(n, n)
         if matrix.tobytes() == matrix.T.tobytes():
-            return all_finite(matrix)
-        if abs(float(matrix[0, -1]) - float(matrix[-1, 0])) > tolerance * float(abs(matrix).max()):
+            return math.isfinite(largest_magnitude(matrix))
+        if abs(matrix.item(0, -1) - matrix.item(-1, 0)) > tolerance * largest_magnitude(matrix):
             return False
     return bool(_are_symmetric(matrices, tolerance).all())
 

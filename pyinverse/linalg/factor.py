@@ -31,7 +31,9 @@ class Factor(ABC):
     def __init__(self, data: Array, batch_shape: Shape, n: int, original: Any) -> None:
         self._data, self.batch_shape, self.n = data, batch_shape, n
         # An empty array remembers the kind of array, and keeps none of it alive.
-        self._kind = returned_like(new_array((0,), data.dtype, data), original)
+        self._kind = None
+        if type(original) is not np.ndarray:
+            self._kind = returned_like(new_array((0,), data.dtype, data), original)
 
     @abstractmethod
     def _solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
@@ -56,9 +58,15 @@ class Factor(ABC):
             array([[4., 8.],
                    [1., 2.]])
         """
+        if out is None and not self.batch_shape and (x := self._solve_alone(b)) is not None:
+            return x
         shape = (self.n,)
         bank = self.batch_shape
         return map_linear(self.solve_rows, b, "b", shape, shape, out, bank, self.is_complex)
+
+    def _solve_alone(self, b: ArrayLike) -> Array | None:
+        """As `backends.lone` describes."""
+        return None
 
     def solve_rows(self, b: Array, out: Array, members: Array | None) -> bool:
         """`solve` without its checks, as an `arrays.RowFunction`."""

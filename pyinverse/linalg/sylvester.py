@@ -12,6 +12,7 @@ from ..arrays import (
     Shape,
     as_array,
     contiguous,
+    on_host,
     require_finite,
     require_same_device,
     returned_like,
@@ -21,11 +22,14 @@ from ..arrays import (
     working_dtype,
 )
 from ..backends import backend_for
+from ..backends.lone import lone_kernels
 from .dense import as_square, is_symmetric
 from .errors import LinAlgError, member_name
 from .schur import SchurForm, solve_by_schur
 
+_EPSILON = {np.dtype(kind): float(np.finfo(kind).eps) for kind in (np.float32, np.float64)}
 _JACOBI_ORDER = 32
+_LONE_JACOBI_ORDER = 6  # For too few matrices to fill the lanes.
 
 
 def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Array:
@@ -86,8 +90,7 @@ class _Coefficient:
         return self._kept[key]
 
     def symmetric(self) -> bool:
-        tolerance = 4 * float(np.finfo(self.chunk.dtype).eps)
-        return bool(self._once("symmetric", lambda a: is_symmetric(a, tolerance)))
+        return bool(self._once("symmetric", _is_symmetric))
 
     def eigenpairs(self) -> tuple[Array, Array]:
         values, vectors = self._once("eigh", _eigh)
@@ -96,13 +99,22 @@ class _Coefficient:
         return contiguous(values), vectors
 
     def schur_forms(self) -> list[SchurForm]:
-        forms: list[SchurForm] = self._once("schur", lambda a: list(map(SchurForm.of, to_host(a))))
+        forms: list[SchurForm] = self._once("schur", _schur_forms)
         return forms * len(self.chunk) if self._shared else forms
+
+
+def _is_symmetric(matrices: Array) -> bool:
+    return is_symmetric(matrices, 4 * _EPSILON[matrices.dtype])
+
+
+def _schur_forms(matrices: Array) -> list[SchurForm]:
+    host = to_host(matrices)
+    return [SchurForm.of(host[number]) for number in range(len(host))]  # Iterating is slow.
 
 
 def _eigh(matrices: Array) -> tuple[Array, Array]:
     """Eigenvalues, and eigenvectors as rows."""
-    if matrices.shape[1] > _JACOBI_ORDER or len(matrices) < 4:
+    if matrices.shape[1] > (_JACOBI_ORDER if len(matrices) >= 4 else _LONE_JACOBI_ORDER):
         values, columns = np.linalg.eigh(matrices)
         return values, columns.swapaxes(1, 2)
     values, vectors = np.empty_like(matrices[:, 0]), np.empty_like(matrices)
@@ -116,11 +128,16 @@ def _batch_of(given: dict[str, Array], shape: Shape) -> Shape:
         raise ValueError(
             f"q must have shape (..., {shape[0]}, {shape[1]}), not {given['q'].shape}."
         )
+    is_batch = False
+    kernels = lone_kernels()
     for name, array in given.items():
-        require_finite(array, name)
-    batches = {name: array.shape[:-2] for name, array in given.items()}
-    if not any(batches.values()):
+        largest = kernels.largest_magnitude(array)
+        if largest is None or not math.isfinite(largest):
+            require_finite(array, name)
+        is_batch |= array.ndim > 2
+    if not is_batch:
         return ()
+    batches = {name: array.shape[:-2] for name, array in given.items()}
     try:
         return np.broadcast_shapes(*batches.values())
     except ValueError:
@@ -142,16 +159,16 @@ def _solve(a: Array, b: Array | None, given: dict[str, Array]) -> Array:
     batch, dtype = _batch_of(given, shape), working_dtype(*given.values())
     coefficients = [_Coefficient(math.prod(side.shape[:-2]) == 1) for side in sides]
     result, done = np.empty((math.prod(batch), *shape), dtype, like=a), 0
+    least_separation = min(max(shape), 8) * _EPSILON[dtype]
     for *chunks, q in _chunks(batch, [*sides, given["q"]], dtype):
         for coefficient, chunk in zip(coefficients, chunks, strict=True):
             coefficient.chunk = chunk
-        symmetric = all(coefficient.symmetric() for coefficient in coefficients)
+        symmetric = all(map(_Coefficient.symmetric, coefficients))
         with np.errstate(all="ignore"):
             solve = _solve_symmetric if symmetric else _solve_general
-            result[done : done + len(q)], separation = solve(coefficients, q)
-        singular = ~(separation > min(max(shape), 8) * np.finfo(dtype).eps)
-        if singular.any():
-            culprit = member_name("The equation", done + int(np.argmax(singular)), batch)
+            singular = solve(coefficients, q, result[done : done + len(q)], least_separation)
+        if singular is not None:
+            culprit = member_name("The equation", done + singular, batch)
             raise LinAlgError(
                 f"{culprit} is singular to {dtype} precision: an eigenvalue of one coefficient "
                 "nearly cancels one of the other. Shift a coefficient by a multiple of I."
@@ -160,19 +177,32 @@ def _solve(a: Array, b: Array | None, given: dict[str, Array]) -> Array:
     return result.reshape(batch + shape)
 
 
-def _solve_symmetric(coefficients: list[_Coefficient], q: Array) -> tuple[Array, Array]:
-    """The solutions, and for each the reciprocal of its condition number."""
+def _solve_symmetric(
+    coefficients: list[_Coefficient], q: Array, out: Array, least_separation: float
+) -> int | None:
+    """Returns the first equation whose reciprocal condition number is too small, if any."""
     pairs = [coefficient.eigenpairs() for coefficient in coefficients]
     (left, u), (right, v) = pairs[0], pairs[-1]
     rotated, smallest = u @ q @ v.swapaxes(1, 2), np.empty(len(q), q.dtype, like=q)
     backend_for(q).divide_by_sums(rotated, left, right, smallest)
-    scale = np.maximum(abs(left).max(axis=1), abs(right).max(axis=1))
-    return u.swapaxes(1, 2) @ rotated @ v, smallest / scale
+    scale = abs(np.concatenate([left, right], axis=1)).max(axis=1)
+    np.matmul(u.swapaxes(1, 2) @ rotated, v, out=out)
+    regular = smallest / scale > least_separation
+    return None if regular.all() else int(np.argmin(regular))
 
 
-def _solve_general(coefficients: list[_Coefficient], q: Array) -> tuple[Array, Array]:
+def _solve_general(
+    coefficients: list[_Coefficient], q: Array, out: Array, least_separation: float
+) -> int | None:
     left = coefficients[0].schur_forms()
     lyapunov = len(coefficients) == 1
     right = [form.transposed() for form in left] if lyapunov else coefficients[1].schur_forms()
-    solutions, separations = zip(*map(solve_by_schur, left, right, to_host(q)), strict=True)
-    return to_device_of(np.array(solutions), q), np.array(separations)
+    sides = to_host(q)
+    solutions = out if on_host(out) else np.empty_like(sides)
+    for number in range(len(sides)):
+        solutions[number], separation = solve_by_schur(left[number], right[number], sides[number])
+        if not separation > least_separation:
+            return number
+    if solutions is not out:
+        out[...] = to_device_of(solutions, out)
+    return None

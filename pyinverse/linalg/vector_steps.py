@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
+
 from ..arrays import Array, on_host
 from ..backends.config import chosen_backend
 from ..backends.fusion import Formula, Total
+from ..backends.lone import largest_magnitude
 
 # From this length on, a formula repays the cost of calling it. The batch has no say, since a
 # formula rounds its sums differently.
@@ -55,6 +58,12 @@ class Vectors:
     def dots(self, a: Array, b: Array) -> Array:
         return signal_dots(a, b, self._ndim)
 
+    def scales(self, b: Array) -> Array:
+        """Each signal's largest magnitude, or one if it is zero."""
+        axes = tuple(range(-self._ndim, 0))
+        largest = np.maximum(b.max(axes, keepdims=True), -b.min(axes, keepdims=True))
+        return largest + (largest == 0)
+
     def turn(self, direction: Array, step: Array, kept: Array) -> None:
         direction *= kept
         direction += step
@@ -69,10 +78,13 @@ class Vectors:
 
 
 class _LoneVector(Vectors):
-    """Its numbers are NumPy's scalars, whose arithmetic is ten times as fast as an array's."""
+    """Its numbers are Python's, whose arithmetic is far faster than an array's."""
 
     def dots(self, a: Array, b: Array) -> Array:
-        return a.ravel().dot(b.ravel())
+        return float(a.dot(b) if a.ndim == 1 else np.vdot(a, b))
+
+    def scales(self, b: Array) -> Array:
+        return largest_magnitude(b) or 1.0
 
 
 class _ThreadedVectors(Vectors):

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..arrays import (
     Array,
+    Cache,
     Shape,
     all_finite,
     as_parameter,
@@ -21,6 +23,7 @@ from ..arrays import (
 from ..arrays.chunks import bank_members, broadcast_bank
 from ..arrays.kinds import is_tensor, needs_gradient
 from ..arrays.parts import on_each_part
+from ..backends.lone import LoneMap, shortcut
 from ..linalg.foreign import foreign_product, is_foreign, signal_shapes
 from .solver_interface import SolverInterface, as_operand, join_pylops
 
@@ -84,6 +87,8 @@ class Operator(SolverInterface):
             >>> pi.Convolution([1, 2], 2)([1, 1])
             array([1., 3., 2.])
         """
+        if out is None and (y := shortcut(self._lone_maps[0], self._lone_forward, x)) is not None:
+            return y
         if type(x) is not np.ndarray and self._records_gradient(x, "x", self.in_shape, out):
             return self._with_gradient(x, False)
         shapes = self.in_shape, self.out_shape
@@ -103,10 +108,23 @@ class Operator(SolverInterface):
             >>> pi.Convolution([1, 2], 2).adjoint([1, 0, 1])
             array([1., 2.])
         """
+        if out is None and (x := shortcut(self._lone_maps[1], self._lone_adjoint, y)) is not None:
+            return x
         if type(y) is not np.ndarray and self._records_gradient(y, "y", self.out_shape, out):
             return self._with_gradient(y, True)
         shapes = self.out_shape, self.in_shape
         return map_linear(self.adjoint_rows, y, "y", *shapes, out, self.bank_shape, self.is_complex)
+
+    @cached_property
+    def _lone_maps(self) -> tuple[Cache, Cache]:
+        return Cache(), Cache()
+
+    def _lone_forward(self, like: Array) -> LoneMap | None:
+        """As `backends.lone` describes, for arrays of this type."""
+        return None
+
+    def _lone_adjoint(self, like: Array) -> LoneMap | None:
+        return None
 
     def _records_gradient(self, x: Any, name: str, shape: Shape, out: Array | None) -> bool:
         if not is_tensor(x) or not any(map(needs_gradient, (x, *self._tensors().values()))):

@@ -20,6 +20,7 @@ from ..arrays import (
     row_slices,
 )
 from ..backends import BOUNDARIES
+from ..backends.lone import LoneMap
 from .base import Operator
 from .learnable import ParametricOperator
 from .margins import TransposedSum
@@ -52,6 +53,14 @@ class SlidingOperator(Operator):
     @cached_property
     def _transposed(self) -> TransposedSum:
         return TransposedSum(self._sum)
+
+    def _lone_forward(self, like: Array) -> LoneMap | None:
+        is_plain = type(self).forward_rows is SlidingOperator.forward_rows and not self.bank_shape
+        return self._sum.lone(like) if is_plain else None
+
+    def _lone_adjoint(self, like: Array) -> LoneMap | None:
+        is_plain = type(self).adjoint_rows is SlidingOperator.adjoint_rows and not self.bank_shape
+        return self._transposed.lone(like) if is_plain else None
 
     def forward_rows(self, x: Array, out: Array, members: Array | None) -> bool:
         return self._sum(x, out, members)

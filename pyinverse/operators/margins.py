@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Array, row_slices
 from ..backends import source_index
 from ..backends.contract import WRAP, ZERO
+from ..backends.lone import LoneMap
 from .window import SlidingSum
 
 
@@ -82,6 +83,9 @@ class TransposedSum:
             self._slabs.append(
                 forward.transposed(tuple(span.start for span in box), tuple(map(len, box)))
             )
+
+    def lone(self, like: Array) -> LoneMap | None:
+        return None if self._margins else self._interior.lone(like)
 
     def __call__(self, y: Array, out: Array, members: Array | None) -> bool:
         finite = self._interior(y, out, members)

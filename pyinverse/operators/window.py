@@ -9,10 +9,12 @@ from ..arrays import Array, Cache, Constant, RowFunction, Shape, on_host
 from ..backends import Correlation, backend_for
 from ..backends.config import chosen_backend
 from ..backends.contract import ZERO, Extent
+from ..backends.lone import LoneMap
 from .complex_sum import ComplexSum
 from .simple import multiply_rows
 
 _MANY_SIGNALS = 64
+_LONGEST_LONE = 1 << 14  # Samples in and out. A longer sum hides the cost of the checks.
 # Of a matrix whose product beats the kernels: for each row of a signal, and in all.
 _ENTRIES_A_ROW = 1200
 _MOST_ENTRIES = 10_000
@@ -47,11 +49,23 @@ class SlidingSum:
         if len(x) >= _MANY_SIGNALS and self._is_short(x):
             matrix = self._plans.get_or_make("matrix", self._matrix)
             return multiply_rows(x, matrix.like(x), out)
+        return self._planned(x)(x, out, members)
+
+    def _planned(self, x: Array) -> RowFunction:
         key = backend_for(x), x.dtype, None if on_host(x) else str(x.device)
         plan: RowFunction | None = self._plans.get(key)
         if plan is None:
             plan = self._plans[key] = self._plan(x)
-        return plan(x, out, members)
+        return plan
+
+    def lone(self, like: Array) -> LoneMap | None:
+        """For one signal, if the back end has such a shortcut."""
+        is_plain = (
+            like.ndim == len(self.in_shape) and len(self.taps) == 1 and self.taps.dtype.kind == "f"
+        )
+        is_small = math.prod(self.in_shape) + math.prod(self.out_shape) <= _LONGEST_LONE
+        make = getattr(self._planned(like), "lone", None) if is_plain and is_small else None
+        return make(self.in_shape, self.out_shape) if make else None
 
     def _is_short(self, x: Array) -> bool:
         """Whether starting each row of each signal would cost more than a matrix product."""
