@@ -1,20 +1,18 @@
 """Streaming means and covariances."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from ..arrays import Array, Shape, on_host, require_finite, require_memory, row_chunks, to_host
 from ..backends.blas import share_rows
+from .products import centred_products, mean_and_scatter
 from .single_moments import single_precision_moments
 
-# Products of uncentred data lose the logarithm of this in digits; past it, chunks are centred.
-_LARGEST_OFFSET = 100
-_LEAST_SHARED_ROWS = 1000  # For each worker.
+_CENTRE_ROWS = 64  # Their mean is near enough to the whole one that products lose few digits.
+_CACHED_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -60,23 +58,20 @@ class Moments:
     @classmethod
     def _of_chunk(cls, parts: list[Array]) -> Self:
         count = len(parts[0])
-        weights = np.zeros(count, like=parts[0]) + 1 / count
-        *means, scatter = _by_workers(lambda own: [*_means(weights, own), _products(own)], parts)
-        mean = np.concatenate(means)
-        if not (count * mean**2 <= (1 - 1 / _LARGEST_OFFSET) * np.diagonal(scatter)).all():
-            # Shifting by an example leaves constant samples at exactly zero.
-            shifted = cls._of_shifted([part - part[0] for part in parts], weights)
-            return cls(count, np.concatenate([p[0] for p in parts]) + shifted[0], shifted[1])
-        scatter -= np.outer(count * mean, mean)
-        return cls(count, mean, scatter)
-
-    @staticmethod
-    def _of_shifted(parts: list[Array], weights: Array) -> tuple[Array, Array]:
-        means = _by_workers(partial(_means, weights), parts)
-        for part, mean in zip(parts, means, strict=True):
-            part -= mean
-        (scatter,) = _by_workers(lambda own: [_products(own)], parts)
-        return np.concatenate(means), scatter
+        # Shifting by an example first leaves constant samples at exactly zero.
+        centre = np.concatenate([p[0] + (p[:_CENTRE_ROWS] - p[0]).mean(axis=0) for p in parts])
+        size = len(centre)
+        if not on_host(centre):
+            products = centred_products(parts, centre, count)
+        else:
+            rows = max(_CACHED_ROWS, 2 * size)
+            shares = share_rows(
+                lambda own: centred_products([part[own] for part in parts], centre, rows),
+                count,
+                least=2 * rows,
+            )
+            products = sum(shares[1:], shares[0])
+        return cls(count, *mean_and_scatter(products, centre, count))
 
     def __add__(self, other: Self) -> Self:
         if not self.count or not other.count:
@@ -91,31 +86,3 @@ class Moments:
     def covariance(self) -> Array:
         """The sample covariance, over `count` and not one less."""
         return (self.scatter + self.scatter.T) / (2 * self.count)
-
-
-def _by_workers(function: Callable[[list[Array]], list[Array]], parts: list[Array]) -> list[Array]:
-    """For a `function` whose results are sums over the rows of `parts`."""
-    if not on_host(parts[0]):
-        return function(parts)
-    least = max(_LEAST_SHARED_ROWS, 2 * sum(part.shape[1] for part in parts))
-    first, *others = share_rows(
-        lambda rows: function([p[rows] for p in parts]), len(parts[0]), least
-    )
-    return [sum(more, own) for own, *more in zip(first, *others, strict=True)]
-
-
-def _means(weights: Array, parts: list[Array]) -> list[Array]:
-    """These rows' share of them. All rows have the same weight."""
-    return [weights[: len(part)] @ part for part in parts]
-
-
-def _products(parts: list[Array]) -> Array:
-    edges = np.cumsum([0] + [part.shape[1] for part in parts]).tolist()
-    result = np.empty((edges[-1], edges[-1]), like=parts[0])
-    for i, left in enumerate(parts):
-        for j, right in enumerate(parts[: i + 1]):
-            rows, columns = slice(*edges[i : i + 2]), slice(*edges[j : j + 2])
-            result[rows, columns] = block = left.T @ right
-            if i != j:
-                result[columns, rows] = block.T
-    return result
