@@ -96,8 +96,10 @@ ATTRIBUTES = (
 SCIPY = {
     "fft.dctn": "x type s axes norm overwrite_x",
     "fft.fft": "x n axis norm overwrite_x",
+    "fft.fftn": "x s axes norm overwrite_x",
     "fft.idctn": "x type s axes norm overwrite_x",
     "fft.ifft": "x n axis norm overwrite_x",
+    "fft.ifftn": "x s axes norm overwrite_x",
     "fft.irfft": "x n axis norm overwrite_x",
     "fft.irfftn": "x s axes norm overwrite_x",
     "fft.rfft": "x n axis norm overwrite_x",

@@ -1,5 +1,7 @@
 """Complex data and kernels, against dense complex matrices."""
 
+import functools
+
 import dask.array
 import numpy as np
 import pytest
@@ -196,6 +198,66 @@ def test_the_default_comes_close_to_the_true_spectrums_filter(rng, pole, is_kern
     result = pi.deconvolve(y, kernel, origin="causal")
     assert np.std(result.x - x) < 10 ** (0.5 / 20) * np.std(ideal - x)
     assert result.noise.std == pytest.approx(1, rel=0.1)
+
+
+@pytest.mark.parametrize("spoiling", ["gaps", "block", "weights"])
+def test_gaps_and_weights_cost_a_carrier_little(rng, spoiling):
+    """The kernel has a stop band. Without one, even a whole record leaves the noise in doubt."""
+    kernel = np.hanning(7)[1:-1] * np.exp(1.5j * np.arange(5))
+    prior_pole = 0.97 * np.exp(2j)
+    x = scipy.signal.lfilter([1], [1, -prior_pole], normal(rng, 1204))[200:]
+    weights = {
+        "gaps": 1.0 * (rng.random(1000) > 0.1),
+        "block": 1.0 * (abs(np.arange(1000) - 300) > 10),
+        "weights": np.exp(rng.normal(size=1000)),
+    }[spoiling]
+    keep = weights > 0
+    y = np.convolve(x, kernel, "valid") + normal(rng, 1000) / np.sqrt(weights + ~keep)
+    result = pi.deconvolve(y, kernel, origin="causal", weights=weights)
+
+    a = scipy.linalg.convolution_matrix(kernel, 1004, "valid")[keep]
+    prior = scipy.linalg.toeplitz(prior_pole ** np.arange(1004)) / (1 - abs(prior_pole) ** 2)
+    ideal = lmmse(a, prior, np.diag(1 / weights[keep]))[0] @ y[keep]
+    assert np.std(result.x - x[4:]) < 10 ** (0.5 / 20) * np.std(ideal - x)
+    assert result.noise.std == pytest.approx(1, rel=0.15)
+    assert np.mean(abs(result.x - x[4:]) < 1.73 * result.std) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(700,), (26, 24)])
+def test_a_fitted_prior_across_gaps_gives_the_dense_answer(rng, shape):
+    kernel = normal(rng, *[3] * len(shape))
+    x = scipy.signal.lfilter([1], [1, -0.6j], normal(rng, *np.add(shape, 2)))
+    y = scipy.signal.convolve(x, kernel, "valid") + 0.3 * normal(rng, *shape)
+    weights = (rng.random(shape) > 0.2) * rng.uniform(0.2, 3, shape)
+    call = functools.partial(pi.deconvolve, y, kernel, origin=0, weights=weights)
+    fitted = call("stationary")
+    assert fitted.method == "cg"
+    assert_close_normwise(fitted.x, call(fitted.prior, fitted.noise, method="dense").x, 5e-3)
+
+
+@pytest.mark.parametrize("prior", [pi.SparsePrior(3), pi.TotalVariation(2)], ids=["sparse", "tv"])
+@pytest.mark.parametrize("shape", [(600,), (24, 26)])
+def test_a_windows_mode_is_that_under_its_matrix(rng, prior, shape):
+    A = pi.Convolution(normal(rng, *[3] * len(shape)), tuple(np.add(shape, 2)), "valid")
+    y = A(3 * normal(rng, *A.in_shape) * (rng.random(A.in_shape) < 0.1)) + 0.3 * normal(rng, *shape)
+    weights = (rng.random(shape) > 0.1) * rng.uniform(0.5, 2, shape)
+    options = {"weights": weights, "tol": 1e-6, "iterations": 20_000}
+    unstructured = A + 0 * A
+    found, expected = (pi.reconstruct(B, y, prior, WHITE, **options).x for B in (A, unstructured))
+    assert_close_normwise(found, expected, 2e-3)
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_spikes_in_a_volume(rng, has_gaps):
+    kernel = normal(rng, 3, 3, 3)
+    x = 3 * normal(rng, 14, 14, 14) * (rng.random((14, 14, 14)) < 0.02)
+    y = scipy.signal.convolve(x, kernel, "valid") + 0.1 * normal(rng, 12, 12, 12)
+    options = {"origin": 0, "mask": rng.random(y.shape) >= 0.1 * has_gaps}
+    errors = [
+        np.std(pi.deconvolve(y, kernel, prior, **options).x - x[2:, 2:, 2:])
+        for prior in (None, "stationary")
+    ]
+    assert errors[0] < 0.7 * errors[1]
 
 
 def test_white_symbols_are_equalised_as_well_as_if_the_noise_were_known(rng):

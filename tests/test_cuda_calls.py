@@ -180,6 +180,16 @@ CALLS = {
     "deconvolve complex": Call(
         lambda y: pi.deconvolve(y, [1, 0.5j], origin=0), (COUNTS + 1j * COUNTS[::-1],), 0.02
     ),
+    "deconvolve complex gaps": Call(
+        lambda y: pi.deconvolve(y, [1, 0.5j], origin=0, mask=np.arange(len(y)) % 7 > 0),
+        (np.tile(COUNTS + 1j * COUNTS[::-1], 2),),
+        0.02,
+    ),
+    "deconvolve complex image weights": Call(
+        lambda y: pi.deconvolve(y, [[1, 0.5j]], "stationary", origin=0, weights=np.eye(26) + 0.5),
+        (np.resize(COUNTS, (26, 26)) * np.exp(1j * np.arange(26)),),
+        0.02,
+    ),
     "deconvolve complex kernels": Call(
         lambda y: pi.deconvolve(y, [[1, 0.5j], [1, 0.3]], origin=0, axes=-1),
         (np.tile(COUNTS + 1j * COUNTS[::-1], (2, 2)),),
@@ -277,8 +287,10 @@ BOUNDS = {
     "deconvolve weights": Traffic(7, 3, 48),
     "deconvolve each kernel": Traffic(44, 21, 335),
     "deconvolve complex": Traffic(4, 1, 24),
+    "deconvolve complex gaps": Traffic(280, 28, 20700),
+    "deconvolve complex image weights": Traffic(30, 3, 700),
     "deconvolve complex kernels": Traffic(42, 6, 2080),
-    "deconvolve complex spikes": Traffic(1174, 248, 67900),
+    "deconvolve complex spikes": Traffic(250, 22, 24000),
     "deconvolve each whole response": Traffic(22, 4, 1142),
     "Stream": Traffic(9, 0, 41),
     "cholesky large": Traffic(2, 0, 314),

@@ -129,7 +129,9 @@ EVERY_OPERATION = Formula(every_operation)
 
 
 @pytest.mark.parametrize(
-    "shape", [(1,), (1003,), (70, 3), (2, 70_001), (3, 17, 300), (2, 3, 4, 64)], ids=str
+    "shape",
+    [(1,), (1003,), (70, 3), (2, 70_001), (3, 17, 300), (2, 3, 4, 64), (3, 2, 3, 4, 20)],
+    ids=str,
 )
 def test_formulas(kernels, rng, dtype, shape):
     a = rng.normal(size=shape).astype(dtype)

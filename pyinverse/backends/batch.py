@@ -9,9 +9,9 @@ from ..arrays import Array, Batch, Shape
 from ..arrays.convert import is_contiguous, working_dtype
 from ..arrays.mapped import is_large_file
 from . import arithmetic
+from .contract import FORMULA_AXES
 
 _LEAST_ELEMENTS = 1 << 18
-_FORMULA_AXES = 4
 
 
 class ThreadedBatch(Batch):
@@ -22,7 +22,7 @@ class ThreadedBatch(Batch):
 
     def _store(self, target: Array, values: Array) -> None:
         is_plain = target.flags.aligned and target.dtype == values.dtype == self.dtype
-        if is_plain and target.ndim <= _FORMULA_AXES:
+        if is_plain and target.ndim <= FORMULA_AXES:
             arithmetic.copy(values, out=target)
         else:
             super()._store(target, values)

@@ -160,6 +160,9 @@ class SlidingBlocks(NamedTuple):
     keep_mean: bool  # Whether the first coefficient's gain is always 1.
 
 
+FORMULA_AXES = 4  # That the elementwise kernel takes.
+
+
 class Program(NamedTuple):
     """A formula. Its registers start with the operands, which it leaves as they are."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..arrays import Array, new_array
-from .contract import OPERATIONS, Operand, Program
+from .contract import FORMULA_AXES, OPERATIONS, Operand, Program, Shifted
 from .loading import backend_for
 
 
@@ -53,12 +53,45 @@ class Formula:
         if program.totals:
             rows = len(first) if first.ndim > 1 else 1
             totals = np.empty((len(program.totals), rows), like=first)
-        backend_for(first).elementwise(program, (first, *others, *trace.numbers), outputs, totals)
+        operands = first, *others, *trace.numbers
+        if first.ndim <= FORMULA_AXES:
+            backend_for(first).elementwise(program, operands, outputs, totals)
+        else:
+            _evaluate_in_planes(program, operands, outputs, totals)
         results = outputs if totals is None else (*outputs, *totals)
         return results if trace.returns_tuple else results[0]
 
     def __reduce__(self) -> str:
         return self._function.__qualname__
+
+
+def _evaluate_in_planes(
+    program: Program,
+    operands: tuple[Operand, ...],
+    outputs: tuple[Array, ...],
+    totals: Array | None,
+) -> None:
+    """For one axis more than a kernel takes, as the parts of complex volumes have."""
+    first: Array = operands[0]
+
+    def plane(operand: Operand, index: int) -> Operand:
+        if isinstance(operand, Shifted):
+            if operand.axis == 1:
+                return operand.array[:, (index + operand.shift) % first.shape[1]]
+            return Shifted(operand.array[:, index], max(operand.axis - 1, 0), operand.shift)
+        return np.broadcast_to(operand, first.shape)[:, index] if np.ndim(operand) else operand
+
+    own = None if totals is None else np.empty((first.shape[1], *totals.shape), like=first)
+    for index in range(first.shape[1]):
+        backend_for(first).elementwise(
+            program,
+            tuple(plane(operand, index) for operand in operands),
+            tuple(out[:, index] for out in outputs),
+            None if own is None else own[index],
+        )
+    if totals is not None and own is not None:
+        totals[: program.sums] = own[:, : program.sums].sum(axis=0)
+        totals[program.sums :] = own[:, program.sums :].max(axis=0)
 
 
 class _Value(NDArrayOperatorsMixin):

@@ -38,12 +38,12 @@ def _at_negative_frequencies(values: Array, ndim: int) -> Array:
     return np.roll(np.flip(values, axes), 1, axes)
 
 
-def complex_filter(gains: Array, grid: Shape) -> RowMap:
-    """For (rows, 2, *shape) parts: pads them to the `grid`, filters, and crops.
+def complex_filter(gains: Array, grid: Shape, fills_grid: bool = False) -> RowMap:
+    """For (rows, 2, *shape) parts: pads to the `grid`, filters, and crops unless it `fills_grid`.
 
-    The real `gains` are for each frequency of a complex FFT, for all rows or for each.
+    The `gains` are for each frequency of a complex FFT, for all rows or for each.
     """
-    mirrored = _at_negative_frequencies(gains, len(grid))[..., : grid[-1] // 2 + 1]
+    mirrored = _at_negative_frequencies(gains, len(grid))[..., : grid[-1] // 2 + 1].conj()
     half = gains[..., : grid[-1] // 2 + 1]
     # The spectra of the real and of the imaginary part of the filter's taps.
     real = Constant((half + mirrored) / 2)
@@ -52,7 +52,7 @@ def complex_filter(gains: Array, grid: Shape) -> RowMap:
     to_imaginary = Constant(imaginary)
 
     def apply(parts: Array) -> Array:
-        out = new_array(parts.shape, parts.dtype, parts)
+        out = new_array((len(parts), 2, *grid) if fills_grid else parts.shape, parts.dtype, parts)
         factors = [own.like(parts) for own in (real, to_real, to_imaginary, real)]
         mix(grid, [parts[:, 0], parts[:, 1]], factors, [out[:, 0], out[:, 1]])
         return out
@@ -114,10 +114,12 @@ class CircularCov(Covariance):
         grid = grid_about(shape[1:])
         return self._cache.get_or_make(grid, lambda: complex_filter(self.with_level(grid), grid))
 
-    def solver(self, shape: Shape) -> RowMap:
+    def solver(self, shape: Shape, white: float = 0.0) -> RowMap:
+        """With white noise of the variance `white` added."""
         grid = grid_about(shape[1:])
-        precondition = complex_filter(1 / self.with_level(grid), grid)
-        return lambda x: cg(self.multiplier(shape), x, precondition, ndim=len(shape)).x
+        power = self.with_level(grid) + white
+        multiply, precondition = (complex_filter(own, grid) for own in (power, 1 / power))
+        return lambda x: cg(multiply, x, precondition, ndim=len(shape)).x
 
     def _logdet(self, shape: Shape) -> float:
         return float(cholesky(self.to_dense(shape)).logdet())

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array, Constant, Shape, contiguous
 from ..backends import backend_for
 from ..backends.config import workers
-from ..covariances import Covariance
+from ..covariances import Covariance, IsotropicCov
 from ..covariances.circular import (
     CircularCov,
     complex_filter,
@@ -18,16 +18,23 @@ from ..covariances.circular import (
 )
 from ..covariances.spectra import RowMap, fast_shape, wrapped
 from ..operators import Convolution, Operator
-from ..operators.real_form import convolution_behind
+from ..operators.real_form import SampledComplexBlur, convolution_behind
 from . import tuning
 
 
-def two_sided_gain(blur: Convolution, grid: Shape) -> Array:
-    """Of power, at each frequency of a complex FFT over `grid`, and for each kernel."""
+def two_sided_transfer(blur: Convolution, grid: Shape) -> Array:
+    """At each frequency of a complex FFT over `grid`, and for each kernel. The last tap is at lag
+    zero, so that a window lies in the grid's corner."""
     from scipy.fft import fftn
 
-    taps = wrapped(blur.kernel, blur.bank_shape + grid, (0,) * blur.kernel.ndim)
-    return np.asarray(abs(fftn(taps, axes=range(-len(grid), 0), workers=workers())) ** 2)
+    last = (0,) * len(blur.bank_shape) + tuple(k - 1 for k in blur.kernel.shape[-len(grid) :])
+    taps = wrapped(blur.kernel, blur.bank_shape + grid, last)
+    return np.asarray(fftn(taps, axes=range(-len(grid), 0), workers=workers()))
+
+
+def two_sided_gain(blur: Convolution, grid: Shape) -> Array:
+    """Of power."""
+    return np.asarray(abs(two_sided_transfer(blur, grid)) ** 2)
 
 
 def blurred_covariance(A: Operator, prior: Covariance) -> RowMap | None:
@@ -37,6 +44,17 @@ def blurred_covariance(A: Operator, prior: Covariance) -> RowMap | None:
         return None
     grid = grid_about(blur.in_shape)
     return complex_filter(prior.with_level(grid) * two_sided_gain(blur, grid), grid)
+
+
+def stationary_noise(sampled: SampledComplexBlur, noise: Covariance) -> tuple[Covariance, Array]:
+    """One on the convolution's own grid, and each sample's further variance."""
+    if not noise.is_independent:
+        return noise.unmasked, np.where(sampled.weights > 0, 0, np.inf)
+    each = np.broadcast_to(noise.std**-2.0, sampled.sampling.out_shape)
+    precision = sampled.on_grid(each, each)[1]
+    least = 1 / precision.max()
+    with np.errstate(divide="ignore"):
+        return IsotropicCov(var=least), 1 / precision - least
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..covariances import Covariance
+from ..covariances.circular import CircularCov, is_stationary
 from ..covariances.cosine import CosineCov
 from ..operators import Operator
+from ..operators.real_form import SampledComplexBlur
 from ..operators.structure import Blur, blur_of
 from ..priors.forms import Form, GaussianForm
 from . import tuning
@@ -37,6 +39,7 @@ class ExactChoice:
     band: int = 0  # The diagonals on one side, for "banded".
     uses_precision: bool = False  # Whether "cg" solves for the signal, and not the observation.
     cosine_power: Array | None = None  # The prior's, if a cosine transform makes it diagonal.
+    sampled: SampledComplexBlur | None = None  # Where "cg" solves for a complex window's gaps.
 
 
 def choose_exact_solver(
@@ -74,6 +77,10 @@ def choose_structured_solver(
         return periodic
     if method in ("auto", "cg") and isinstance(prior, CosineCov) and np.all(noise.std):
         return ExactChoice("cg", _BY_GRADIENTS, uses_precision=True, cosine_power=prior.power)
+    sampled = SampledComplexBlur.of(A) if isinstance(prior, CircularCov) else None
+    has_gaps = sampled and sampled.is_window and not sampled.is_uniform and not A.bank_shape
+    if method in ("auto", "cg") and sampled and has_gaps and is_circular_noise(sampled, noise):
+        return ExactChoice("cg", _BY_GRADIENTS, sampled=sampled)
     model = StationaryModel.of(A, prior, noise)
     uniform = model is not None and model.is_exact
     line = model.blur if model is not None and len(model.blur.grid) == 1 else None
@@ -115,8 +122,8 @@ def _periodic_choice(
     if method != "periodic" and not (method == "auto" and prior.has_spectrum):
         return None
     blur = blur_of(A)
-    is_stationary = prior.has_spectrum or prior.lags(A.in_shape) is not None
-    if blur is None or not (blur.is_window and is_stationary and is_periodic_noise(blur, noise)):
+    has_lags = prior.has_spectrum or prior.lags(A.in_shape) is not None
+    if blur is None or not (blur.is_window and has_lags and is_periodic_noise(blur, noise)):
         if method == "auto":
             return None
         raise ValueError(
@@ -146,5 +153,13 @@ def is_periodic_noise(blur: Blur, noise: Covariance) -> bool:
         return (blur.is_uniform and np.ndim(noise.std) == 0) or bool(np.all(noise.std))
     counts_places = blur.mask is None or noise.unmasked is not noise
     whole = noise.unmasked
-    is_stationary = whole.has_spectrum or whole.lags(blur.grid) is not None
-    return blur.gain is None and counts_places and is_stationary
+    has_lags = whole.has_spectrum or whole.lags(blur.grid) is not None
+    return blur.gain is None and counts_places and has_lags
+
+
+def is_circular_noise(sampled: SampledComplexBlur, noise: Covariance) -> bool:
+    """The same under a complex convolution."""
+    if noise.is_independent:
+        return bool(np.all(noise.std))
+    has_only_gaps = np.isin(sampled.weights, (0, 1)).all() and noise.unmasked is not noise
+    return bool(has_only_gaps) and is_stationary(noise.unmasked, len(sampled.convolution.in_shape))

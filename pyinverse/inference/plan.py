@@ -14,11 +14,11 @@ from ..arrays import Shape, on_host, require_choice
 from ..backends.config import chosen_backend
 from ..covariances import GroupedCov
 from ..operators import Convolution, Operator
-from ..operators.real_form import convolution_behind, convolution_within
+from ..operators.real_form import SampledComplexBlur, convolution_behind, convolution_within
 from ..operators.structure import Blur, blur_of
 from ..priors import Prior
 from . import tuning
-from .exact_choice import EXACT_METHODS, is_periodic_noise, is_small, size_of
+from .exact_choice import EXACT_METHODS, is_circular_noise, is_periodic_noise, is_small, size_of
 from .fitting.families import NoiseFamily, Statistic
 from .problem import Problem
 
@@ -290,11 +290,15 @@ def choose_noise_fit(problem: Problem, prior: Prior) -> NoiseFit | None:
 
 
 def choose_data_step(
-    A: Operator, is_shared: bool
-) -> Literal["dense", "preconditioned", "circulant", "probed", "plain"]:
-    """ADMM's. `is_shared` says that one system serves all rows and all iterations."""
+    A: Operator, is_shared: bool, is_independent: bool = False
+) -> Literal["dense", "circular", "preconditioned", "circulant", "probed", "plain"]:
+    """ADMM's. `is_shared` says that one system serves all rows and all iterations, and
+    `is_independent` that the noise is Gaussian and so."""
     if is_shared and is_small(A) and not A.bank_shape:
         return "dense"
+    sampled = SampledComplexBlur.of(A)
+    if is_independent and sampled and sampled.is_window:
+        return "circular"
     if convolution_within(A) is not None:
         return "circulant"
     if blur_of(A) is None:
@@ -360,6 +364,19 @@ def complex_blur(problem: Problem) -> Convolution | None:
     if blur is None or blur.shape[0] < 2 * tuning.SHORTEST_PERIODOGRAM:
         return None
     return blur
+
+
+def sampled_complex_blur(problem: Problem) -> SampledComplexBlur | None:
+    """The same, for one with gaps or weights."""
+    sampled = SampledComplexBlur.of(problem.A)
+    is_long = problem.A.shape[0] >= 4 * tuning.SHORTEST_PERIODOGRAM
+    if not (sampled and is_long) or sampled.is_uniform or problem.bank is not None:
+        return None
+    if not sampled.is_window and len(problem.signal_shape) > 1:
+        return None  # No solver has a preconditioner for such a spectrum there.
+    known = problem.covariance
+    noises = [] if known is None else [known[group] for group in range(len(known))]
+    return sampled if all(is_circular_noise(sampled, noise) for noise in noises) else None
 
 
 def fits_by_matrices(problem: Problem) -> bool:

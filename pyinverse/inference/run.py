@@ -28,7 +28,7 @@ from .problem import Problem
 from .result import Result
 from .run_window import run_window
 from .scales import signal_spread
-from .solvers.data_step import GeneralDataStep
+from .solvers.data_step import data_step_for
 from .solvers.descent import descend
 from .solvers.monte_carlo_em import PAPER_FIRST_VARIANCE, default_recipe, maximise_expectation
 from .solvers.reweighting import Reweighted, Reweighting
@@ -172,7 +172,7 @@ def _split(problem: Problem, plan: Plan, controls: Controls, start: Start) -> Re
         terms = own_prior.terms(scale)
         if bounds is not None:
             terms = bounds.added_to(terms, scale)
-        step = GeneralDataStep(own_A, y, own, terms, x)
+        step, terms = data_step_for(own_A, y, own, terms, x)
         return alternate(step, terms, x, tol=tol, iterations=iterations, report=report)
 
     with controls.report("admm", iterations) as report:

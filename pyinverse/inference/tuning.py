@@ -246,6 +246,9 @@ NEGLIGIBLE_ROUNDING = 1e-4  # Its variance, over the least power of the noise.
 PILOT_ITERATIONS = 200
 REFILL_ITERATIONS = 10
 REDRAW_ITERATIONS = 20  # For each turn of a fit across gaps.
+# Such turns on complex data, and the mean change of the log spectrum at which they stop.
+MOST_COMPLEX_FILLS = 30
+SETTLED_FILL = 0.02
 WINDOW_REWEIGHTINGS = 4  # Gaussian solves under noise that is not Gaussian.
 WINDOW_ADMM_ITERATIONS = (20_000, 2000, 2000)  # In 1-D, 2-D and 3-D.
 # The data step is exact here, so far lighter penalties are the fastest. They are these shares of
@@ -260,6 +263,9 @@ SETTLED_MOVE = 2e-3
 SETTLED_CREEP = 7e-4
 ROUNDED_MOVE = 100  # In roundings of the signals. A smaller move calls for float64.
 LOOSE_SPLIT = (6, 3, 3)  # The variance that ties the split observation to the blur, in the noise's.
+# The same for a complex window, and the share of the usual penalties that is the fastest there.
+LOOSE_COMPLEX_SPLIT = 6.0
+COMPLEX_PENALTY_SHARE = 0.3
 REWEIGHTING_INTERVAL = 5  # ADMM's iterations between new weights.
 # A level's square over the signal's variance, from which a step to zero would swamp the signal.
 DOMINANT_LEVEL = 9

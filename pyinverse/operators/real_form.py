@@ -1,5 +1,9 @@
 """A complex operator as the real one that acts on real and imaginary parts."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from ..arrays import Array
@@ -7,7 +11,7 @@ from ..arrays.convert import complex_dtype
 from ..backends.deferred import seems_finite
 from .base import Operator, Product
 from .convolution import Convolution
-from .simple import Mask
+from .simple import Diagonal, Identity, Mask
 from .structure import blur_of
 
 
@@ -55,3 +59,39 @@ def convolution_within(A: Operator) -> Convolution | None:
     if isinstance(A, Product) and isinstance(A.outer, Mask):
         return convolution_behind(A.inner)
     return convolution_behind(A)
+
+
+@dataclass(frozen=True)
+class SampledComplexBlur:
+    """The real form of a convolution, whose samples may then be scaled or dropped."""
+
+    convolution: Convolution
+    sampling: Operator
+
+    @classmethod
+    def of(cls, A: Operator) -> Self | None:
+        if isinstance(A, Product) and isinstance(A.outer, Mask | Diagonal):
+            inner = cls.of(A.inner)
+            return inner and cls(inner.convolution, A.outer @ inner.sampling)
+        blur = convolution_behind(A)
+        return cls(blur, Identity(A.out_shape)) if blur else None
+
+    @property
+    def is_window(self) -> bool:
+        return self.convolution.mode == "valid"
+
+    @property
+    def is_uniform(self) -> bool:
+        return isinstance(self.sampling, Identity)
+
+    @cached_property
+    def weights(self) -> Array:
+        """The squared gain of each of the convolution's samples. A dropped one has none."""
+        return self.sampling.adjoint(self.sampling(np.ones(self.sampling.in_shape)))
+
+    def on_grid(self, y: Array, precision: Array) -> tuple[Array, Array]:
+        """The convolution's own samples, and their precisions. A dropped one has none."""
+        S = self.sampling
+        gains = S(np.ones_like(y, shape=S.in_shape))
+        own = S.adjoint(precision * gains)
+        return S.adjoint(precision * y) / np.where(own > 0, own, 1), own

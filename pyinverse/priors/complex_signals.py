@@ -9,8 +9,11 @@ import numpy as np
 
 from ..arrays import Array, Shape, as_parameter
 from ..arrays.parts import PART_SCALE, real_matrix, to_parts
+from ..backends.arithmetic import multiply
+from ..backends.fusion import Formula
 from ..covariances import Covariance, FullCov, as_covariance
 from ..covariances.circular import CircularCov
+from ..covariances.spectra import RowMap
 from .base import Prior
 from .forms import GaussianForm
 from .gaussian import GaussianPrior
@@ -36,6 +39,11 @@ class CircularPrior(GaussianPrior):
     def __init__(self, cov: CircularCov) -> None:
         super().__init__(0, cov)
         self.form = _CircularForm(mean=self.mean, cov=cov)
+        self._circular = cov
+
+    def _smoother(self, shape: Shape, sigma: float) -> RowMap:
+        solve = self._circular.solver(shape, sigma**2)
+        return lambda x: x - sigma**2 * solve(x)
 
 
 class _OnEachPart(Transform):
@@ -105,9 +113,21 @@ def _unscaled(proximal: Proximal, v: Array, penalty: Array) -> Array:
     return PART_SCALE * proximal(v / PART_SCALE, PART_SCALE**2 * penalty[:, 0])
 
 
+@Formula
+def _modulus(real: Array, imaginary: Array) -> Array:
+    """Of scaled parts. No square leaves the type's range."""
+    size = np.maximum(abs(real), abs(imaginary))
+    smaller = np.minimum(abs(real), abs(imaginary)) / np.where(size > 0, size, 1)
+    return size * np.sqrt(1 + smaller**2) / PART_SCALE
+
+
+_share = Formula(lambda part, whole: part / np.where(whole > 0, whole, 1))
+
+
 def _keeping_phase(proximal: Proximal, v: Array, penalty: Array) -> Array:
-    modulus = np.hypot(v[:, 0], v[:, 1])
-    return v * (_unscaled(proximal, modulus, penalty) / np.where(modulus > 0, modulus, 1))[:, None]
+    modulus = _modulus(v[:, 0], v[:, 1])
+    kept = _share(proximal(modulus, PART_SCALE**2 * penalty[:, 0]), modulus)
+    return multiply(v, kept[:, None])
 
 
 def covariance_of_parts(cov: Any, shape: Shape, name: str) -> Covariance:

@@ -11,12 +11,19 @@ from ...operators import Diagonal, Mask, Operator
 from ...priors import FittedPrior, Prior
 from .. import tuning
 from ..calibration import Calibration
-from ..plan import NoiseFit, complex_blur, fits_by_matrices, fits_by_periodogram
+from ..plan import (
+    NoiseFit,
+    complex_blur,
+    fits_by_matrices,
+    fits_by_periodogram,
+    sampled_complex_blur,
+)
 from ..problem import Problem
 from .blind import BlindFit, fit_by_periodogram
 from .blind_complex import fit_complex_spectra
 from .blind_dense import fit_by_eigenvectors
 from .blind_free import fit_without_matrices
+from .complex_gaps import fit_across_complex_gaps
 from .edges import with_edges_explained
 from .families import ISOTROPIC
 from .marginal import fit_by_matrices
@@ -45,6 +52,8 @@ def fit_blind(problem: Problem) -> Fit[BlindFit]:
         return Fit(value=_as_calibrated(problem, problem.calibration), score=0.0, converged=True)
     if (blur := complex_blur(problem)) is not None:
         return fit_complex_spectra(problem, blur.kernel)
+    if (sampled := sampled_complex_blur(problem)) is not None:
+        return fit_across_complex_gaps(problem, sampled)
     if not fits_by_periodogram(problem):
         return (fit_by_eigenvectors if fits_by_matrices(problem) else fit_without_matrices)(problem)
     even, inflation = _at_even_gain(problem)

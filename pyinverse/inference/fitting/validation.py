@@ -18,7 +18,7 @@ from ...priors.terms import Scale
 from ...progress import Progress
 from ..circular import CircularModel
 from ..problem import Problem
-from ..solvers.data_step import GeneralDataStep
+from ..solvers.data_step import data_step_for
 from ..solvers.exact.bank import posterior_of
 from ..solvers.exact.posterior import Posterior
 from ..solvers.splitting import alternate
@@ -129,7 +129,7 @@ class _Split:
         terms = prior.terms(scale)
         if self._bounds is not None:
             terms = self._bounds.added_to(terms, scale)
-        step = GeneralDataStep(self._A, self._y, self._likelihood(factor), terms, x)
+        step, terms = data_step_for(self._A, self._y, self._likelihood(factor), terms, x)
         silent = Progress("", None)
         found = alternate(step, terms, x, tol=_TOLERANCE, iterations=_ITERATIONS, report=silent)
         return self._judged(found.x)

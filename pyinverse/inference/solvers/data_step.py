@@ -10,13 +10,30 @@ from ...likelihoods.base import row_means
 from ...linalg.cg import LinearMap, conjugate_gradients
 from ...operators import Convolution, Operator
 from ...operators.probing import cosine_gains
-from ...operators.real_form import convolution_within
+from ...operators.real_form import SampledComplexBlur, convolution_within
 from ...operators.structure import Blur, blur_of
 from ...priors.terms import Term, cosine_frequencies, per_row
 from .. import tuning
 from ..circular import two_sided_gain
 from ..plan import choose_data_step
 from ..stationary import stationary_lags
+from .circular_step import CircularDataStep
+from .splitting import DataStep
+
+
+def data_step_for(
+    A: Operator, y: Array, likelihood: Likelihood, terms: list[Term], x: Array
+) -> tuple[DataStep, list[Term]]:
+    """With the terms, at the pace that suits it."""
+    cov = likelihood.covariance
+    is_shared = cov is not None and len(cov) == 1 and all(t.penalty.size == 1 for t in terms)
+    is_independent = cov is not None and all(cov[g].is_independent for g in range(len(cov)))
+    choice = choose_data_step(A, is_shared, is_independent)
+    window = SampledComplexBlur.of(A) if choice == "circular" else None
+    if window is None:
+        return GeneralDataStep(A, y, likelihood, terms, x, choice), terms
+    terms = [term.with_penalty_share(tuning.COMPLEX_PENALTY_SHARE) for term in terms]
+    return CircularDataStep(window, y, likelihood, terms, x), terms
 
 
 class GeneralDataStep:
@@ -26,7 +43,13 @@ class GeneralDataStep:
     """
 
     def __init__(
-        self, A: Operator, y: Array, likelihood: Likelihood, terms: list[Term], x: Array
+        self,
+        A: Operator,
+        y: Array,
+        likelihood: Likelihood,
+        terms: list[Term],
+        x: Array,
+        choice: str,
     ) -> None:
         self._A = A
         self._y = y
@@ -38,8 +61,6 @@ class GeneralDataStep:
         self.coverage = to_device_of(_coverage(blur), x, x.dtype)
 
         cov = likelihood.covariance
-        is_shared = cov is not None and len(cov) == 1 and all(t.penalty.size == 1 for t in terms)
-        choice = choose_data_step(A, is_shared)
         self._inverse = self._dense_inverse(x) if choice == "dense" else None
         self._precondition: LinearMap | None = None
         self._iterations = tuning.DATA_STEP_ITERATIONS

@@ -4,6 +4,7 @@ from ....covariances import Covariance
 from ....operators import Operator
 from ....priors.forms import GaussianForm
 from ...exact_choice import ExactChoice
+from .circular import CircularSolver
 from .periodic import PeriodicSolver
 from .structured import (
     BandedSolver,
@@ -30,4 +31,5 @@ def structured_solver(
         "cg": WholeResponseSolver if choice.uses_precision else IterativeSolver,
     }
     kind = kinds[choice.method] if choice.cosine_power is None else CosineSolver
+    kind = kind if choice.sampled is None else CircularSolver
     return kind(A, prior, noise, choice, iterations, tol)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ....arrays import Array, contiguous, new_array
+from ....arrays import Array, contiguous, new_array, scipy_for, to_device_of
 from ....backends import backend_for
 from ....backends.arithmetic import copy
 from ....backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
@@ -104,3 +104,30 @@ def _slab_solver(lags: Array) -> RowMap:
         return solved.reshape(right_side.shape)
 
     return solve
+
+
+class ComplexBand(Band):
+    """The same for the parts of complex images or volumes, which are (rows, 2, *grid). Its
+    precision has the complex `lags`, on the host."""
+
+    def __init__(self, lags: Array, axis: int, width: int, like: Array) -> None:
+        from scipy.fft import fftn
+
+        self._axis = axis + 2
+        self._width = width
+        columns = lags.swapaxes(0, axis)[:width].copy()
+        columns.flat[0] *= 1 + _RIDGE
+        spectra = fftn(columns, axes=range(1, lags.ndim)).reshape(width, -1)
+        self._columns = to_device_of(np.ascontiguousarray(spectra), like)
+
+    def of(self, signals: Array) -> Array:
+        return signals.swapaxes(2, self._axis)[:, :, -self._width :]
+
+    def solve(self, right_side: Array) -> Array:
+        fft = scipy_for(right_side, "fft")
+        along = tuple(range(2, right_side.ndim - 1))
+        spectra = contiguous(fft.fftn(right_side[:, 0] + 1j * right_side[:, 1], axes=along))
+        sides = spectra.reshape(len(spectra), self._width, -1)
+        backend_for(sides).levinson(self._columns, sides)
+        solved = fft.ifftn(spectra, axes=along)
+        return np.stack([solved.real, solved.imag], axis=1)

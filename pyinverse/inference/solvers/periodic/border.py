@@ -6,34 +6,19 @@ stationary noise: zero for most, and infinite for a missing one.
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ....arrays import Array, new_array, to_host
-from ....backends.arithmetic import add, converted, multiply, row_dots
+from ....backends.arithmetic import add, converted, multiply
 from ....backends.fourier import filtered, inverse_transform
-from ....backends.fusion import Formula
 from ....covariances.spectra import RowMap
-from ....linalg.cg import conjugate_gradients
 from ... import tuning
 from .bands import Band, toeplitz_product
 from .grid import PeriodicBlur, beside
-
-_tied_product = Formula(lambda image, free, tie, change: free * image + tie * change)
-
-
-@Formula
-def _structure_of(extra: Array, unit: float) -> tuple[Array, Array, Array]:
-    relative = extra * unit
-    free = relative > tuning.NEGLIGIBLE_EXTRA
-    tie = free / np.maximum(relative, tuning.NEGLIGIBLE_EXTRA)
-    return free, tie, free / (1 + tie)
-
-
-_pull = Formula(lambda image, free: -free * image)
-_tied_pull = Formula(lambda pull, tie, observed, r: pull + tie * (observed - r))
+from .unseen import UnseenSamples, settled
 
 
 class Border:
@@ -98,7 +83,9 @@ class Border:
         pull = -filtered(r, self._gains)[:, -width:]
         if self._has_exact_bands:
             return self._bands[0].solve(pull)
-        return self._solved(*self._band_products, pull, width, iterations)
+        step, converged = settled(*self._band_products, pull, width, self._unit, iterations)
+        self.converged &= converged
+        return step
 
     @cached_property
     def _band_products(self) -> tuple[RowMap, RowMap]:
@@ -129,7 +116,9 @@ class Border:
         elif self._extra is None and self._has_exact_bands:
             self._sweep(r, iterations, is_draw)
         else:
-            add(r, self._correction(r, observed, iterations), out=r)
+            correction, converged = self._unseen.correction(r, observed, iterations)
+            self.converged &= converged
+            add(r, correction, out=r)
         return converted(r, dtype)
 
     def _sweep(self, r: Array, iterations: int | None, is_draw: bool) -> None:
@@ -150,63 +139,13 @@ class Border:
             band.of(pull)[...] = 0  # As it now is there. Elsewhere it has changed little.
 
     @cached_property
-    def _structure(self) -> tuple[Array, Array, Array]:
-        """Which samples are free, how firmly each is tied to its observation, and the inverse of
-        the diagonal at those that no band covers."""
-        extra = self._extra
-        if extra is None:
-            extra = np.zeros((1, *self.blur.shape), like=self._like)
-        dtype = self._like.dtype
-        padded = [self.blur.bordered(len(extra), dtype, extra, fill) for fill in (1, 0, 0)]
-        _structure_of(extra, self._unit, out=tuple(own[self.blur.seen] for own in padded))
-        return padded[0], padded[1], padded[2]
-
-    def _apply(self, change: Array) -> Array:
-        free, tie, _ = self._structure
-        image = filtered(change, self._gains)
-        return _tied_product(image, free, tie, change, out=image)
-
-    @cached_property
-    def _covariance(self) -> Array:
-        return beside(self._unit / self._precision, self._like)
-
-    def _precondition(self, residual: Array) -> Array:
-        step = multiply(residual, self._structure[2])
-        for band in self._bands:
-            band.of(step)[...] += band.solve(band.of(residual))
-        if not self._has_exact_bands:  # In a wide border, the inverse is close to Cy itself.
-            outside = residual.copy()
-            outside[self.blur.seen] = 0
-            outside = filtered(outside, self._covariance)
-            outside[self.blur.seen] = 0
-            step += outside
-        return step
-
-    def _correction(self, r: Array, observed: Array | None, iterations: int | None) -> Array:
-        free, tie, _ = self._structure
-        seen = self.blur.seen
-        pull = filtered(r, self._gains)
-        _pull(pull, free, out=pull)
-        if observed is not None:
-            _tied_pull(pull[seen], tie[seen], observed, r[seen], out=pull[seen])
-        return self._solved(self._apply, self._precondition, pull, free[0].sum(), iterations)
-
-    def _solved(
-        self, apply: RowMap, precondition: RowMap, pull: Array, count: int, iterations: int | None
-    ) -> Array:
-        """For `count` unseen samples a row."""
-        ndim = pull.ndim - 1
-        # In these units a sample's innovation has the size below, whatever the data's units.
-        innovation = 1 / math.sqrt(self._unit)
-        multiply(pull, 1 / innovation, out=pull)
-        size = math.sqrt(float(row_dots(pull, pull).max() / count))
-        solved = conjugate_gradients(
-            apply,
-            pull,
-            precondition,
-            ndim=ndim,
-            rtol=max(tuning.BORDER_TOLERANCE / (size or 1), 10 * float(np.finfo(pull.dtype).eps)),
-            max_iterations=iterations or tuning.CG_ITERATIONS,
+    def _unseen(self) -> UnseenSamples:
+        like = self._like
+        extra = np.zeros((1, *self.blur.shape), like=like) if self._extra is None else self._extra
+        covariance = None
+        if not self._has_exact_bands:
+            covariance = partial(filtered, gains=beside(self._unit / self._precision, like))
+        precision = partial(filtered, gains=self._gains)
+        return UnseenSamples(
+            precision, self._unit, extra, self.blur.grid, like.dtype, self._bands, covariance
         )
-        self.converged &= solved.converged or iterations is not None
-        return multiply(solved.x, innovation, out=solved.x)

@@ -18,7 +18,7 @@ from .window import Window
 
 
 @Formula
-def _split_step(
+def split_step(
     image: Array, split: Array, target: Array, data: Array, pull: Array
 ) -> tuple[Array, Array]:
     """The new split, and the target of the next image, which is the split less its dual."""
@@ -122,5 +122,5 @@ class PeriodicDataStep:
         image = right_side
         mix(window.blur.grid, [self._target, right_side], self._gains, [x, image])
         state = self._split, self._target
-        _split_step(image, *state, self._data, self._pull, out=state)
+        split_step(image, *state, self._data, self._pull, out=state)
         return x

@@ -6,9 +6,9 @@ unseen border. The signal that reaches it fills the same corner, and is longer b
 
 import math
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ....arrays import Array, Constant, Shape, new_array, on_host, to_device_of
 from ....backends.arithmetic import copy, powers, row_sums, scaled
@@ -69,6 +69,21 @@ def embedded(values: Array, grid: Shape) -> Array:
         ramp = _ramp(size - n).like(values).reshape(-1, *[1] * len(after))
         _between(np.broadcast_to(last, border.shape), first, ramp, out=border)
     return whole
+
+
+def bordered(corner: Array, whole: Shape, dtype: DTypeLike, fill: float) -> Array:
+    """(rows, *whole), with nothing yet in the place of the `corner`, and `fill` around that."""
+    result = new_array((len(corner), *whole), dtype, corner)
+    for axis, n in enumerate(corner.shape[1:], 1):
+        result[(slice(None),) * axis + (slice(n, None),)] = fill
+    return result
+
+
+def padded(values: Array, whole: Shape) -> Array:
+    """(rows, *whole), with the `values` in the corner and zeros around them."""
+    result = bordered(values, whole, values.dtype, 0)
+    copy(values, out=result[tuple(map(slice, values.shape))])
+    return result
 
 
 def even_grid(lengths: Shape) -> Shape:
@@ -181,18 +196,8 @@ class PeriodicBlur:
     def embedded(self, y: Array) -> Array:
         return embedded(y, self.grid)
 
-    def bordered(self, rows: int, dtype: np.dtype[Any], like: Array, fill: float) -> Array:
-        """(rows, *grid), with `fill` in the border, and nothing yet in the seen part."""
-        whole = new_array((rows, *self.grid), dtype, like)
-        for axis, n in enumerate(self.shape, 1):
-            whole[(slice(None),) * axis + (slice(n, None),)] = fill
-        return whole
-
     def padded(self, values: Array) -> Array:
-        """(rows, *shape) values on the grid, with zeros in the border."""
-        whole = self.bordered(len(values), values.dtype, values, 0)
-        copy(values, out=whole[self.seen])
-        return whole
+        return padded(values, self.grid)
 
 
 @kept_by_kernel
