@@ -47,7 +47,7 @@ class StripAccess {
       z = read_by_lane(own, spectrum.is_complex, at);
     } else if (spectrum.is_complex) {
       const V low = load(own + 2 * at), high = load(own + 2 * at + lanes);
-      z = {rearranged<EveryOther<0>>(low, high), rearranged<EveryOther<1>>(low, high)};
+      z = {rearranged<EveryOtherRun<1, 0>>(low, high), rearranged<EveryOtherRun<1, 1>>(low, high)};
     } else {
       z = {load(own + at), V{}};
     }
@@ -75,23 +75,12 @@ class StripAccess {
   }
 
  private:
-  template <int first>
-  struct EveryOther {
-    static constexpr int source(int lane) { return 2 * lane + first; }
-  };
-
-  struct Reversed {
-    static constexpr int source(int lane) { return lanes - 1 - lane; }
-  };
-
   template <class Pattern>
   PYINVERSE_INLINE static V rearranged(V a, V b) {
     return shuffle<T, Pattern>(a, b, std::make_integer_sequence<int, lanes>{});
   }
 
-  PYINVERSE_INLINE static Z mirrored(const Z& z) {
-    return {rearranged<Reversed>(z.re, z.re), -rearranged<Reversed>(z.im, z.im)};
-  }
+  PYINVERSE_INLINE static Z mirrored(const Z& z) { return {reversed<T>(z.re), -reversed<T>(z.im)}; }
 
   __attribute__((noinline)) Z read_by_lane(const T* own, bool is_complex, Index at) const {
     Z z{};

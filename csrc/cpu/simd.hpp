@@ -119,6 +119,16 @@ PYINVERSE_INLINE Vector<T> shuffle(Vector<T> a, Vector<T> b, std::integer_sequen
 #endif
 }
 
+template <int lanes>
+struct Reversal {
+  static constexpr int source(int lane) { return lanes - 1 - lane; }
+};
+
+template <class T>
+PYINVERSE_INLINE Vector<T> reversed(Vector<T> v) {
+  return shuffle<T, Reversal<kLanes<T>>>(v, v, std::make_integer_sequence<int, kLanes<T>>{});
+}
+
 // Within each span of lanes, alternates runs of `run` lanes from one half of a and of b.
 template <int lanes, int span, int run, int half>
 struct Interleave {

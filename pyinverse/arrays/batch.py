@@ -78,18 +78,28 @@ class Batch:
 
     def signals(self, function: BlockFunction, shape: Shape, out: Any = None) -> Array:
         """The signals of `shape` that `function` makes of each block, as the caller's kind."""
-        result = output_array(out, self.batch_shape + shape, self.dtype, **{self.name: self.array})
-        overlap = out is not None and np.may_share_memory(result, self.array)
-        target = np.empty_like(result) if overlap else result
+        whole = self.batch_shape + shape
+        source = {self.name: self.array}
+        result = None if out is None else output_array(out, whole, self.dtype, **source)
+        overlap = result is not None and np.may_share_memory(result, self.array)
+        made: list[Array] = [] if result is None else [np.empty_like(result) if overlap else result]
+
+        def target() -> Array:
+            """A new one is made after the first block, whose temporaries it can then reuse."""
+            if not made:
+                made.append(output_array(None, whole, self.dtype, **source))
+            return made[0]
 
         def fill(index: tuple[Any, ...], rows: Array, first: int) -> None:
-            self._store(target[index], function(rows, first).reshape(target[index].shape))
-            release(target)
+            values = function(rows, first)
+            block = target()[index]
+            self._store(block, values.reshape(block.shape))
+            release(block)
 
         list(self._visit(fill))
-        if overlap:
-            result[...] = target
-        return returned_like(result, self.original) if out is None else out
+        if result is not None and overlap:
+            result[...] = target()
+        return returned_like(target(), self.original) if out is None else out
 
     def advance(self, function: Callable[[Array, int, Any], Any], states: Any = None) -> Any:
         """``function(rows, first, state)`` for each block. The new states stay beside the data."""
