@@ -158,15 +158,13 @@ def test_network_steps(race, width, chains, steps, dtype, rng):
         pi.mala, pairs.A, Y, network, noise, steps, 1, warmup=0, start=start, step_size=0.008
     )
     peers = {"JAX": by_jax, "torch": by_torch}
-    if width == 64:
-        race(ours, peers, 5, check=check)
-        return
     # As many multiply-adds as the network takes, in one large product.
     rows = 2 * steps * chains * sum(w.size for w in network.weights) // 2000**2
     left, right = np.ones((rows, 2000), dtype), np.ones((2000, 2000), dtype)
     product = np.empty_like(left)
     floor = functools.partial(np.matmul, left, right, out=product)
-    race(ours, peers, 1.3, floor, slack=1 / 0.85, least=1, check=check)
+    target, least_share = (5, 0.8) if width == 64 else (1.3, 0.85)
+    race(ours, peers, target, floor, slack=1 / least_share, least=1, check=check)
 
 
 def test_default_agem(race):

@@ -25,7 +25,7 @@ _FLOAT64 = np.dtype(np.float64)
 @functools.cache
 def _costs(itemsize: int, lanes: int) -> Costs:
     # The last ends the rise from where the tiles and their spectrum leave the last-level cache.
-    spill = ((8 << 10, 0.25), (128 << 10, 0.3), (2 << 20, 1.2), (4 << 20, 3.6), (16 << 20, -4.8))
+    spill = ((8 << 10, 0.25), (128 << 10, 0.3), (2 << 20, 1.2), (4 << 20, 3.6), (32 << 20, -4.8))
     return Costs(
         itemsize=itemsize,
         lanes=lanes,

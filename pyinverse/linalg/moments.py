@@ -45,8 +45,9 @@ class Moments:
         rows = (24 << 20) // (8 * size) + 64
         count = max(math.prod(batch), 1)
         rows = math.ceil(count / math.ceil(count / rows))  # A short last chunk would not be shared.
+        dtype = np.float32 if is_single else np.float64  # Centring converts the former.
         with np.errstate(all="ignore"):
-            for parts in row_chunks(batch, *arrays.values(), dtype=np.float64, min_rows=rows):
+            for parts in row_chunks(batch, *arrays.values(), dtype=dtype, min_rows=rows):
                 total += cls._of_chunk([part.reshape(len(part), -1) for part in parts])
         total = cls(total.count, to_host(total.mean), to_host(total.scatter))
         if not np.isfinite(np.diagonal(total.scatter)).all():
@@ -59,7 +60,8 @@ class Moments:
     def _of_chunk(cls, parts: list[Array]) -> Self:
         count = len(parts[0])
         # Shifting by an example first leaves constant samples at exactly zero.
-        centre = np.concatenate([p[0] + (p[:_CENTRE_ROWS] - p[0]).mean(axis=0) for p in parts])
+        heads = np.concatenate([part[:_CENTRE_ROWS] for part in parts], axis=1).astype(np.float64)
+        centre = heads[0] + (heads - heads[0]).mean(axis=0)
         size = len(centre)
         if not on_host(centre):
             products = centred_products(parts, centre, count)

@@ -3,7 +3,17 @@
 import numpy as np
 
 from ..arrays import Array, on_host
-from ..backends import arithmetic
+from ..backends.fusion import Formula
+
+_centred = Formula(lambda centre, values: values - centre)
+
+
+def _centre_into(out: Array, values: Array, centre: Array) -> None:
+    """In the type of `centre`. On a device, a fit needs none of our kernels."""
+    if on_host(out):
+        _centred(np.broadcast_to(centre, values.shape), values, out=out)
+    else:
+        np.subtract(values, centre, out=out)
 
 
 def centred_products(parts: list[Array], centre: Array, rows: int) -> Array:
@@ -15,13 +25,12 @@ def centred_products(parts: list[Array], centre: Array, rows: int) -> Array:
     joined = np.empty((min(rows, count), len(centre) + 1), centre.dtype, like=centre)
     joined[:, -1] = 1
     products = np.zeros((len(centre) + 1,) * 2, like=centre)
-    subtract = arithmetic.subtract if on_host(centre) else np.subtract  # CuPy's needs no kernels.
     for first in range(0, count, rows):
         chunk = joined[: count - first]
         start = 0
         for part in parts:
             columns = slice(start, start + part.shape[1])
-            subtract(part[first : first + rows], centre[columns], out=chunk[:, columns])
+            _centre_into(chunk[:, columns], part[first : first + rows], centre[columns])
             start = columns.stop
         products += chunk.T @ chunk
     return products

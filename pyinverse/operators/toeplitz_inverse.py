@@ -13,10 +13,12 @@ from ..arrays import (
     Array,
     Cache,
     all_finite,
+    on_host,
     row_slices,
     to_device_of,
     to_host,
 )
+from ..backends.fusion import Formula, Largest, Total
 from ..linalg.cg import LinearMap
 from ..linalg.errors import LinAlgError
 from .convolution import SlidingOperator
@@ -30,10 +32,15 @@ _REFINEMENTS = 12
 _EPS = float(np.finfo(np.float64).eps)
 
 
+_peak_and_zero = Formula(lambda rows: (Total(0 * rows), Largest(abs(rows))))
+
+
 def _peak(rows: Array) -> Array:
-    if rows.dtype.kind == "c":
+    """Of each row. It is not finite unless the row is."""
+    if rows.dtype.kind == "c" or not on_host(rows):
         return abs(rows).max(axis=-1)
-    return np.maximum(rows.max(axis=-1), -rows.min(axis=-1))
+    zero, peak = _peak_and_zero(rows)
+    return peak + zero
 
 
 class _Triangle(SlidingOperator):
