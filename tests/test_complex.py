@@ -223,6 +223,42 @@ def test_gaps_and_weights_cost_a_carrier_little(rng, spoiling):
     assert np.mean(abs(result.x - x[4:]) < 1.73 * result.std) > 0.9
 
 
+@pytest.mark.parametrize("shape", [(700,), (40, 40)])
+def test_an_offset_carries_across_a_wide_gap(rng, shape):
+    kernel = 1 + 0.3 * normal(rng, *[3] * len(shape))
+    x = scipy.signal.lfilter([1], [1, -0.9], normal(rng, *np.add(shape, 2)))
+    y = scipy.signal.convolve(x, kernel, "valid") + 0.3 * normal(rng, *shape)
+    mask = np.ones(shape, bool)
+    mask[(slice(10, 30),) * len(shape)] = False
+    errors = []
+    for offset in (0, 3e4 - 1e4j):
+        found = pi.deconvolve(
+            y + offset * kernel.sum(), kernel, "stationary", origin=0, mask=mask
+        ).x
+        errors.append(np.linalg.norm(found - offset - x[(slice(2, None),) * len(shape)]))
+    assert errors[1] < 1.1 * errors[0]
+
+
+@pytest.mark.parametrize("kind", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", [(700,), (30, 30)])
+def test_a_constant_with_gaps(rng, shape, kind):
+    kernel = 1 + 0.3 * normal(rng, *[2] * len(shape))
+    x = pi.deconvolve(
+        np.full(shape, 3 + 1j, kind), kernel, origin=0, mask=rng.random(shape) > 0.1
+    ).x
+    assert abs(x - (3 + 1j) / kernel.sum()).max() < 1e-5
+
+
+@pytest.mark.parametrize("prior", [None, "sparse"])
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_dead_channel_stays_zero(rng, prior, has_gaps):
+    Y = normal(rng, 2, 700) * [[1], [0]]
+    mask = rng.random(700) >= 0.1 * has_gaps
+    x = pi.deconvolve(Y, [1, 0.5j], prior, origin=0, mask=mask, groups=np.arange(2)).x
+    assert x[0].any()
+    assert not x[1].any()
+
+
 @pytest.mark.parametrize("shape", [(700,), (26, 24)])
 def test_a_fitted_prior_across_gaps_gives_the_dense_answer(rng, shape):
     kernel = normal(rng, *[3] * len(shape))

@@ -54,7 +54,9 @@ class Formula:
             rows = len(first) if first.ndim > 1 else 1
             totals = np.empty((len(program.totals), rows), like=first)
         operands = first, *others, *trace.numbers
-        if first.ndim <= FORMULA_AXES:
+        if not first.size:
+            _fill_empty(totals, program.sums)
+        elif first.ndim <= FORMULA_AXES:
             backend_for(first).elementwise(program, operands, outputs, totals)
         else:
             _evaluate_in_planes(program, operands, outputs, totals)
@@ -63,6 +65,12 @@ class Formula:
 
     def __reduce__(self) -> str:
         return self._function.__qualname__
+
+
+def _fill_empty(totals: Array | None, sums: int) -> None:
+    if totals is not None:
+        totals[:sums] = 0
+        totals[sums:] = -np.inf
 
 
 def _evaluate_in_planes(

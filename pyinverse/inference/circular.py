@@ -1,5 +1,6 @@
 """A complex convolution under a stationary signal and noise, seen frequency by frequency."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -51,7 +52,7 @@ def stationary_noise(sampled: SampledComplexBlur, noise: Covariance) -> tuple[Co
     if not noise.is_independent:
         return noise.unmasked, np.where(sampled.weights > 0, 0, np.inf)
     each = np.broadcast_to(noise.std**-2.0, sampled.sampling.out_shape)
-    precision = sampled.on_grid(each, each)[1]
+    precision = sampled.precision_on_grid(each)
     least = 1 / precision.max()
     with np.errstate(divide="ignore"):
         return IsotropicCov(var=least), 1 / precision - least
@@ -84,7 +85,9 @@ class CircularModel:
         )
         floor = two_sided_spectrum(noise, grid)
         total = signal * two_sided_gain(blur, grid) + floor
-        return cls(grid, np.maximum(total, tuning.QUIETEST * total.max() or 1), floor, signal)
+        # A level may be huge, and only its rounding reaches the other frequencies.
+        peak = total.reshape(-1, math.prod(grid))[:, 1:].max(initial=tuning.QUIETEST * total.max())
+        return cls(grid, np.maximum(total, tuning.QUIETEST * peak or 1), floor, signal)
 
     @property
     def residual_share(self) -> float:

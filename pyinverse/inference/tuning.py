@@ -223,6 +223,7 @@ LARGE_CORNER = 0.1
 LARGE_CORNER_SWEEPS = 6
 # The root mean square residual at which unseen samples have settled, in innovations.
 BORDER_TOLERANCE = 2e-3
+COMPLEX_BORDER_SHARE = 0.1  # Of that, for the mean of complex data, whose corners settle last.
 # The type's precision times the spectrum's range, from which the border is solved in float64.
 BORDER_ROUNDING = 0.3
 LAG_ROUNDING = 1e-3  # The same for the matrices of its bands.

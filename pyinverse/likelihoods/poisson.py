@@ -95,8 +95,9 @@ class PoissonNoise(Likelihood):
     def information(self, y: Array, prediction: Array) -> Array:
         return _INFORMATION(prediction, *self._units(prediction))
 
-    def information_formula(self, like: Array) -> InformationFormula:
-        return InformationFormula(_information, self._units(like))
+    def information_formula(self, like: Array) -> InformationFormula | None:
+        is_own = type(self).information is PoissonNoise.information
+        return InformationFormula(_information, self._units(like)) if is_own else None
 
     def gradient(self, y: Array, prediction: Array) -> Array:
         return (prediction - y) * self.information(y, prediction)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, to_device_of
 from ..arrays.convert import complex_dtype
 from ..backends.deferred import seems_finite
 from .base import Operator, Product
@@ -89,9 +89,12 @@ class SampledComplexBlur:
         """The squared gain of each of the convolution's samples. A dropped one has none."""
         return self.sampling.adjoint(self.sampling(np.ones(self.sampling.in_shape)))
 
-    def on_grid(self, y: Array, precision: Array) -> tuple[Array, Array]:
-        """The convolution's own samples, and their precisions. A dropped one has none."""
+    def precision_on_grid(self, precision: Array) -> Array:
+        """Of the convolution's own samples. A dropped one has none."""
         S = self.sampling
-        gains = S(np.ones_like(y, shape=S.in_shape))
-        own = S.adjoint(precision * gains)
-        return S.adjoint(precision * y) / np.where(own > 0, own, 1), own
+        return S.adjoint(precision * S(np.ones_like(precision, shape=S.in_shape)))
+
+    def on_grid(self, y: Array) -> Array:
+        """The convolution's own samples. A dropped one is zero."""
+        weights = to_device_of(self.weights + (self.weights == 0), y, y.dtype)
+        return self.sampling.adjoint(y) / weights

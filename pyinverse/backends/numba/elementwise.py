@@ -35,7 +35,7 @@ def evaluate(
     parts = parallel_for(
         len(blocks), nanoseconds, lambda begin, end: (begin, list(map(on_block, blocks[begin:end])))
     )
-    if totals is not None and totals.size:
+    if totals is not None:
         parts.sort(key=lambda part: part[0])
         # Either a block holds whole rows, or each row is cut into as many blocks.
         pieces = np.concatenate([own for _, part in parts for own in part], axis=1)

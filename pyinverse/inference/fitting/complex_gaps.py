@@ -19,8 +19,7 @@ from ...operators.real_form import RealForm, SampledComplexBlur
 from .. import tuning
 from ..circular import CircularModel
 from ..problem import Problem
-from ..solvers.exact.circular import unseen_samples, window_model
-from ..solvers.periodic.grid import padded
+from ..solvers.exact.circular import about_levels, unseen_samples, window_model
 from .blind import BlindFit
 from .blind_complex import fit_complex_spectra
 from .families import ISOTROPIC
@@ -41,8 +40,7 @@ def fit_across_complex_gaps(problem: Problem, sampled: SampledComplexBlur) -> Fi
         even = even.with_noise(even.grouped(noises, known.labels))
 
     def first_guess(y: Array, first: int, _: None) -> Array:
-        rows = sampled.on_grid(y.astype(np.float64), np.ones_like(y[:1]))[0]
-        return rows * to_device_of(is_seen, rows)
+        return about_levels(sampled.on_grid(y.astype(np.float64)), is_seen, weights.shape[1:])
 
     Y = problem.Y
     shape = weights.shape
@@ -98,7 +96,7 @@ def _redrawn(
     grid = models[0].grid
     extra = to_device_of(np.where(is_seen, 0, np.inf)[None], y)
     numbers = np.arange(first, first + len(y), like=y)
-    filled = padded(before, (2, *grid))
+    filled = about_levels(before, np.ones(before.shape[1:]), grid)
     for group, rows in group_rows(labels[first : first + len(y)]):
         model = models[group]
         own = filled[rows]

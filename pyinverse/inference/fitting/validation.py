@@ -176,5 +176,5 @@ def judge(
     if with_stationary and not lead.mean() > needed:
         return Verdict(None, 1.0, 1.0, errors)
     # An estimate follows some of the noise that it saw, and none of the rest.
-    noise_factor = min(max(1.0, best.kept), best.error)
+    noise_factor = min(max(1.0, best.kept), best.error) or 1.0
     return Verdict(winner, factor, noise_factor, errors)

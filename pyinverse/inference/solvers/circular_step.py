@@ -44,7 +44,8 @@ class CircularDataStep:
         self._penalties = [to_device_of(term.penalty, x, x.dtype) for term in terms]
         self._inside = (..., *map(slice, blur.in_shape))
 
-        data, precision = window.on_grid(y, likelihood.information(y, y))
+        data = window.on_grid(y)
+        precision = window.precision_on_grid(likelihood.information(y, y))
         typical = to_host(row_means(precision) / row_means(precision > 0))
         variance = per_row(tuning.LOOSE_COMPLEX_SPLIT / typical, ndim)
         tie = to_device_of(variance[:, None], x, x.dtype) * precision

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ....arrays import Array, to_device_of
+from ....arrays import Array, Shape, to_device_of
 from ....covariances import Covariance
 from ....covariances.circular import complex_filter, grid_about
 from ....covariances.spectra import RowMap, fast_shape
@@ -41,10 +41,20 @@ def unseen_samples(model: CircularModel, extra: Array) -> UnseenSamples:
         UnseenSamples, complex_filter(1 / relative, grid), unit, extra, (2, *grid), float
     )
     if len(grid) == 1:
-        return make(covariance=complex_filter(relative, grid))
+        without_level = np.minimum(relative, relative[1:].max())  # It would spread its rounding.
+        return make(covariance=complex_filter(without_level, grid))
     lags = np.fft.ifftn(1 / relative)
     widths = np.subtract(grid, extra.shape[2:]).tolist()
     return make(bands=[ComplexBand(lags, axis, width, extra) for axis, width in enumerate(widths)])
+
+
+def about_levels(parts: Array, is_seen: Array, grid: Shape) -> Array:
+    """(rows, 2, *grid), where each unseen sample has the mean of its part's seen ones."""
+    axes = tuple(range(-len(grid), 0))
+    seen = to_device_of(is_seen, parts, parts.dtype)
+    counts = np.maximum(seen.sum(axes, keepdims=True), 1)
+    levels = (parts * seen).sum(axes, keepdims=True) / counts
+    return padded((parts - levels) * seen, (2, *grid)) + levels
 
 
 class CircularSolver(StructuredSolver):
@@ -72,8 +82,9 @@ class CircularSolver(StructuredSolver):
             str(y.device),
             lambda: unseen_samples(self._model, to_device_of(self._noise_and_extra[1][None], y)),
         )
-        whole = padded(self._sampled.on_grid(y, np.ones_like(y[:1]))[0], (2, *self._model.grid))
-        correction, converged = unseen.correction(whole, None, None)
+        whole = about_levels(self._sampled.on_grid(y), self._sampled.weights > 0, self._model.grid)
+        share = 1.0 if rough else tuning.COMPLEX_BORDER_SHARE
+        correction, converged = unseen.correction(whole, None, None, share)
         if self.converged and not converged:
             self.converged = False
             warn_unconverged("The unseen samples had not settled. The noise may be too faint.")

@@ -76,16 +76,16 @@ class UnseenSamples:
         return step
 
     def correction(
-        self, r: Array, observed: Array | None, iterations: int | None
+        self, r: Array, observed: Array | None, iterations: int | None, share: float = 1.0
     ) -> tuple[Array, bool]:
-        """What `Border.fill` adds to `r`, and whether that has settled."""
+        """What `Border.fill` adds to `r`, and whether that met this `share` of the tolerance."""
         seen = self._seen
         pull = self._precision(r)
         _pull(pull, self._free, out=pull)
         if observed is not None:
             _tied_pull(pull[seen], self._tie[seen], observed, r[seen], out=pull[seen])
         count = self._free[0].sum()
-        return settled(self._apply, self._precondition, pull, count, self._unit, iterations)
+        return settled(self._apply, self._precondition, pull, count, self._unit, iterations, share)
 
 
 def settled(
@@ -95,18 +95,20 @@ def settled(
     count: int,
     unit: float,
     iterations: int | None,
+    share: float = 1.0,
 ) -> tuple[Array, bool]:
     """The solution for `count` unseen samples a row, and whether it is as good as was asked."""
     # In these units a sample's innovation has the size below, whatever the data's units.
     innovation = 1 / math.sqrt(unit)
     multiply(pull, 1 / innovation, out=pull)
     size = math.sqrt(float(row_dots(pull, pull).max() / count))
+    rtol = share * tuning.BORDER_TOLERANCE / (size or 1)
     solved = conjugate_gradients(
         apply,
         pull,
         precondition,
         ndim=pull.ndim - 1,
-        rtol=max(tuning.BORDER_TOLERANCE / (size or 1), 10 * float(np.finfo(pull.dtype).eps)),
+        rtol=max(rtol, 10 * float(np.finfo(pull.dtype).eps)),
         max_iterations=iterations or tuning.CG_ITERATIONS,
     )
     return multiply(solved.x, innovation, out=solved.x), solved.converged or iterations is not None
