@@ -43,6 +43,10 @@ def _peak(rows: Array) -> Array:
     return peak + zero
 
 
+def _is_finite(rows: Array) -> bool:
+    return all_finite(rows if rows.dtype.kind == "c" or not on_host(rows) else _peak(rows))
+
+
 class _Triangle(SlidingOperator):
     """The lower triangular Toeplitz matrix whose first column is `taps` after `delay` zeros."""
 
@@ -78,7 +82,7 @@ class ToeplitzInverse:
             raise singular_error()
 
     def __call__(self, b: Array, out: Array, members: Array | None) -> bool:
-        if not all_finite(b):
+        if not _is_finite(b):
             return False
         double = self._matrix.dtype
         single = b.itemsize < double.itemsize and self._condition < 1e3
@@ -92,7 +96,7 @@ class ToeplitzInverse:
                 solution = self._by_elimination(rows)
             with np.errstate(over="ignore"):
                 np.divide(solution, self._scale, out=out[part], casting="same_kind")
-        return all_finite(out)
+        return _is_finite(out)
 
     def _refined(self, b: Array, approximate: LinearMap) -> Array | None:
         """A solution whose residual is of the size of rounding errors, if refining finds one."""

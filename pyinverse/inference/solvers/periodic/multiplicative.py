@@ -20,6 +20,8 @@ from ... import tuning
 from .grid import PeriodicBlur, beside, embedded
 from .window import Window
 
+_fractions = Formula(lambda weights: Total(weights * (1 - weights)))
+
 
 def _grain_gains(grid: tuple[int, ...], width: float, like: Array) -> Array:
     """Of a Gaussian blob, as its samples have it."""
@@ -106,7 +108,7 @@ def multiplicative_path(
         copy(np.broadcast_to(mean, start.shape), out=start)
     light, weighed = new_array(y.shape, y.dtype, y), multiply(y, 0.0)
     residual = pull[blur.seen]
-    weights = 1.0 if window.weights is None else window.weights
+    weights = _compact(window.weights)
     for step in range(1, stops[-1] + 1):
         filtered(pushed, forward, out=light)
         information, operands = _information(window, light, dark)
@@ -123,6 +125,13 @@ def multiplicative_path(
         if step in stops:
             x = embedded(filtered(source, beside(blob, y), out=blur.in_shape), wide.grid)
             yield window.clipped(add(x, floor, out=x), out=x)
+
+
+def _compact(weights: Array | None) -> Array | float:
+    """Every step reads them, and flags take a quarter of the time."""
+    if weights is None:
+        return 1.0
+    return weights > 0 if on_host(weights) and not _fractions(weights).any() else weights
 
 
 def _information(window: Window, light: Array, dark: Array) -> InformationFormula:
