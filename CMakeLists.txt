@@ -71,7 +71,7 @@ if(PYINVERSE_CUDA STREQUAL "ON" OR (PYINVERSE_CUDA STREQUAL "AUTO" AND CMAKE_CUD
   endif()
   enable_language(CUDA)
   pybind11_add_module(_pyinverse_cuda
-    csrc/bindings/cuda.cpp csrc/cuda/kernels.cu csrc/cuda/sweep.cu csrc/cuda/tiles.cu)
+    csrc/bindings/cuda.cpp csrc/cuda/kernels.cu csrc/cuda/shrink.cu csrc/cuda/sweep.cu csrc/cuda/tiles.cu)
   set_target_properties(_pyinverse_cuda PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
   target_compile_options(_pyinverse_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
   install(TARGETS _pyinverse_cuda DESTINATION .)

@@ -314,6 +314,13 @@ def test_other_solvers(both, dtype, rng):
         ((2, 37, 45), 6, 2, False),
         ((1, 30, 3), 5, 1, False),
         ((1, 9, 14, 17), 4, 2, False),
+        ((2, 61, 33), 5, 1, False),
+        ((1, 31, 58), 5, 3, False),
+        ((1, 17, 15, 31), 4, 3, False),
+        ((1, 7, 11, 13), 3, 1, False),
+        ((1, 2, 300), 7, 7, False),
+        ((1, 2101), 512, 64, True),
+        ((1, 50, 53), 48, 20, False),
     ],
 )
 def test_block_denoising(both, dtype, rng, shape, block, stride, windowed):

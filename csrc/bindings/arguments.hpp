@@ -100,19 +100,19 @@ Sweep<T> sweep_of(const SweepFields<Given>& fields) {
 template <class Given>
 using BlockFields = std::tuple<std::array<Given, 3>, Extent, Given, double, bool>;
 
-template <class T, class Views, class Given>
-Shrinkage<T> shrinkage_of(const Given& x, const std::optional<Given>& pilot, const Given& out,
-                          const BlockFields<Given>& fields) {
+template <class T, class Views, class Given, class Entry = double>
+Shrinkage<T, Entry> shrinkage_of(const Given& x, const std::optional<Given>& pilot,
+                                 const Given& out, const BlockFields<Given>& fields) {
   const auto& [matrices, strides, variances, threshold, keep_mean] = fields;
   require(x.ndim() == 4, "signals must have shape (rows, n0, n1, n2)");
-  Shrinkage<T> job{};
+  Shrinkage<T, Entry> job{};
   job.rows = x.shape(0);
   job.stride = strides;
   for (int axis = 0; axis < 3; ++axis) {
     const Index block = matrices[axis].shape(0);
     job.shape[axis] = x.shape(axis + 1);
     job.block[axis] = block;
-    job.matrices[axis] = Views::template read<double>(matrices[axis], block * block);
+    job.matrices[axis] = Views::template read<Entry>(matrices[axis], block * block);
     require(job.shape[axis] > 0, "a signal's lengths must be positive");
     require(strides[axis] > 0 && strides[axis] <= block, "a stride must be from 1 to its block");
   }

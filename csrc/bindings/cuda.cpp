@@ -253,8 +253,14 @@ void bind_kernels(py::module_ table) {
                       count, m, n, write(smallest, count * n));
   });
   table.def("shrink_blocks", [](How how, Given x, const std::optional<DeviceArray>& pilot,
-                                Given out, const BlockFields<DeviceArray>& blocks) {
-    K::shrink_blocks(how, shrinkage_of<T, Views, DeviceArray>(x, pilot, out, blocks));
+                                Given out, const BlockFields<DeviceArray>& blocks,
+                                const std::array<DeviceArray, 3>& transposes) {
+    cuda::BlockShrinkage<T> job{shrinkage_of<T, Views, DeviceArray, T>(x, pilot, out, blocks), {}};
+    for (int axis = 0; axis < 3; ++axis) {
+      require(job.block[axis] <= job.shape[axis], "a block must fit its axis");
+      job.transposes[axis] = read(transposes[axis], job.block[axis] * job.block[axis]);
+    }
+    cuda::shrink_blocks(how, job);
   });
   table.def("propose", [](How how, Given position, Given gradient, Given scale, Given numbers,
                           std::uint64_t key, std::uint32_t step, Given proposal) {

@@ -10,14 +10,14 @@
 namespace pyinverse {
 
 // `out` aliases nothing; `pilot` may be `x`.
-template <class T>
+template <class T, class Entry = double>
 struct Shrinkage {
   Index rows;
   Extent shape, block, stride;  // On each axis, 1 ≤ stride ≤ block.
   const T* x;                   // (rows, shape), periodic on every axis.
   const T* pilot;               // Likewise, or null to threshold.
   T* out;                       // (rows, shape)
-  const double* matrices[3];    // (block, block) for each axis: the DCT-II times a window.
+  const Entry* matrices[3];     // (block, block) for each axis: the DCT-II times a window.
   const double* variances;      // (block)
   double threshold;
   bool keep_mean;
@@ -25,8 +25,8 @@ struct Shrinkage {
 
 // For coefficient k: with a pilot, one over the noise's deviation; without, the threshold.
 // Deviations, unlike variances, stay in T's range wherever the data do.
-template <class T>
-PYINVERSE_INLINE T noise_scale(const Shrinkage<T>& job, Index k) {
+template <class T, class Entry>
+PYINVERSE_INLINE T noise_scale(const Shrinkage<T, Entry>& job, Index k) {
   constexpr double largest = std::numeric_limits<T>::max();
   const double deviation = std::sqrt(job.variances[k]);
   const double scale = job.pilot ? 1 / deviation : job.threshold * deviation;

@@ -5,7 +5,6 @@
 #include "cuda/elementwise.cuh"
 #include "cuda/langevin.cuh"
 #include "cuda/levinson.cuh"
-#include "cuda/shrink.cuh"
 #include "cuda/sylvester.cuh"
 #include "cuda/window.cuh"
 
@@ -81,12 +80,6 @@ template <class T>
 void Kernels<T>::divide_by_sums(const Launch& how, T* q, const T* left, const T* right, Index count,
                                 Index m, Index n, T* smallest) {
   launch_each(how, count * n, DivideBySums<T>{q, left, right, m, n, smallest});
-}
-
-template <class T>
-void Kernels<T>::shrink_blocks(const Launch& how, const Shrinkage<T>& job) {
-  const ShrinkTile<T> kernel(job);
-  launch(how, job.rows * volume(kernel.counts), volume(job.block), kernel.shared_bytes(), kernel);
 }
 
 template <class T>

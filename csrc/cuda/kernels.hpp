@@ -119,7 +119,6 @@ struct Kernels {
   static void divide_by_sums(const Launch&, T* q, const T* left, const T* right, Index count,
                              Index m, Index n, T* smallest);
 
-  static void shrink_blocks(const Launch&, const Shrinkage<T>&);
   // Its totals are (totals, rows, runs of a row).
   static void elementwise(const Launch&, const Elementwise&);
 
@@ -127,6 +126,15 @@ struct Kernels {
   static void accept(const Launch&, const Step<T>&, const T* proposed_gradient, const T* correction,
                      T* probability, bool* accepted);
 };
+
+// No block is longer than its axis.
+template <class T>
+struct BlockShrinkage : Shrinkage<T, T> {
+  const T* transposes[3];  // Of the matrices.
+};
+
+template <class T>
+void shrink_blocks(const Launch&, const BlockShrinkage<T>&);
 
 // In double precision. `filters` is scratch, as large as `sides`.
 void levinson(const Launch&, const double* columns, Index width, Index systems, double* filters,

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, to_device_of
-from ..contract import SlidingBlocks, WhittleFit
+from ...arrays import Array
+from ..contract import WhittleFit
 from ..portable import filter_by_library
 from .banded import band_solve
 from .correlate import correlator
 from .launch import checked, kernels_for, launch
 from .periodic import elementwise, levinson
+from .shrink import shrink_blocks
 from .sweep import sweep
 
 _LONGEST_FUSED_CHAIN = 320
@@ -23,6 +24,7 @@ class CudaBackend:
     filter = staticmethod(filter_by_library)
     elementwise = staticmethod(elementwise)
     levinson = staticmethod(levinson)
+    shrink_blocks = staticmethod(shrink_blocks)
 
     def cholesky(self, a: Array, factor: Array, status: Array) -> None:
         kernels_for(a).cholesky(launch(), a, factor, status)
@@ -53,15 +55,6 @@ class CudaBackend:
 
     def whittle(self, fit: WhittleFit) -> None:
         raise TypeError("A Whittle fit is small and serial, and runs on the host.")
-
-    def shrink_blocks(
-        self, x: Array, pilot: Array | None, out: Array, blocks: SlidingBlocks
-    ) -> None:
-        on_device = blocks._replace(
-            matrices=tuple(to_device_of(matrix, x, np.float64) for matrix in blocks.matrices),
-            variances=to_device_of(blocks.variances, x, np.float64),
-        )
-        kernels_for(x).shrink_blocks(launch(), x, pilot, out, on_device)
 
     def propose(self, position: Array, *arguments: Any) -> None:
         kernels_for(position).propose(launch(), position, *arguments)
