@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 from scipy.fft import next_fast_len
-from scipy.ndimage import gaussian_filter
-from scipy.signal import fftconvolve
 
 import pyinverse as pi
 from pyinverse import linalg
 from pyinverse.experiments import datasets
+
+import scenes
 
 
 @dataclass
@@ -98,7 +98,6 @@ def against_the_host(call, *arrays, tolerance=None):
 
 
 def banded(n, bands, signals):
-
     ab = normals(bands, n).clip(-1, 1)
     ab[0] = 2 * bands
     return against_the_host(
@@ -129,35 +128,33 @@ def mala(width, steps, count):
     return Case(ours, {"JAX": with_jax})
 
 
-def deconvolution(batch, shape, prior):
+def deconvolution(scene, *sizes, **options):
+    _, y, kernel = scene(np.random.default_rng(0), *sizes)
+    return against_the_host(lambda y: pi.deconvolve(y, kernel, **options).x, y, tolerance=0.05)
 
-    # Patches with sharp edges, under a Gaussian blur.
-    scene = np.round(20 * gaussian_filter(normals(*batch, *shape), 8, axes=range(-len(shape), 0)))
-    kernel = np.exp(-((np.indices((21,) * len(shape)) - 10) ** 2).sum(axis=0) / 18)
-    kernel /= kernel.sum()
-    blurred = fftconvolve(scene, kernel[(None,) * len(batch)], "same")
-    y = (blurred + 0.02 * normals(scene.size).reshape(scene.shape)).astype("f")
-    return against_the_host(lambda y: pi.deconvolve(y, kernel, prior).x, y, tolerance=0.05)
+
+def picture(side, prior=None):
+    return deconvolution(scenes.photograph, side, prior=prior, origin="center")
+
+
+def recordings(rng, *shape):
+    return *scenes.recording(rng, shape, np.float32), scenes.DECAY
 
 
 def on_time_series(count, call):
-
     pairs = datasets.timeseries(count, 0)
     return against_the_host(partial(call, pairs.A), pairs.Y.astype("f"), pairs.X.astype("f"))
 
 
 def training(X):
-
     return pi.DAE.fit(X, max_steps=2000)
 
 
 def estimator(A, Y, X):
-
     return pi.LMMSE(A).fit(Y, X)
 
 
 def agem(count):
-
     prior = training(datasets.timeseries(count, 1).X)
     return on_time_series(count, lambda A, Y, X: pi.agem(A, Y, prior))
 
@@ -190,14 +187,15 @@ CASES = {
     "mala, width 64, 4000 chains": (partial(mala, 64, 1000, 4000), "4×"),
     "mala, width 2000, 4000 chains": (partial(mala, 2000, 50, 4000), "1×"),
     "mala, width 500, 25 chains": (partial(mala, 500, 1000, 25), "1×"),
-    "deconvolve 2048², stationary": (
-        partial(deconvolution, (), (2048, 2048), "stationary"),
-        "20 ms",
+    "deconvolve 2048², stationary": (partial(picture, 2048, "stationary"), "20 ms"),
+    "deconvolve 2048², default": (partial(picture, 2048), "60 ms"),
+    "deconvolve 2048², tv": (partial(picture, 2048, "tv"), ""),
+    "deconvolve 256², default": (partial(picture, 256), ""),
+    "deconvolve 64 × 256 × 256 counts, default": (
+        partial(deconvolution, scenes.stack_of_counts, bounds=(0, None)),
+        "",
     ),
-    "deconvolve 2048², default": (partial(deconvolution, (), (2048, 2048), None), "60 ms"),
-    "deconvolve 256², default": (partial(deconvolution, (), (256, 256), None), ""),
-    "deconvolve 1024², tv": (partial(deconvolution, (), (1024, 1024), "tv"), ""),
-    "deconvolve 256 × 65536, default": (partial(deconvolution, (256,), (65536,), None), ""),
+    "deconvolve 256 × 65536, default": (partial(deconvolution, recordings, 256, 65536), ""),
     "DAE.fit, 2000 steps": (partial(on_time_series, 4000, lambda A, Y, X: training(X)), ""),
     "LMMSE.fit, 200000 pairs": (partial(on_time_series, 200_000, estimator), ""),
     "agem, 4000 signals": (partial(agem, 4000), ""),

@@ -15,31 +15,12 @@ from pyinverse.arrays import buffers
 from pyinverse.backends.arithmetic import copy
 from pyinverse.experiments.timing import alternated_seconds, median_seconds
 
-DECAY = np.exp(-np.arange(31) / 6) / np.exp(-np.arange(31) / 6).sum()
-POLE = 0.95
-NOISE = 0.1
+from scenes import DECAY, NOISE, POLE, minute_in_a_room, photograph, recording, stack_of_counts
+
 BATCHES = {"1e6": (10**6,), "1000x500": (1000, 500), "256x65536": (256, 65536), "5000": (5000,)}
 # How many plain Wiener filters a call may take.
 STATIONARY_TIMES = {"1e6": 2, "1000x500": 8, "256x65536": 1.5, "5000": 20}
 DEFAULT_TIMES = {"1e6": 30, "1000x500": 60, "256x65536": 30}
-
-
-def recording(rng, shape, dtype, kernel=DECAY):
-    """The signal, and the window on its blur."""
-    spare = len(kernel) - 1
-    x = scipy.signal.lfilter([1], [1, -POLE], rng.normal(size=(*shape[:-1], shape[-1] + spare)))
-    y = scipy.signal.oaconvolve(x, kernel[(None,) * (x.ndim - 1)], "valid", axes=-1)
-    return x[..., spare:], (y + NOISE * rng.normal(size=shape)).astype(dtype)
-
-
-def photograph(rng):
-    """Of 2030², under camera shake."""
-    scene = np.tile(skimage.data.camera() / 255, (4, 4))
-    path = np.clip(9 + rng.normal(size=(60, 2)).cumsum(0), 0, 18).astype(int)
-    kernel = np.zeros((19, 19))
-    np.add.at(kernel, tuple(path.T), 1 / 60)
-    y = scipy.signal.fftconvolve(scene, kernel, "valid") + 0.01 * rng.normal(size=(2030, 2030))
-    return scene[9:-9, 9:-9], y.astype(np.float32), kernel
 
 
 def plain_wiener(y):
@@ -90,18 +71,6 @@ def test_photograph(race, rng, prior, target):
     race(ours, peers, target, check=no_worse_than_peer(x))
 
 
-def stack_of_counts(rng):
-    """Of 64 × 256 × 256: beads and faint clouds, under a widefield blur."""
-    offsets = np.indices((15, 11, 11)) - np.reshape([7, 5, 5], (3, 1, 1, 1))
-    kernel = np.exp(-(offsets[0] ** 2 / 12 + (offsets[1:] ** 2).sum(axis=0) / 4))
-    kernel /= kernel.sum()
-    shape = (78, 266, 266)
-    clouds = scipy.ndimage.gaussian_filter(rng.normal(size=shape).astype(np.float32), 3)
-    scene = 2 + 20 * (clouds > clouds.std()) + 3000.0 * (rng.random(shape) < 3e-4)
-    y = rng.poisson(scipy.signal.fftconvolve(scene, kernel, "valid"))
-    return scene[7:-7, 5:-5, 5:-5], y.astype(np.float32), kernel
-
-
 def test_counts(race, rng):
     x, y, kernel = stack_of_counts(rng)
     psf = kernel.astype(np.float32)
@@ -113,14 +82,6 @@ def test_counts(race, rng):
         return pi.deconvolve(y, kernel, bounds=(0, None)).x
 
     race(ours, {"30 Richardson-Lucy steps": peer}, 2, check=no_worse_than_peer(x))
-
-
-def minute_in_a_room(rng):
-    """At 48 kHz, with a second of echoes."""
-    room = rng.normal(size=48_000) * np.exp(-np.arange(48_000) / 7000)
-    room[0] = 20
-    room /= np.linalg.norm(room)
-    return recording(rng, (60 * 48_000,), np.float32, room)[1], room
 
 
 @pytest.mark.parametrize(("prior", "limit"), [("stationary", 0.6), (None, 4)])

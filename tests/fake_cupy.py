@@ -278,8 +278,8 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return _wrapped(getattr(self._data, name))
 
     @property
-    def __cuda_array_interface__(self):
-        return self._data.__array_interface__
+    def data(self):
+        return types.SimpleNamespace(ptr=self._data.__array_interface__["data"][0])
 
     def __getitem__(self, index):
         plain, gathers = _plain_index(index)
@@ -338,6 +338,42 @@ class _MemoryPool:
         raise AssertionError("The stand-in's arrays are NumPy's.")
 
 
+FFT_TYPES = {"CUFFT_R2C": 0x2A, "CUFFT_C2R": 0x2C, "CUFFT_D2Z": 0x6A, "CUFFT_Z2D": 0x6C}
+
+
+class _PlanNd:
+    """For real transforms in cuFFT's basic layout."""
+
+    def __init__(
+        self, shape, inembed, istride, idist, onembed, ostride, odist, fft_type, batch, order,
+        last_axis, last_size,
+    ):  # fmt: skip
+        assert inembed is onembed is None
+        assert 1 <= len(shape) <= 3
+        self._shape = (batch, *shape)
+        self._is_inverse = fft_type in (FFT_TYPES["CUFFT_C2R"], FFT_TYPES["CUFFT_Z2D"])
+        self._types = "dD" if fft_type >= FFT_TYPES["CUFFT_D2Z"] else "fF"
+
+    def fft(self, a, out, direction):
+        real, pairs = (out, a) if self._is_inverse else (a, out)
+        assert real.dtype.char + pairs.dtype.char == self._types
+        assert all(
+            own.flags.c_contiguous and own.data.ptr % pairs.itemsize == 0 for own in (a, out)
+        )
+        signals = real._data.reshape(self._shape)
+        spectra = pairs._data.reshape(*self._shape[:-1], self._shape[-1] // 2 + 1)
+        axes = range(1, signals.ndim)
+
+        def forward():
+            spectra[...] = scipy.fft.rfftn(signals, axes=axes)
+
+        def inverse():
+            signals[...] = scipy.fft.irfftn(spectra, self._shape[1:], axes, "forward")
+            spectra[...] = np.nan  # cuFFT may overwrite them.
+
+        _launch(inverse if self._is_inverse else forward)
+
+
 def _module(name, **members):
     module = types.ModuleType(name)
     vars(module).update(members)
@@ -355,6 +391,7 @@ def modules(shared_bytes=H200_BYTES):
         Device=_Device,
         MemoryPool=_MemoryPool,
         Stream=_Stream,
+        cufft=types.SimpleNamespace(PlanNd=_PlanNd, **FFT_TYPES),
         get_current_stream=_Stream,
         runtime=runtime,
         using_allocator=lambda allocator: contextlib.nullcontext(),

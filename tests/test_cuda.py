@@ -19,7 +19,7 @@ from pyinverse import linalg
 from pyinverse.backends import BOUNDARIES, backend_for
 from pyinverse.backends.contract import Shifted
 from pyinverse.backends.deferred import deferred_checks
-from pyinverse.backends.fourier import filtered, inverse_transform, transform
+from pyinverse.backends.fourier import filtered, inverse_transform, mix, transform
 from pyinverse.backends.random import philox_normals
 from pyinverse.priors.blocks import denoise_blocks
 
@@ -331,7 +331,11 @@ def test_block_denoising(both, dtype, rng, shape, block, stride, windowed):
     )
 
 
-@pytest.mark.parametrize("shape", [(1,), (70, 3), (2, 9001), (3, 17, 30), (2, 3, 4, 64)], ids=str)
+@pytest.mark.parametrize(
+    "shape",
+    [(1,), (70, 3), (2, 9001), (1, 300_001), (2, 70, 3), (3, 17, 30), (2, 3, 4, 64)],
+    ids=str,
+)
 def test_formulas(both, dtype, rng, shape):
     a, b = rng.normal(size=(2, *shape)).astype(dtype)
     column = rng.normal(size=(shape[0], *[1] * (len(shape) - 1)))
@@ -346,14 +350,24 @@ def test_formulas(both, dtype, rng, shape):
         both(shifted, *arrays, tolerance=rounding)
 
 
-@pytest.mark.parametrize("grid", [(70,), (20, 42), (5, 6, 18)], ids=str)
+@pytest.mark.parametrize("grid", [(70,), (1,), (20, 42), (9, 1), (1, 15), (5, 6, 18)], ids=str)
 def test_filters(both, dtype, rng, grid):
-    signals = rng.normal(size=(3, *(n - 1 for n in grid))).astype(dtype)
+    signals = rng.normal(size=(3, *(max(n - 1, 1) for n in grid))).astype(dtype)
     both(lambda x: inverse_transform(transform(x, grid), grid), signals)
     both(lambda x, gains: filtered(x, gains, grid), signals, random_gains(rng, grid, dtype, (3,)))
 
+    def mixed(whole, gains):
+        """In place, on rows that start off a complex number's alignment if their size is odd."""
+        first, second = whole.copy()[1:].reshape(2, 3, *grid)
+        mix(grid, [first, second], [gains, gains[0].real, gains.imag, gains[1]], [second, first])
+        return first, second
 
-@pytest.mark.parametrize(("rows", "width", "systems"), [(1, 1, 1), (2, 17, 9), (11, 6, 300)])
+    both(mixed, rng.normal(size=(7, *grid)).astype(dtype), random_gains(rng, grid, dtype, (3,)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "systems"), [(1, 1, 1), (2, 17, 9), (11, 6, 300), (1, 300, 3), (1, 2500, 2)]
+)
 def test_levinson(both, dtype, rng, rows, width, systems):
     columns = np.fft.ifft(rng.uniform(0.5, 2, (3 * width, systems)), axis=0)[:width].copy()
     sides = (rng.normal(size=(rows, width, systems, 2)) @ [1, 1j]).astype(np.result_type(dtype, 1j))

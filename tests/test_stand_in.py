@@ -97,11 +97,22 @@ def test_its_streams_and_graphs_are_cupys(real):
     assert [name for name in vars(cuda.runtime) if not hasattr(real.cuda.runtime, name)] == []
 
 
+def test_its_plans_are_cupys(real):
+    """By its source, since that part does not import without cuFFT."""
+    source = (Path(real.__file__).parent / "cuda" / "cufft.pyx").read_text()
+    plan = source.partition("cdef class PlanNd:")[2]
+    for name in ("__init__", "fft"):
+        declared = re.search(rf"def {name}\(([^*)]*)", plan)[1].rstrip(" ,\n").split(",")
+        ours = getattr(fake_cupy.modules()["cupy"].cuda.cufft.PlanNd, name)
+        assert [words.split()[-1] for words in declared] == parameters_of(ours)
+    assert all(name in plan for name in fake_cupy.FFT_TYPES)
+
+
 def test_cupy_has_each_name_that_the_library_spells_out(real):
     paths = {ast.unparse(node) for node in nodes_of(LIBRARY) if isinstance(node, ast.Attribute)}
     paths = {path for path in paths if re.fullmatch(r"cupy(\.\w+)+", path)}
     assert "cupy.cuda.Stream" in paths
-    for path in paths:
+    for path in paths - {"cupy.cuda.cufft"}:  # That needs the library itself.
         assert member(real, path.removeprefix("cupy.")) is not None
 
 

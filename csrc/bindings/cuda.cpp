@@ -1,75 +1,10 @@
-// The module _pyinverse_cuda. It takes anything with __cuda_array_interface__.
-#include <pybind11/complex.h>
-#include <pybind11/numpy.h>
-
-#include "bindings/elementwise.hpp"
+// The module _pyinverse_cuda.
+#include "bindings/device_array.hpp"
 #include "common/factor_layout.hpp"
 #include "cuda/kernels.hpp"
 
 namespace pyinverse::bindings {
 namespace {
-
-struct DeviceArray {
-  std::uintptr_t data;
-  std::vector<Index> lengths;
-  std::string type;
-
-  static DeviceArray of(const py::object& array) {
-    const py::dict interface = array.attr("__cuda_array_interface__");
-    require(!interface.contains("strides") || interface["strides"].is_none(),
-            "a kernel needs C-contiguous arrays");
-    return {interface["data"].cast<py::tuple>()[0].cast<std::uintptr_t>(),
-            interface["shape"].cast<std::vector<Index>>(),
-            interface["typestr"].cast<std::string>()};
-  }
-  Index ndim() const { return lengths.size(); }
-  Index shape(int axis) const { return lengths.at(axis); }
-  Index size() const {
-    Index count = 1;
-    for (const Index length : lengths) count *= length;
-    return count;
-  }
-};
-
-struct Views {
-  template <class T>
-  static T* write(const DeviceArray& array, Index count) {
-    require(py::dtype(array.type).equal(py::dtype::of<T>()),
-            "a kernel needs arrays of its own type");
-    require(array.size() == count, "a kernel was given an array of the wrong size");
-    return reinterpret_cast<T*>(array.data);
-  }
-  template <class T>
-  static const T* read(const DeviceArray& array, Index count) {
-    return write<T>(array, count);
-  }
-
-  static bool is_array(const py::handle& given) {
-    return py::hasattr(given, "__cuda_array_interface__");
-  }
-  static Strided strided(const py::handle& array, bool) {
-    const py::dict interface = array.attr("__cuda_array_interface__");
-    const auto type = interface["typestr"].cast<std::string>();
-    const auto shape = interface["shape"].cast<std::vector<Index>>();
-    require(type == "<f4" || type == "<f8" || type == "|b1",
-            "an operand must hold floats or truth values");
-    require(shape.size() <= kElementwiseAxes, "an operand has too many axes");
-    Strided view{};
-    view.storage = type == "<f4"   ? Storage::float32
-                   : type == "<f8" ? Storage::float64
-                                   : Storage::truth;
-    view.data =
-        reinterpret_cast<char*>(interface["data"].cast<py::tuple>()[0].cast<std::uintptr_t>());
-    view.ndim = shape.size();
-    const py::object strides = interface.attr("get")("strides");
-    Index contiguous = type[2] - '0';
-    for (Index axis = view.ndim - 1; axis >= 0; contiguous *= shape[axis--]) {
-      view.shape[axis] = shape[axis];
-      view.strides[axis] = strides.is_none() ? contiguous : strides[py::int_(axis)].cast<Index>();
-    }
-    return view;
-  }
-};
 
 using Given = const DeviceArray&;
 using How = const cuda::Launch&;
@@ -169,21 +104,52 @@ void bind_sweeps(py::module_& table) {
   });
 }
 
-Index runs_of_a_row(const Elementwise& job) {
-  return job.shape[1] * job.shape[2] * ceil_div(job.shape[3], cuda::kElementwiseRun);
+template <class T>
+cuda::Gains<T> gains_of(Given gains, Index rows, Index size) {
+  const bool is_shared = gains.size() == size;
+  const Index count = is_shared ? size : rows * size;
+  if (gains.kind != 'c') return {Views::read<T>(gains, count), is_shared ? 0 : size, false};
+  const auto* pairs = Views::read<std::complex<T>>(gains, count);
+  return {reinterpret_cast<const T*>(pairs), is_shared ? 0 : size, true};
+}
+
+template <class T>
+cuda::Mix<T> mix_of(const std::vector<DeviceArray>& spectra, int inputs,
+                    const std::vector<DeviceArray>& gains, double scale) {
+  const int terms = std::max(inputs, 1);
+  const int outputs = gains.size() / terms;
+  require(inputs >= 0 && outputs > 0 && spectra.size() <= 2 &&
+              int(spectra.size()) == std::max(inputs, outputs),
+          "a filter has up to two inputs and two outputs");
+  const Index rows = spectra[0].shape(0);
+  require(rows > 0, "a filter needs a row");
+  cuda::Mix<T> job{rows, spectra[0].size() / rows, inputs, outputs, T(scale), {}, {}};
+  for (std::size_t k = 0; k < spectra.size(); ++k) {
+    job.spectra[k] =
+        reinterpret_cast<T*>(Views::write<std::complex<T>>(spectra[k], rows * job.size));
+  }
+  for (int k = 0; k < outputs * terms; ++k) {
+    job.gains[k / terms][k % terms] = gains_of<T>(gains[k], rows, job.size);
+  }
+  return job;
 }
 
 template <class T>
 void bind_periodic(py::module_& table) {
   using K = cuda::Kernels<T>;
+  using Optional = const std::optional<DeviceArray>&;
   table.def("elementwise", [](How how, const ProgramFields& program, const py::tuple& operands,
-                              const py::tuple& outputs, const std::optional<DeviceArray>& totals) {
+                              const py::tuple& outputs, Optional totals, Optional partial) {
     Elementwise job = elementwise_of<Views>(program, operands, outputs);
-    require(totals || job.total_count == 0, "the formula's totals need an array");
-    const Index count = job.total_count * job.shape[0] * runs_of_a_row(job);
+    require((totals && partial) || job.total_count == 0, "the formula's totals need their arrays");
+    const Index count = job.total_count * job.shape[0];
     job.totals = totals ? Views::write<double>(*totals, count) : nullptr;
-    K::elementwise(how, job);
+    const Index runs = cuda::FormulaRuns(job).of_a_row;
+    K::elementwise(how, job, partial ? Views::write<double>(*partial, count * runs) : nullptr);
   });
+  table.def("mix", [](How how, const std::vector<DeviceArray>& spectra, int inputs,
+                      const std::vector<DeviceArray>& gains,
+                      double scale) { K::mix(how, mix_of<T>(spectra, inputs, gains, scale)); });
   if constexpr (std::is_same_v<T, double>) {
     table.def("levinson", [](How how, Given columns, Given filters, Given sides) {
       const Index rows = sides.shape(0), width = columns.shape(0), systems = columns.shape(1);
@@ -288,11 +254,9 @@ PYBIND11_MODULE(_pyinverse_cuda, module) {
       .def_readonly("columns", &cuda::TileShape::columns)
       .def_readonly("radices", &cuda::TileShape::radices)
       .def_readonly("shared_bytes", &cuda::TileShape::shared_bytes);
-  py::class_<DeviceArray>(module, "DeviceArray").def(py::init(&DeviceArray::of));
-  py::implicitly_convertible<py::object, DeviceArray>();
   module.def("elementwise_runs",
              [](const ProgramFields& program, const py::tuple& operands, const py::tuple& outputs) {
-               return runs_of_a_row(elementwise_of<Views>(program, operands, outputs));
+               return cuda::FormulaRuns(elementwise_of<Views>(program, operands, outputs)).of_a_row;
              });
   bind_kernels<float>(module.def_submodule("float32"));
   bind_kernels<double>(module.def_submodule("float64"));

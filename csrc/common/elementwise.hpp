@@ -49,6 +49,21 @@ struct Operand {
   Index shift;  // From 0 up to the axis's length.
 };
 
+// A sum, or else a largest value.
+struct Joiner {
+  bool sums;
+  PYINVERSE_INLINE double empty() const { return sums ? 0 : -HUGE_VAL; }
+  PYINVERSE_INLINE double operator()(double a, double b) const {
+    return sums ? a + b : b > a ? b : a;
+  }
+  // Of values[first], values[first + step] and so on.
+  PYINVERSE_INLINE double over(const double* values, Index first, int step, Index count) const {
+    double total = empty();
+    for (Index i = first; i < count; i += step) total = (*this)(total, values[i]);
+    return total;
+  }
+};
+
 // The first axis counts rows. An output may be the memory of an operand that is not shifted.
 struct Elementwise {
   Index shape[kElementwiseAxes];
@@ -61,11 +76,7 @@ struct Elementwise {
   double* totals;
   int sum_count;
 
-  PYINVERSE_INLINE double empty_total(int total) const { return total < sum_count ? 0 : -HUGE_VAL; }
-
-  PYINVERSE_INLINE double joined(int total, double a, double b) const {
-    return total < sum_count ? a + b : b > a ? b : a;
-  }
+  PYINVERSE_INLINE Joiner joiner(int total) const { return {total < sum_count}; }
 
   PYINVERSE_INLINE Index shifted(const Operand& operand, const Index* at, int axis) const {
     if (axis != operand.shifted_axis) return at[axis];

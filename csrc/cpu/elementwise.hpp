@@ -46,7 +46,7 @@ class BlockEvaluator {
     for (int t = 0; t < job_.total_count; ++t) {
       const T* const values = registers_[job_.total_registers[t]];
       const double own = t < job_.sum_count ? sum(values, count) : largest(values, count);
-      totals[t] = job_.joined(t, totals[t], own);
+      totals[t] = job_.joiner(t)(totals[t], own);
     }
     if (writes_pairs_) return write_pairs(at, count);
     for (int o = 0; o < job_.output_count; ++o) {
@@ -196,7 +196,7 @@ void evaluate_elementwise(const Elementwise& job, const Threads& threads) {
         const Index first = item % chunks * chunk_blocks, line = first / line_blocks;
         Index at[] = {item / chunks, line / shape[2], line % shape[2], first % line_blocks * block};
         double totals[kMostResults];
-        for (int t = 0; t < job.total_count; ++t) totals[t] = job.empty_total(t);
+        for (int t = 0; t < job.total_count; ++t) totals[t] = job.joiner(t).empty();
         for (Index left = std::min(chunk_blocks, row_blocks - first); left > 0; --left) {
           const Index count = std::min(block, shape[3] - at[3]);
           evaluator.run(at, count, totals);
@@ -212,9 +212,9 @@ void evaluate_elementwise(const Elementwise& job, const Threads& threads) {
   });
   for (int t = 0; t < job.total_count; ++t) {
     for (Index row = 0; row < shape[0]; ++row) {
-      double total = job.empty_total(t);
+      double total = job.joiner(t).empty();
       for (Index item = row * chunks; item < (row + 1) * chunks; ++item) {
-        total = job.joined(t, total, partial[item * job.total_count + t]);
+        total = job.joiner(t)(total, partial[item * job.total_count + t]);
       }
       job.totals[t * shape[0] + row] = total;
     }

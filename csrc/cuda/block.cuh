@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "common/butterflies.hpp"
 #include "cuda/kernels.hpp"
 
 // For loops whose length is not a constant: how far the device's compiler unrolls them.
@@ -72,6 +73,12 @@ class Divisor {
 PYINVERSE_INLINE int clamped(Index value, int most) {
   return value < 0 ? 0 : value < most ? int(value) : most;
 }
+
+// A complex number that moves in one load or store.
+template <class T>
+struct alignas(2 * sizeof(T)) Packed {
+  Complex<T> value;
+};
 
 // Four numbers that move to or from shared memory together.
 template <class T>

@@ -5,6 +5,7 @@
 #include "cuda/elementwise.cuh"
 #include "cuda/langevin.cuh"
 #include "cuda/levinson.cuh"
+#include "cuda/mix.cuh"
 #include "cuda/sylvester.cuh"
 #include "cuda/window.cuh"
 
@@ -83,17 +84,32 @@ void Kernels<T>::divide_by_sums(const Launch& how, T* q, const T* left, const T*
 }
 
 template <class T>
-void Kernels<T>::elementwise(const Launch& how, const Elementwise& job) {
-  const EvaluateRun<T> kernel{job};
-  launch(how, kernel.blocks(), kernel.kWidth, kernel.shared_bytes(), kernel);
+void Kernels<T>::elementwise(const Launch& how, const Elementwise& job, double* partial) {
+  const FormulaRuns runs(job);
+  const bool joins = job.total_count > 0 && runs.of_a_row > 1;
+  const EvaluateRun<T> kernel{{}, job, runs, joins ? partial : job.totals};
+  launch(how, runs.rows * runs.of_a_row, kernel.lanes(), kernel.shared_bytes(), kernel);
+  if (!joins) return;
+  const JoinRuns join{job.sum_count * runs.rows, runs.of_a_row, partial, job.totals};
+  launch(how, job.total_count * runs.rows, runs.of_a_row, join.kSharedBytes, join);
+}
+
+template <class T>
+void Kernels<T>::mix(const Launch& how, const Mix<T>& job) {
+  const MixSpectra<T> kernel{job};
+  launch(how, kernel.blocks(), job.size, 0, kernel);
 }
 
 void levinson(const Launch& how, const double* columns, Index width, Index systems, double* filters,
               double* sides, Index rows) {
-  using Z = Levinson::Z;
+  using Z = Complex<double>;
+  const Z* const first_columns = reinterpret_cast<const Z*>(columns);
+  Z* const solved = reinterpret_cast<Z*>(sides);
+  const Schur kernel(first_columns, solved, width, systems, rows);
+  if (kernel.shared_bytes() <= how.shared_bytes)
+    return launch(how, kernel.blocks(), kernel.entries(), kernel.shared_bytes(), kernel);
   launch_each(how, rows * systems,
-              Levinson{reinterpret_cast<const Z*>(columns), reinterpret_cast<Z*>(filters),
-                       reinterpret_cast<Z*>(sides), width, systems});
+              Levinson{first_columns, reinterpret_cast<Z*>(filters), solved, width, systems});
 }
 
 template <class T>

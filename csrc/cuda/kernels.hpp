@@ -17,8 +17,6 @@ constexpr Index kSharedBytes = 48 << 10;
 constexpr Index kMostBlocks = 0x7fffffff;
 // The order of the diagonal blocks that a banded solve steps through.
 constexpr int kBandBlock = 32;
-// The elements of a line that one block evaluates a formula for, and sums its totals over.
-constexpr int kElementwiseRun = 1024;
 
 struct Launch {
   std::uintptr_t stream;
@@ -74,6 +72,50 @@ struct Product {
   T* out;
 };
 
+// How a formula's elements are dealt to blocks. A run is a piece of a long line, or some short
+// lines. With totals, it lies within a row.
+struct FormulaRuns {
+  static constexpr int kElements = 1024;
+  static constexpr int kMostLines = 32;
+  int columns, lines;  // Of a run.
+  Index pieces;        // Of a line.
+  Index rows, row_lines, of_a_row;
+
+  explicit FormulaRuns(const Elementwise& job)
+      : columns(std::clamp<Index>(job.shape[3], 1, elements(job))),
+        lines(std::min(elements(job) / columns, kMostLines)),
+        pieces(ceil_div(job.shape[3], columns)),
+        rows(job.total_count ? job.shape[0] : 1),
+        row_lines((job.total_count ? 1 : job.shape[0]) * job.shape[1] * job.shape[2]),
+        of_a_row(ceil_div(row_lines, lines) * pieces) {}
+
+ private:
+  // Fewer where the registers would take too much shared memory.
+  static int elements(const Elementwise& job) {
+    const int bytes = job.register_count * (job.operands[0].storage == Storage::float32 ? 4 : 8);
+    int count = kElements;
+    while (count * bytes > kSharedBytes * 3 / 4) count /= 2;
+    return count;
+  }
+};
+
+template <class T>
+struct Gains {
+  const T* values;
+  Index row_stride;
+  bool is_complex;
+};
+
+// Spectrum k becomes scale * Σ gains[k][j] * spectra[j], or with no inputs scale * gains[k][0].
+template <class T>
+struct Mix {
+  Index rows, size;
+  int inputs, outputs;
+  T scale;
+  T* spectra[2];  // Complex, (rows, size).
+  Gains<T> gains[2][2];
+};
+
 // What a sweep keeps between launches, when its network runs outside the kernel.
 template <class T>
 struct SweepScratch {
@@ -119,8 +161,9 @@ struct Kernels {
   static void divide_by_sums(const Launch&, T* q, const T* left, const T* right, Index count,
                              Index m, Index n, T* smallest);
 
-  // Its totals are (totals, rows, runs of a row).
-  static void elementwise(const Launch&, const Elementwise&);
+  // `partial` is scratch for the totals, (totals, rows, runs of a row).
+  static void elementwise(const Launch&, const Elementwise&, double* partial);
+  static void mix(const Launch&, const Mix<T>&);
 
   static void propose(const Launch&, const Step<T>&, T* proposal);
   static void accept(const Launch&, const Step<T>&, const T* proposed_gradient, const T* correction,

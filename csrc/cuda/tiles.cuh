@@ -10,12 +10,6 @@
 
 namespace pyinverse::cuda {
 
-// A complex number that moves in one load or store.
-template <class T>
-struct alignas(2 * sizeof(T)) Packed {
-  Complex<T> value;
-};
-
 // Tile t makes the outputs from t * step on.
 struct TiledAxis {
   Index in, out, offset;

@@ -1,8 +1,8 @@
-"""Kernels in terms of the arrays' own library, for the back ends that have no better."""
+"""Kernels in terms of SciPy, for the host's back ends where they have no better."""
 
 from collections.abc import Sequence
 
-from ..arrays import Array, Shape, on_host, scipy_for
+from ..arrays import Array, Shape, on_host
 from .config import workers
 
 _LEAST_THREADED = 1 << 16  # Samples below which waking threads costs more than they save.
@@ -16,7 +16,8 @@ def filter_by_library(
     grid: Shape, inputs: Sequence[Array], gains: Sequence[Array], outputs: Sequence[Array]
 ) -> None:
     """`Backend.filter`."""
-    fft = scipy_for(gains[0], "fft")
+    from scipy import fft
+
     axes = tuple(range(-len(grid), 0))
     spectra = [fft.rfftn(signals, grid, axes, **fft_threads(signals)) for signals in inputs]
     if not outputs:

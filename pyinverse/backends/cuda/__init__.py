@@ -6,9 +6,9 @@ import numpy as np
 
 from ...arrays import Array
 from ..contract import WhittleFit
-from ..portable import filter_by_library
 from .banded import band_solve
 from .correlate import correlator
+from .fourier import filter_by_plans
 from .launch import checked, kernels_for, launch
 from .periodic import elementwise, levinson
 from .shrink import shrink_blocks
@@ -21,7 +21,7 @@ class CudaBackend:
     correlator = staticmethod(correlator)
     band_solve = staticmethod(band_solve)
     sweep = staticmethod(sweep)
-    filter = staticmethod(filter_by_library)
+    filter = staticmethod(filter_by_plans)
     elementwise = staticmethod(elementwise)
     levinson = staticmethod(levinson)
     shrink_blocks = staticmethod(shrink_blocks)

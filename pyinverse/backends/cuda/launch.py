@@ -12,9 +12,11 @@ from ..deferred import deferred_flag, new_flag
 # x, out, each row's member of a bank, and the flag for results that are not finite.
 Signals: TypeAlias = tuple[Array, Array, Array | None, Array]
 
+_KERNELS = {"f": _pyinverse_cuda.float32, "d": _pyinverse_cuda.float64}
+
 
 def kernels_for(array: Array) -> Any:
-    return getattr(_pyinverse_cuda, array.dtype.name)
+    return _KERNELS[array.dtype.char]
 
 
 def shared_bytes() -> int:

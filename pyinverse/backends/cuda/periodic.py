@@ -1,6 +1,7 @@
 """Formulas, and Levinson's recursion."""
 
 import _pyinverse_cuda
+import cupy
 import numpy as np
 
 from ...arrays import Array, on_host, to_device_of
@@ -16,20 +17,17 @@ def elementwise(
 ) -> None:
     """Operands on the host are uploaded, unless they are one number."""
     first: Array = operands[0]
-    beside = tuple(_beside(operand, first) for operand in operands)
+    beside = tuple([_beside(operand, first) for operand in operands])
     partial = None
     if totals is not None:
         runs = _pyinverse_cuda.elementwise_runs(program, beside, outputs)
-        partial = np.empty((*totals.shape, runs), like=first)
-    kernels_for(first).elementwise(launch(), program, beside, outputs, partial)
-    if totals is not None and partial is not None:
-        if program.sums:
-            partial[: program.sums].sum(axis=2, out=totals[: program.sums])
-        if program.sums < len(totals):
-            partial[program.sums :].max(axis=2, out=totals[program.sums :])
+        partial = cupy.empty((*totals.shape, runs))
+    kernels_for(first).elementwise(launch(), program, beside, outputs, totals, partial)
 
 
 def _beside(operand: Operand, like: Array) -> Operand:
+    if isinstance(operand, int | float):
+        return float(operand)
     if not on_host(operand):
         return operand
     host = np.asarray(operand)

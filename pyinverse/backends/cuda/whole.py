@@ -5,8 +5,11 @@ import math
 import cupy
 import numpy as np
 
-from ...arrays import Array, contiguous, row_slices, scipy_for
+from ...arrays import Array, row_slices
+from ...arrays.convert import complex_dtype
 from ..contract import WRAP, ZERO, Correlation, Extent
+from ..fourier import spectrum_shape
+from .fourier import invert_into, transform_into
 from .launch import Signals, kernels_for, launch
 from .tiles import lone_length
 
@@ -37,26 +40,24 @@ class WholeTransform:
     def __init__(self, problem: Correlation, taps: Array, grid: Extent) -> None:
         self._problem = problem
         self._grid = grid
-        first = next((axis for axis in range(2) if grid[axis] > 1), 2)
-        self._lengths = grid[first:]
-        self._axes = tuple(range(1, 1 + len(self._lengths)))
+        self._spectra = cupy.empty((len(taps), *spectrum_shape(grid)), complex_dtype(taps.dtype))
         # The inverse transform's scale goes in here, to spare it a pass over the result.
-        on_device = cupy.asarray(taps.reshape(len(taps), *taps.shape[1 + first :]))
-        fft = scipy_for(on_device, "fft")
-        self._spectra = fft.rfftn(on_device, self._lengths, self._axes, norm="forward").conj()
+        transform_into(self._spectra, cupy.asarray(taps / math.prod(grid)), grid)
+        np.conjugate(self._spectra, out=self._spectra)
 
     def __call__(self, signals: Signals) -> None:
         x, out, members, failed = signals
         problem = self._problem
-        fft = scipy_for(x, "fft")
-        copy_window = kernels_for(x).copy_window
-        gather = (problem.in_shape, self._grid, problem.offset, problem.boundary)
-        scatter = (self._grid, problem.out_shape, (0, 0, 0), ZERO)
-        for part in row_slices(x, 3 * math.prod(self._grid)):
-            padded = np.empty((len(x[part]), *self._lengths), x.dtype, like=x)
-            copy_window(launch(), *gather, (x[part], padded, None, failed))
-            product = fft.rfftn(padded, axes=self._axes)
-            del padded
+        grid = self._grid
+        kernels = kernels_for(x)
+        gather = (problem.in_shape, grid, problem.offset, problem.boundary)
+        scatter = (grid, problem.out_shape, (0, 0, 0), ZERO)
+        for part in row_slices(x, 2 * math.prod(grid)):
+            rows = x[part]
+            padded = cupy.empty((len(rows), *grid), x.dtype)
+            product = cupy.empty((len(rows), *self._spectra.shape[1:]), self._spectra.dtype)
+            kernels.copy_window(launch(), *gather, (rows, padded, None, failed))
+            transform_into(product, padded, grid)
             product *= self._spectra if members is None else self._spectra[members[part]]
-            result = fft.irfftn(product, self._lengths, self._axes, "forward", overwrite_x=True)
-            copy_window(launch(), *scatter, (contiguous(result), out[part], None, failed))
+            invert_into(padded, product, grid)
+            kernels.copy_window(launch(), *scatter, (padded, out[part], None, failed))
