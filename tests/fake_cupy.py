@@ -36,6 +36,7 @@ FUNCTIONS = {
     "empty": "shape dtype order",
     "empty_like": "prototype dtype order shape",
     "eye": "N M k dtype order",
+    "flatnonzero": "a",
     "flip": "a axis",
     "full": "shape fill_value dtype order",
     "linalg.cholesky": "a",
@@ -118,7 +119,7 @@ TURING_BYTES = 64 << 10
 
 _UPLOADS = ("array", "asarray")
 _ALLOCATIONS = ("empty", "empty_like")
-_WAITING = ("bincount",)  # The size of the result depends on the data.
+_WAITING = ("bincount", "flatnonzero")  # The size of the result depends on the data.
 _BY_LIBRARY = ("cholesky", "eigh", "einsum", "matmul", "solve_triangular", "vdot")
 
 
@@ -338,21 +339,18 @@ class _MemoryPool:
         raise AssertionError("The stand-in's arrays are NumPy's.")
 
 
-FFT_TYPES = {"CUFFT_R2C": 0x2A, "CUFFT_C2R": 0x2C, "CUFFT_D2Z": 0x6A, "CUFFT_Z2D": 0x6C}
+class _Plan:
+    """For real transforms along all axes but the first."""
 
-
-class _PlanNd:
-    """For real transforms in cuFFT's basic layout."""
-
-    def __init__(
-        self, shape, inembed, istride, idist, onembed, ostride, odist, fft_type, batch, order,
-        last_axis, last_size,
-    ):  # fmt: skip
-        assert inembed is onembed is None
-        assert 1 <= len(shape) <= 3
-        self._shape = (batch, *shape)
-        self._is_inverse = fft_type in (FFT_TYPES["CUFFT_C2R"], FFT_TYPES["CUFFT_Z2D"])
-        self._types = "dD" if fft_type >= FFT_TYPES["CUFFT_D2Z"] else "fF"
+    def __init__(self, a, shape, axes, value_type):
+        assert a.flags.c_contiguous
+        assert len(axes) == 1 or not a._data.flags.f_contiguous
+        assert axes == tuple(range(1, a.ndim))
+        assert 1 <= len(shape) == len(axes) <= 3
+        assert a.dtype.kind == {"R2C": "f", "C2R": "c"}[value_type]
+        self._shape = (len(a), *shape)
+        self._is_inverse = value_type == "C2R"
+        self._types = a.dtype.char.lower() + a.dtype.char.upper()
 
     def fft(self, a, out, direction):
         real, pairs = (out, a) if self._is_inverse else (a, out)
@@ -391,13 +389,13 @@ def modules(shared_bytes=H200_BYTES):
         Device=_Device,
         MemoryPool=_MemoryPool,
         Stream=_Stream,
-        cufft=types.SimpleNamespace(PlanNd=_PlanNd, **FFT_TYPES),
         get_current_stream=_Stream,
         runtime=runtime,
         using_allocator=lambda allocator: contextlib.nullcontext(),
     )
     members = {name: _lifted(getattr(np, name), FUNCTIONS[name]) for name in ("asarray", "empty")}
     found = {"cupy": _module("cupy", ndarray=ndarray, cuda=cuda, **members)}
+    found["cupyx.scipy.fftpack"] = _module("cupyx.scipy.fftpack", get_fft_plan=_Plan)
     for path, parameters in SCIPY.items():
         part, name = path.split(".")
         module = found.setdefault(f"cupyx.scipy.{part}", _module(f"cupyx.scipy.{part}"))

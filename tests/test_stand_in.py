@@ -99,13 +99,15 @@ def test_its_streams_and_graphs_are_cupys(real):
 
 def test_its_plans_are_cupys(real):
     """By its source, since that part does not import without cuFFT."""
+    ours = fake_cupy.modules()["cupyx.scipy.fftpack"].get_fft_plan
+    root = Path(importlib.import_module("cupyx").__file__).parent / "scipy" / "fftpack"
+    functions = (node for node in nodes_of(root) if isinstance(node, ast.FunctionDef))
+    (arguments,) = (function.args.args for function in functions if function.name == "get_fft_plan")
+    assert [argument.arg for argument in arguments] == parameters_of(ours)
     source = (Path(real.__file__).parent / "cuda" / "cufft.pyx").read_text()
-    plan = source.partition("cdef class PlanNd:")[2]
-    for name in ("__init__", "fft"):
-        declared = re.search(rf"def {name}\(([^*)]*)", plan)[1].rstrip(" ,\n").split(",")
-        ours = getattr(fake_cupy.modules()["cupy"].cuda.cufft.PlanNd, name)
-        assert [words.split()[-1] for words in declared] == parameters_of(ours)
-    assert all(name in plan for name in fake_cupy.FFT_TYPES)
+    for kind in ("Plan1d", "PlanNd"):
+        declared = re.search(r"def fft\((.*)\)", source.partition(f"cdef class {kind}:")[2])[1]
+        assert declared.split(", ") == parameters_of(ours.fft)
 
 
 def test_cupy_has_each_name_that_the_library_spells_out(real):

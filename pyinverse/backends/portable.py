@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..arrays import Array, Shape, on_host
+from ..arrays.convert import scipy_for
 from .config import workers
 
 _LEAST_THREADED = 1 << 16  # Samples below which waking threads costs more than they save.
@@ -16,8 +17,7 @@ def filter_by_library(
     grid: Shape, inputs: Sequence[Array], gains: Sequence[Array], outputs: Sequence[Array]
 ) -> None:
     """`Backend.filter`."""
-    from scipy import fft
-
+    fft = scipy_for((inputs or outputs)[0], "fft")
     axes = tuple(range(-len(grid), 0))
     spectra = [fft.rfftn(signals, grid, axes, **fft_threads(signals)) for signals in inputs]
     if not outputs:

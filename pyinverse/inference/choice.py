@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..arrays import to_host
 from ..likelihoods import Likelihood
 from ..priors import CANDIDATES, Prior
 from ..priors.terms import Bounds
@@ -93,7 +94,8 @@ def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
         return given.with_variances(given.mean_variance(window.y))
     if problem.family.is_counts:
         return fit_counts(window).value
-    ripples = np.log(spectra.noise / np.median(spectra.noise))
+    noise = to_host(spectra.noise)
+    ripples = np.log(noise / np.median(noise))
     is_nearly_white = abs(ripples).max() <= np.log(tuning.COUNTS_RIPPLE)
     has_quiet_band = spectra.mean(spectra.hidden) > tuning.LEAST_QUIET_BAND
     assert problem.blur is not None

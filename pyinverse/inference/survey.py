@@ -180,7 +180,7 @@ def _first_look(
         doubted = np.arange(len(y))[rows][may_be_cut_off(window)]
         if len(doubted):
             corrections[:, doubted] = end_corrections(
-                frame.kernel_of(doubted, first), *found.covariances(group), to_host(y[doubted])
+                frame.kernel_of(doubted, first), *found.covariances(group), y, doubted
             )
     if corrections.any():
         return _FirstLook(corrections, None)

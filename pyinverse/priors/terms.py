@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Array, Constant, Shape, to_device_of
+from ..arrays import Array, Constant, Shape
 from ..backends.arithmetic import clip
 from ..backends.contract import Shifted
 from ..backends.fusion import Formula
@@ -196,7 +196,7 @@ def denoise_at(denoise: Callable[[Array, float], Array], v: Array, levels: Array
 
 
 def soft_threshold(v: Array, threshold: Array | float, centre: Array | float = 0.0) -> Array:
-    return _soft_threshold(v, centre, to_device_of(threshold, v, v.dtype))
+    return _soft_threshold(v, centre, threshold)
 
 
 def absolute_term(weight: Array | float, scale: Scale, centre: Array | float = 0.0) -> Term:

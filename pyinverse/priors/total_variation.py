@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Shape, require_integer, require_positive, to_device_of, to_host
+from ..arrays import Array, Shape, require_integer, require_positive, to_host
 from ..backends.fusion import Formula
 from ..covariances.spectra import cosine_filter
 from ..linalg.errors import warn_unconverged
@@ -92,7 +92,7 @@ def _shortened(*arguments: Array) -> tuple[Array, ...]:
 def _shrink(weights: Array | float, planes: Array, penalty: Array | float) -> Array:
     """Shortens each sample's gradient."""
     shrunk = np.empty_like(planes)
-    _shortened(*planes, to_device_of(penalty / weights, planes, planes.dtype), out=tuple(shrunk))
+    _shortened(*planes, penalty / weights, out=tuple(shrunk))
     return shrunk
 
 

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from ...arrays import Array, Shape
-from ...arrays.convert import complex_dtype
+from ...arrays.convert import complex_dtype, scipy_for
 from ..fourier import spectrum_shape
 from .launch import kernels_for, launch
 
@@ -56,7 +56,8 @@ def invert_into(out: Array, spectra: Array, grid: Shape) -> None:
 
 def _fills(signals: Array, grid: Shape) -> bool:
     """cuFFT wants real numbers aligned as complex ones are."""
-    is_aligned = signals.data.ptr % (2 * signals.itemsize) == 0
+    memory: Any = signals.data
+    is_aligned = memory.ptr % (2 * signals.itemsize) == 0
     return bool(signals.shape[1:] == grid and signals.flags.c_contiguous and is_aligned)
 
 
@@ -69,25 +70,14 @@ def _plan(signals: Array, is_inverse: bool) -> Any:
 
 
 def _new_plan(shape: Shape, itemsize: int, is_inverse: bool, user: object) -> Any:
-    cufft = cupy.cuda.cufft
-    single = cufft.CUFFT_C2R if is_inverse else cufft.CUFFT_R2C
-    double = cufft.CUFFT_Z2D if is_inverse else cufft.CUFFT_D2Z
     lengths = (*(length for length in shape[1:-1] if length > 1), shape[-1])
-    # With no embedding, the layout is the contiguous one and the strides are ignored.
-    return cufft.PlanNd(
-        shape=lengths,
-        inembed=None,
-        istride=1,
-        idist=1,
-        onembed=None,
-        ostride=1,
-        odist=1,
-        fft_type=single if itemsize == 4 else double,
-        batch=shape[0],
-        order="C",
-        last_axis=-1,
-        last_size=None,
-    )
+    real = np.dtype(f"f{itemsize}")
+    dtype = complex_dtype(real) if is_inverse else real
+    # Only its type and batch are read. It must not also count as column-major, which CuPy refuses.
+    example = cupy.empty((shape[0], *[2] * len(lengths)), dtype)
+    axes = tuple(range(1, example.ndim))
+    kind = "C2R" if is_inverse else "R2C"
+    return scipy_for(example, "fftpack").get_fft_plan(example, lengths, axes, kind)
 
 
 _small_plans = functools.lru_cache(maxsize=128)(_new_plan)

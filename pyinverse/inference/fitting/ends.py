@@ -35,23 +35,26 @@ def may_be_cut_off(window: Window) -> Array:
     return np.flatnonzero(abs(near).max(axis=1) ** 2 > 2 * np.log(near.size) * variances)
 
 
-def end_corrections(kernel: Array, signal: Covariance, noise: Covariance, y: Array) -> Array:
+def end_corrections(
+    kernel: Array, signal: Covariance, noise: Covariance, y: Array, doubted: Array
+) -> Array:
     """What to add to the first and to the last samples that see the outside, as (2, rows, spare),
-    for (rows, n) observations on the host. There may be a `kernel` for each."""
+    for the `doubted` rows of y. There may be a `kernel` for each of those."""
     spare = kernel.shape[-1] - 1
     length = min(y.shape[1], spare + max(tuning.CHECKED_SAMPLES, 2 * spare))
-    corrections = np.zeros((2, len(y), spare))
-    for correction, way in zip(corrections, (1, -1), strict=True):
-        start = y[:, ::way][:, :length].astype(np.float64)
+    corrections = np.zeros((2, len(doubted), spare))
+    ways = (1, -1)
+    starts = to_host(np.stack([y[:, ::way][:, :length][doubted] for way in ways]))
+    for correction, start, way in zip(corrections, starts.astype(np.float64), ways, strict=True):
         taps = kernel[..., ::way]
-        inner = Spectra(taps, (length - spare,), signal, noise, y, further_room=2 * spare)
+        inner = Spectra(taps, (length - spare,), signal, noise, start, further_room=2 * spare)
         window = Window.of(inner, start[:, spare:], None)
         start -= start[:, spare : spare + 1] - window.y[:, :1]  # Any offset.
         zeros = _zeros_before(window.at_least_precision(), start[:, :spare])
         for outside, rows in group_rows(zeros):
             if outside:
                 own = taps[rows] if inner.blur.is_bank else taps
-                spectra = Spectra(own, (length,), signal, noise, y, further_room=spare)
+                spectra = Spectra(own, (length,), signal, noise, start, further_room=spare)
                 missing = _missing(spectra, start[rows], window.level[rows], outside)
                 correction[rows] = missing[:, :spare][:, ::way]
     return corrections

@@ -47,11 +47,11 @@ def clicks(window: Window, are_expected: bool) -> Array:
     is_high = lone > to_device_of(limit, lone, lone.dtype)
     if not is_high.any():
         return flags
-    lone = to_host(lone)
-    places = _peaks(lone, np.unravel_index(np.flatnonzero(to_host(is_high)), lone.shape))
+    places = np.unravel_index(to_host(np.flatnonzero(is_high)), lone.shape)
+    places, heights = _peaks(lone, places)
     near = _neighbours(lone, places, tuning.OUTLIER_REACH[len(blur.shape) - 1])
     scale = np.maximum(_MAD_TO_STD * _medians(near), usual[places[0]])
-    surplus = lone[places] ** 2 - (tuning.OUTLIER_SCORE * scale) ** 2
+    surplus = heights**2 - (tuning.OUTLIER_SCORE * scale) ** 2
     places = tuple(place[surplus > 0] for place in places)
     if not len(places[0]):
         return flags
@@ -62,9 +62,9 @@ def clicks(window: Window, are_expected: bool) -> Array:
     flags[places] = surplus[surplus > 0] > tuning.BLURRED_RIVAL * rival**2
     for row in np.flatnonzero(flags.reshape(len(flags), -1).any(axis=1)):
         own = slice(row, row + 1)
-        places = np.nonzero(flags[own])
-        scale = _scale_at_brightness(lone[own], to_host(window.y[own]), places)
-        flags[own][places] = lone[own][places] > tuning.OUTLIER_SCORE * scale
+        places = np.unravel_index(np.flatnonzero(flags[own]), flags[own].shape)
+        scale = _scale_at_brightness(lone[own], window.y[own], places)
+        flags[own][places] = to_host(lone[own][places]) > tuning.OUTLIER_SCORE * scale
     return flags
 
 
@@ -74,14 +74,17 @@ def _medians(values: Array) -> Array:
     return np.asarray(np.sort(values)[:, (count - 1) // 2 : count // 2 + 1].mean(axis=1))
 
 
-def _peaks(values: Array, places: tuple[Array, ...]) -> tuple[Array, ...]:
-    """The places that no neighbour exceeds. Each neighbour rules some out for the next."""
-    for offset in product((1, -1, 0), repeat=values.ndim - 1):
+def _peaks(values: Array, places: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
+    """The places that no neighbour exceeds, and their values. Each neighbour rules some out for
+    the next."""
+    heights = to_host(values[places])
+    for offset in filter(any, product((1, -1, 0), repeat=values.ndim - 1)):
         moved = zip(places[1:], offset, values.shape[1:], strict=True)
         neighbours = [np.clip(place + step, 0, n - 1) for place, step, n in moved]
-        is_higher = values[places] >= values[(places[0], *neighbours)]
+        is_higher = heights >= to_host(values[(places[0], *neighbours)])
         places = tuple(place[is_higher] for place in places)
-    return places
+        heights = heights[is_higher]
+    return places, heights
 
 
 def _largest_reaching(values: Array, places: tuple[Array, ...], taps: Shape) -> Array:
@@ -116,17 +119,17 @@ def _scale_at_brightness(scores: Array, y: Array, places: tuple[Array, ...]) -> 
     count = min(_PEERS, len(order))
     ranks = np.searchsorted(levels[order], brightness(places))
     peers = np.clip(ranks - count // 2, 0, len(order) - count)[:, None] + np.arange(count)
-    return np.asarray(_MAD_TO_STD * _medians(scores[sampled][order][peers]))
+    return np.asarray(_MAD_TO_STD * _medians(to_host(scores[sampled])[order][peers]))
 
 
 def _neighbours(values: Array, places: tuple[Array, ...], reach: int) -> Array:
-    """(places, neighbours), within each place's own row."""
+    """(places, neighbours), on the host, within each place's own row."""
     offsets = np.indices((2 * reach + 1,) * (values.ndim - 1)).reshape(values.ndim - 1, -1) - reach
     index = [
         np.clip(place[:, None] + offset, 0, n - 1)
         for place, offset, n in zip(places[1:], offsets, values.shape[1:], strict=True)
     ]
-    return np.asarray(values[(places[0][:, None], *index)])
+    return to_host(values[(places[0][:, None], *index)])
 
 
 @Formula

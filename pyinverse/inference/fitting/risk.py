@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array, to_device_of
+from ...arrays import Array, to_device_of, to_host
 from ...backends.arithmetic import dot, multiply, powers
 from ...backends.fourier import filtered, inverse_transform, transform
 from ...covariances.spectra import flat_top, outer_product, radial_frequency
@@ -46,7 +46,7 @@ def is_gaussian(window: Window) -> bool:
         return False
     hidden = spectra.hidden
     inside = window.blur.well_seen  # The estimate fades outside, which would pass for heavy tails.
-    for gains in (np.ones(()), np.sqrt(hidden)):
+    for gains in (1.0, np.sqrt(hidden)):
         power = gains**2 * spectra.signal * (1 - hidden)
         variance = spectral_means(power, window.blur.grid) + 1e-300
         # Each row of a bank has its own.
@@ -60,7 +60,7 @@ def is_gaussian(window: Window) -> bool:
         shapes = (power / variance).reshape(-1, *hidden.shape[-len(window.blur.grid) :])
         correlations = inverse_transform(shapes, window.blur.grid)
         independent = squares.size / (
-            float(np.sum(np.square(correlations**2))) / len(shapes) + 1e-300
+            float(np.square(correlations**2).sum()) / len(shapes) + 1e-300
         )
         chance = min(tuning.KURTOSIS_ERRORS * math.sqrt(24 / independent), tuning.LARGEST_KURTOSIS)
         if abs(kurtosis) > tuning.LEAST_KURTOSIS + chance:
@@ -74,7 +74,7 @@ def noise_share(window: Window, risk: float) -> float:
     spectra = window.spectra
     precision = window.blur.precision(spectra.signal, tuning.JUDGED_NOISE * spectra.noise)
     passed = window.blur.gain * (spectra.signal * precision) ** 2 * spectra.noise
-    passed /= passed.max() or 1
+    passed /= float(passed.max()) or 1
     independent = window.y.size * spectra.mean(passed) ** 2 / (spectra.mean(passed**2) or 1)
     chance = tuning.RISK_ERRORS * math.sqrt(2 / (independent or 1))
     return max(1 + risk, tuning.LEAST_NOISE_SHARE) if risk < -tuning.LEAST_DEFICIT - chance else 1.0
@@ -109,7 +109,9 @@ class _Judge:
 
     def _unseen_sizes(self, power: Array) -> Array:
         """In each band, the root of the rows' `power` that the filter does not see."""
-        return np.sqrt(np.bincount(self._bands, (self._unseen * power).sum(axis=0).ravel()))
+        return np.sqrt(
+            np.bincount(self._bands, to_host((self._unseen * power).sum(axis=0)).ravel())
+        )
 
     def _invented(self, x: Array) -> float:
         """The least error beyond the filter's band: that of having more power there than the
@@ -138,12 +140,12 @@ class _Judge:
 
 def _fading(window: Window) -> Array:
     tapers = [flat_top(n, n // tuning.SEGMENT_TO_RAMP) for n in window.blur.shape]
-    return outer_product(tapers).astype(window.y.dtype)
+    return to_device_of(outer_product(tapers), window.y, window.y.dtype)
 
 
 def _edge_taper(window: Window) -> Array:
     """Zero in gaps. Under loud hum or rumble it also fades at the edges, where those would leak."""
-    noise = window.spectra.noise
+    noise = to_host(window.spectra.noise)
     leaks = noise.max() > tuning.LEAKING_NOISE * np.median(noise)
     taper = _fading(window) if leaks else np.ones_like(window.y[:1])
     return taper if window.weights is None else taper * (window.weights > 0)
