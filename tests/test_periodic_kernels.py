@@ -10,8 +10,8 @@ from scipy import linalg
 
 import pyinverse as pi
 from pyinverse.backends import backend_for
-from pyinverse.backends.contract import Shifted
-from pyinverse.backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
+from pyinverse.backends.contract import Shifted, spectrum_shape
+from pyinverse.backends.fourier import filtered, inverse_transform, mix, transform
 from pyinverse.backends.fusion import Formula, Largest, Total
 from pyinverse.operators.toeplitz_columns import durbin
 

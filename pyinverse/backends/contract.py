@@ -68,6 +68,10 @@ def source_index(position: int, length: int, boundary: int) -> int:
     return min(phase, 2 * length - 2 - phase)
 
 
+def spectrum_shape(grid: Shape) -> Shape:
+    return (*grid[:-1], grid[-1] // 2 + 1)
+
+
 @dataclass(frozen=True)
 class Correlation:
     """``out[i] = Σ_k taps[k] x[i + offset + k]`` on three axes, x continued by `boundary`."""

@@ -11,13 +11,10 @@ import numpy as np
 
 from ..arrays import Array, Shape, new_array
 from ..arrays.convert import is_contiguous
+from .contract import spectrum_shape
 from .loading import backend_for
 
 _COMPLEX: dict[int, np.dtype[Any]] = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
-
-
-def spectrum_shape(grid: Shape) -> Shape:
-    return (*grid[:-1], grid[-1] // 2 + 1)
 
 
 def transform(signals: Array, grid: Shape | None = None) -> Array:

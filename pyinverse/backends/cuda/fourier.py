@@ -11,7 +11,7 @@ import numpy as np
 
 from ...arrays import Array, Shape
 from ...arrays.convert import complex_dtype, scipy_for
-from ..fourier import spectrum_shape
+from ..contract import spectrum_shape
 from .launch import kernels_for, launch
 
 # A plan holds a work area about as large as its signals, so only a few large ones are kept.

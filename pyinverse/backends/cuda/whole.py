@@ -7,8 +7,7 @@ import numpy as np
 
 from ...arrays import Array, row_slices
 from ...arrays.convert import complex_dtype
-from ..contract import WRAP, ZERO, Correlation, Extent
-from ..fourier import spectrum_shape
+from ..contract import WRAP, ZERO, Correlation, Extent, spectrum_shape
 from .fourier import invert_into, transform_into
 from .launch import Signals, kernels_for, launch
 from .tiles import lone_length

@@ -11,7 +11,8 @@ import numpy as np
 from ....arrays import Array, contiguous, new_array, scipy_for, to_device_of
 from ....backends import backend_for
 from ....backends.arithmetic import copy
-from ....backends.fourier import filtered, inverse_transform, mix, spectrum_shape, transform
+from ....backends.contract import spectrum_shape
+from ....backends.fourier import filtered, inverse_transform, mix, transform
 from ....covariances.spectra import RowMap, fast_shape
 from ....operators.toeplitz_columns import durbin
 from .grid import beside

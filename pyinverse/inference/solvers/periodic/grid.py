@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 
 from ....arrays import Array, Constant, Shape, new_array, on_host, to_device_of
 from ....backends.arithmetic import copy, powers, row_sums, scaled
-from ....backends.fourier import spectrum_shape, transform
+from ....backends.contract import spectrum_shape
+from ....backends.fourier import transform
 from ....backends.fusion import Formula
 from ....covariances import Covariance
 from ....covariances.spectra import fast_shape
