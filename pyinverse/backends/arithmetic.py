@@ -20,6 +20,7 @@ multiply = Formula(operator.mul)
 copy = Formula(lambda a: a)
 absolute = Formula(abs)
 clip = Formula(np.clip)
+exponential = Formula(np.exp)
 
 row_sums = Formula(Total)
 row_dots = Formula(lambda a, b: Total(a * b))

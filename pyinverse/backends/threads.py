@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from ..arrays import Array, new_array, on_host
 from .config import configure, workers
 
 _Item = TypeVar("_Item")
@@ -78,3 +79,17 @@ def map_blocks(function: Callable[[_Item], _Result], blocks: Sequence[_Item]) ->
     with configure(workers=threads):
         results = dict(parallel_for(len(blocks), float("inf"), task))
     return [results[number] for number in range(len(blocks))]
+
+
+def map_rows(function: Callable[[Array], Array], rows: Array, nanoseconds: float) -> Array:
+    """For a NumPy `function` that gives one number of the rows' type for each, and takes so many
+    `nanoseconds` an element."""
+    if not on_host(rows) or rows.size * nanoseconds < 2 * _TASK_NANOSECONDS:
+        return function(rows)
+    result = new_array((len(rows),), rows.dtype)
+
+    def task(begin: int, end: int) -> None:
+        result[begin:end] = function(rows[begin:end])
+
+    parallel_for(len(rows), nanoseconds * rows.size / len(rows), task)
+    return result

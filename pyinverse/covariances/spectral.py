@@ -1,16 +1,19 @@
 """Stationary covariances that are given by their spectrum."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Cache, Shape, as_parameter, require_integer, to_device_of
+from ..backends.arithmetic import exponential
+from ..backends.threads import map_rows
 from ..operators.structure import convolved
 from .spectra import fast_shape, outer_product, radial_frequency
 from .stationary import StationaryCov
 
 _STRIPE_REACH = 4096
+_INTERPOLATION_NANOSECONDS = 4
 _HOST = np.empty(0)
 
 
@@ -73,8 +76,9 @@ class SpectralCov(StationaryCov):
         """Negative frequencies mirror the positive ones, so only those are worked out."""
         frequency = radial_frequency(grid, like, positive=True)
         knots, levels = to_device_of(self.frequencies, like), to_device_of(self._log_power, like)
-        power = np.interp(frequency, knots, levels)
-        np.exp(power, out=power)
+        interpolate = partial(np.interp, xp=knots, fp=levels)
+        power = map_rows(interpolate, frequency.ravel(), _INTERPOLATION_NANOSECONDS)
+        power = exponential(power, out=power).reshape(frequency.shape)
         for axis, size in enumerate(grid[:-1]):
             mirrored = power[(slice(None),) * axis + (slice((size - 1) // 2, 0, -1),)]
             power = np.concatenate([power, mirrored], axis)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import scipy.fft
 
-from ..arrays import Array
+from ..arrays import Array, new_array
 from ..backends import backend_for
 from ..backends.contract import SlidingBlocks
 
@@ -50,8 +50,8 @@ def denoise_blocks(
         keep_mean=bool(keep_mean),
     )
     signals = x.reshape(len(x), *shape)
-    pilot = np.empty_like(signals)
-    out = np.empty_like(signals)
+    pilot = new_array(signals.shape, x.dtype, x)
+    out = new_array(signals.shape, x.dtype, x)
     backend = backend_for(x)
     backend.shrink_blocks(signals, None, pilot, blocks)
     backend.shrink_blocks(signals, pilot, out, blocks)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Shape, require_integer, require_positive, to_host
+from ..arrays import Array, Shape, new_array, require_integer, require_positive, to_host
 from ..backends.fusion import Formula
 from ..covariances.spectra import cosine_filter
 from ..linalg.errors import warn_unconverged
@@ -91,7 +91,7 @@ def _shortened(*arguments: Array) -> tuple[Array, ...]:
 
 def _shrink(weights: Array | float, planes: Array, penalty: Array | float) -> Array:
     """Shortens each sample's gradient."""
-    shrunk = np.empty_like(planes)
+    shrunk = new_array(planes.shape, planes.dtype, planes)
     _shortened(*planes, penalty / weights, out=tuple(shrunk))
     return shrunk
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...arrays import Array, Shape, to_device_of, to_host
-from ...backends.arithmetic import absolute, multiply
+from ...backends.arithmetic import absolute, multiply, row_extremes
 from ...backends.fourier import filtered
 from ...backends.fusion import Formula, Total
+from ...backends.threads import map_rows
 from .. import tuning
 from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Window
@@ -19,6 +20,7 @@ _SAMPLED = 1 << 14  # Enough for a median.
 # What SciPy's maximum filter spends on a sample, and Python on a place, in comparisons.
 _FILTER_COST = 50
 _PLACE_COST = 5000
+_SORT_NANOSECONDS = 4
 _PEERS = 65  # Samples of like brightness. Their median is right to 15%.
 
 
@@ -71,7 +73,8 @@ def clicks(window: Window, are_expected: bool) -> Array:
 def _medians(values: Array) -> Array:
     """Of each row. A vectorised sort is several times as fast as NumPy's own selection."""
     count = values.shape[1]
-    return np.asarray(np.sort(values)[:, (count - 1) // 2 : count // 2 + 1].mean(axis=1))
+    middle = slice((count - 1) // 2, count // 2 + 1)
+    return map_rows(lambda rows: np.sort(rows)[:, middle].mean(axis=1), values, _SORT_NANOSECONDS)
 
 
 def _peaks(values: Array, places: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
@@ -143,8 +146,9 @@ def piled_up(y: Array) -> Array:
     A floor of zero or more is left alone, since dark counts pile up there by nature.
     """
     flat = y.reshape(len(y), -1)
-    highest, lowest = flat.max(axis=1, keepdims=True), flat.min(axis=1, keepdims=True)
-    found = to_host(np.stack([highest[:, 0], lowest[:, 0], *_on_limits(flat, highest, lowest)]))
+    lowest, highest = row_extremes(flat)
+    piles = _on_limits(flat, highest[:, None], lowest[:, None])
+    found = to_host(np.stack([highest, lowest, *piles]))
     sides = np.zeros(flat.shape, np.int8)
     for side, extremes, counts in zip((1, -1), found[:2], found[2:], strict=True):
         shares = counts / flat.shape[1]
