@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -36,6 +37,17 @@ def test_every_back_end_draws_the_same_normals(kernels, dtype):
     assert scipy.stats.kstest(normals.ravel(), "norm").pvalue > 1e-3
     with pi.configure(backend="numba"):
         assert_close_normwise(normals, philox_normals(np.empty((300, 333)), 2**61 + 5, 7), 1e-6)
+
+
+@pytest.mark.parametrize(("steps", "thin"), [(41, 1), (44, 3), (50, 7)])
+def test_the_moments_are_those_of_the_draws(backend, rng, steps, thin):
+    A, y = rng.normal(size=(9, 7)), rng.normal(size=9)
+    with warnings.catch_warnings(action="ignore", category=pi.ConvergenceWarning):
+        every, thinned = (
+            pi.mala(A, y, WHITE, WHITE, steps, 3, thin=own, keep_draws=True) for own in (1, thin)
+        )
+    assert_close(thinned.draws, every.draws[:, thin - 1 :: thin])
+    assert_close(thinned.x, thinned.draws.mean(axis=(0, 1)))
 
 
 def test_acceptance_ratio(kernels, dtype):

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from ...arrays import Array
+from ...arrays import Array, new_array
 from .. import contract
-from ..config import workers
 from ..contract import ZERO, Correlation, Extent
 from ..threads import parallel_for
 from ..tiling import Costs, choose_tiling
@@ -156,6 +155,8 @@ class Correlator:
     def __call__(self, x: Array, out: Array, members: Array | None) -> bool:
         problem, tiling = self._problem, self._tiling
         x, out = x.reshape(-1, *problem.in_shape), out.reshape(-1, *problem.out_shape)
+        if tiling.by_fft and len(x) * self._tiles == 1 and len(self._axes) > 1:
+            return self._by_slices(x, out, members)
         chosen = np.empty(0, np.int64) if members is None else members
 
         def task(begin: int, end: int) -> bool:
@@ -183,12 +184,50 @@ class Correlator:
         if not _gather_tiles(x, out.shape, problem.offset, step, problem.boundary, begin, tiles):
             return False
         which = slice(None) if members is None else members[np.arange(begin, end) // self._tiles]
+        product = scipy.fft.rfftn(tiles, axes=self._axes)
+        _multiply(product, self._spectra_for(which))
+        return _scatter_tiles(self._inverse(product, self._axes), step, begin, out)
+
+    def _inverse(self, product: Array, axes: list[int]) -> Array:
+        """It overwrites the `product`, of which `irfftn` would make a copy."""
+        product = scipy.fft.ifftn(product, axes=axes[:-1], overwrite_x=True)
+        return scipy.fft.irfft(product, self._tiling.tile[2])
+
+    def _spectra_for(self, which: Any) -> Array:
         spectra = self._spectra
-        threads = workers() if len(x) * self._tiles == 1 else 1
-        product = scipy.fft.rfftn(tiles, axes=self._axes, workers=threads)
-        with np.errstate(over="ignore", invalid="ignore"):
-            product *= self._spectra_of(self._taps[which]) if spectra is None else spectra[which]
-        tiles = scipy.fft.irfftn(
-            product, self._lengths(), self._axes, overwrite_x=True, workers=threads
-        )
-        return _scatter_tiles(tiles, step, begin, out)
+        return self._spectra_of(self._taps[which]) if spectra is None else spectra[which]
+
+    def _by_slices(self, x: Array, out: Array, members: Array | None) -> bool:
+        """A lone tile's threads share its planes, or its rows, and then the lines across those."""
+        problem, tile = self._problem, self._tiling.tile
+        across, *within = self._axes
+        shape = (1,) * across + tile[across:]
+        spectra = self._spectra_for(slice(None) if members is None else members)
+        product = new_array((tile[across - 1], *shape[:2], shape[2] // 2 + 1), spectra.dtype)
+        lines, gains = product.reshape(len(product), -1), spectra.reshape(len(product), -1)
+
+        def forward(begin: int, end: int) -> bool:
+            slices = np.empty((end - begin, *shape), x.dtype)
+            geometry = (1, *tile), problem.offset, shape, problem.boundary
+            finite = _gather_tiles(x, *geometry, begin, slices)
+            product[begin:end] = scipy.fft.rfftn(slices, axes=within)
+            return finite
+
+        def filter_lines(begin: int, end: int) -> None:
+            own = scipy.fft.fft(lines[:, begin:end], axis=0)
+            _multiply(own, gains[:, begin:end])
+            lines[:, begin:end] = scipy.fft.ifft(own, axis=0, overwrite_x=True)
+
+        def backward(begin: int, end: int) -> bool:
+            return _scatter_tiles(self._inverse(product[begin:end], within), shape, begin, out)
+
+        each_pass = self._tiling.nanoseconds / 3
+        if not all(parallel_for(len(product), each_pass / len(product), forward)):
+            return False
+        parallel_for(lines.shape[1], each_pass / lines.shape[1], filter_lines)
+        return all(parallel_for(out.shape[across], each_pass / len(product), backward))
+
+
+def _multiply(product: Array, spectra: Array) -> None:
+    with np.errstate(over="ignore", invalid="ignore"):
+        product *= spectra

@@ -77,6 +77,39 @@ def _add_product(x: Array, columns: Array, out: Array) -> None:
 
 
 @kernel
+def _four_products(x: Array, columns: Array, out: Array) -> None:
+    """``out = x @ columns`` for four rows, which share each load of a matrix too large for the
+    first-level cache. Its height is a multiple of four."""
+    out[:] = 0
+    a, b, c, d = out[0], out[1], out[2], out[3]
+    for k in range(0, len(columns), 4):
+        p, q, r, s = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
+        a0, a1, a2, a3 = x[0, k], x[0, k + 1], x[0, k + 2], x[0, k + 3]
+        b0, b1, b2, b3 = x[1, k], x[1, k + 1], x[1, k + 2], x[1, k + 3]
+        c0, c1, c2, c3 = x[2, k], x[2, k + 1], x[2, k + 2], x[2, k + 3]
+        d0, d1, d2, d3 = x[3, k], x[3, k + 1], x[3, k + 2], x[3, k + 3]
+        for j in range(len(a)):
+            w0, w1, w2, w3 = p[j], q[j], r[j], s[j]
+            a[j] = a[j] + a0 * w0 + a1 * w1 + a2 * w2 + a3 * w3
+            b[j] = b[j] + b0 * w0 + b1 * w1 + b2 * w2 + b3 * w3
+            c[j] = c[j] + c0 * w0 + c1 * w1 + c2 * w2 + c3 * w3
+            d[j] = d[j] + d0 * w0 + d1 * w1 + d2 * w2 + d3 * w3
+
+
+@kernel
+def _record(c: int, outputs: Any, waiting: Array, signals: Array, last: int) -> None:
+    """Reads out the positions that are `waiting`. The latest is draw number `last`."""
+    readout, sums, squares, draws, _ = outputs
+    _four_products(waiting, readout, signals)
+    for row in range(last % 4 + 1):
+        for i in range(signals.shape[1]):
+            sums[c, i] += signals[row, i]
+            squares[c, i] += signals[row, i] * signals[row, i]
+        if draws.size:
+            draws[c, last - last % 4 + row] = signals[row]
+
+
+@kernel
 def _evaluate(network: Any, centre: Array, a: Array, b: Array, hidden: Array, score: Array) -> None:
     """The network half way between `a` and `b`."""
     parameters, shapes = network
@@ -105,11 +138,12 @@ def _sweep_chain(c: int, chains: Any, network: Any, settings: Any, outputs: Any)
     position, centre, slope = chains[0][c], chains[1][c], chains[2][c]
     curvature, scale, number = chains[3][c], chains[4][c], chains[5][c]
     rule, prior_curvature, key, first_step, steps, thin = settings
-    readout, sums, squares, draws, tallies = outputs
+    readout, tallies = outputs[0], outputs[4]
     n, deep = len(position), len(network[1]) > 0
-    work = np.zeros((8, n), position.dtype)
+    work = np.zeros((7, n), position.dtype)
     gradient, score, proposal, new_gradient = work[0], work[1], work[2], work[3]
-    new_score, middle, seen, signal = work[4], work[5], work[6], work[7]
+    new_score, middle, seen = work[4], work[5], work[6]
+    waiting, signals = np.zeros((4, len(readout)), position.dtype), np.empty((4, n), position.dtype)
     hidden = np.empty((2, network[1][:, :2].max() if deep else n), position.dtype)
     noise = np.empty(-(-n // 4) * 4, np.float32)
     _evaluate(network, centre, position, position, hidden, score)
@@ -139,13 +173,11 @@ def _sweep_chain(c: int, chains: Any, network: Any, settings: Any, outputs: Any)
             for i in range(n):
                 position[i], gradient[i], score[i] = proposal[i], new_gradient[i], new_score[i]
         if readout.size and (step + 1) % thin == 0:
-            signal[:] = 0
-            _add_product(position, readout, signal)
+            draw = step // thin
             for i in range(n):
-                sums[c, i] += signal[i]
-                squares[c, i] += signal[i] * signal[i]
-            if draws.size:
-                draws[c, step // thin] = signal
+                waiting[draw % 4, i] = position[i]
+            if draw % 4 == 3 or step + thin >= steps:
+                _record(c, outputs, waiting, signals, draw)
 
 
 @kernel
@@ -163,7 +195,8 @@ def sweep(job: Sweep) -> None:
     readout, sums, squares = job.record or [np.empty((0, 0), dtype)] * 3
     sums[...] = squares[...] = 0
     draws = np.empty((0, 0, 0), dtype) if job.draws is None else job.draws
-    outputs = readout.T.copy(), sums, squares, draws, job.tallies
+    columns = np.ascontiguousarray(np.pad(readout.T, ((0, -len(readout) % 4), (0, 0))))
+    outputs = columns, sums, squares, draws, job.tallies
     settings = job.rule, job.prior_curvature, job.key, job.first_step, job.steps, job.thin
     parallel_for(
         count,
