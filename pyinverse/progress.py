@@ -1,9 +1,9 @@
 """The `progress=` and `callback=` of long work."""
 
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
-Callback: TypeAlias = Callable[[dict[str, Any]], object]
+type Callback = Callable[[dict[str, Any]], object]
 
 
 class Progress:

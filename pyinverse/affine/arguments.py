@@ -2,9 +2,7 @@
 
 import inspect
 import textwrap
-from typing import TypedDict, TypeVar
-
-_Class = TypeVar("_Class", bound=type)
+from typing import TypedDict
 
 _DESCRIPTIONS = {
     "A": "The operator, or anything that `as_operator` takes.",
@@ -38,7 +36,7 @@ class EstimatorOptions(TypedDict, total=False):
     max_iterations: int
 
 
-def with_shared_arguments(cls: _Class) -> _Class:
+def with_shared_arguments[Class: type](cls: Class) -> Class:
     """Describes the constructor's arguments where the docstring has "{shared arguments}"."""
     entries = [
         textwrap.fill(f"{name}: {_DESCRIPTIONS[name]}", 88, subsequent_indent=" " * 8)

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from .convert import (
 from .mapped import release
 
 # f(rows, first): contiguous (rows, *shape) signals, and the number of the first in the batch.
-BlockFunction: TypeAlias = Callable[[Array, int], Any]
+type BlockFunction = Callable[[Array, int], Any]
 
 
 class Batch:

@@ -3,7 +3,7 @@
 import cmath
 import operator
 from collections.abc import Collection, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from .mapped import is_large_file, release
 _SCAN_ELEMENTS = 1 << 18
 _SMALL_JOB_BYTES = 1 << 26  # Below this, asking how much is free would show in the time.
 _MISSING_ADVICE = "Replace each NaN or infinity, or describe missing samples with Mask."
-_Choice = TypeVar("_Choice")
 
 
 class NotFiniteError(ValueError):
@@ -99,7 +98,7 @@ def require_positive(value: Any, name: str, or_zero: bool = False) -> float:
     return number
 
 
-def require_choice(value: _Choice, name: str, choices: Collection[object]) -> _Choice:
+def require_choice[Choice](value: Choice, name: str, choices: Collection[object]) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _DEVICE_CHUNK_BYTES = 256 << 20
 
 # f(x, out, members) fills contiguous (rows, ...) arrays, and says whether all was finite.
 # members[r] is the flat index, in a bank of maps, of the one that row r takes; None without a bank.
-RowFunction: TypeAlias = Callable[[Array, Array, Array | None], bool]
+type RowFunction = Callable[[Array, Array, Array | None], bool]
 
 
 def rows_per_chunk(like: Array, row_elements: int) -> int:

@@ -1,14 +1,12 @@
 """The arrays that objects own, and what is derived from them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .checks import require_finite
 from .convert import FLOAT64, Array, as_array, complex_dtype, to_device_of, to_host
-
-_Value = TypeVar("_Value")
 
 
 class Cache(dict[Any, Any]):
@@ -17,10 +15,10 @@ class Cache(dict[Any, Any]):
     Two threads may both compute a missing value; either result serves.
     """
 
-    def get_or_make(self, key: object, make: Callable[[], _Value]) -> _Value:
+    def get_or_make[Value](self, key: object, make: Callable[[], Value]) -> Value:
         if key not in self:
             self[key] = make()
-        value: _Value = self[key]
+        value: Value = self[key]
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 import importlib
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,9 +20,9 @@ from .kinds import (
 )
 
 # A NumPy array, or its counterpart from a library that has no type information here.
-Array: TypeAlias = NDArray[Any] | Any
-Shape: TypeAlias = tuple[int, ...]
-ShapeLike: TypeAlias = int | Sequence[int] | NDArray[Any]
+type Array = NDArray[Any] | Any
+type Shape = tuple[int, ...]
+type ShapeLike = int | Sequence[int] | NDArray[Any]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _SINGLE = {("f", 4), ("c", 8)}

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from .checks import require_finite
 from .convert import Array, as_array, to_host
 
-RandomLike: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
+type RandomLike = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 
 
 def as_examples(value: Any, name: str, ndim: int) -> list[Array]:

@@ -9,12 +9,10 @@ import importlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from .config import workers
 from .threads import map_blocks
-
-_Result = TypeVar("_Result")
 
 _LARGEST_SERIAL_ORDER = 400  # Up to here, a few factorisations gain nothing from threads.
 
@@ -45,7 +43,7 @@ def serial_blas(order: int = 0) -> Iterator[None]:
         _changing.release()
 
 
-def share_rows(function: Callable[[slice], _Result], count: int, least: int) -> list[_Result]:
+def share_rows[Output](function: Callable[[slice], Output], count: int, least: int) -> list[Output]:
     """`function` of slices that cover `count` rows. If each worker can have at `least` so many,
     they take one each. Otherwise there is one slice, and BLAS has its threads."""
     if count < 2 * least or (threads := workers()) == 1 or count < threads * least:

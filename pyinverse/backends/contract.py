@@ -6,7 +6,7 @@ Arrays are C-contiguous, all float32 or all float64, and outputs alias no input.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -33,7 +33,7 @@ OPERATIONS = (
 MOST_LAYERS = 16
 LARGEST_SQUARED_GAP = 4.0
 
-Extent: TypeAlias = tuple[int, int, int]
+type Extent = tuple[int, int, int]
 
 
 def group_size(dtype: np.dtype[Any]) -> int:
@@ -186,7 +186,7 @@ class Shifted(NamedTuple):
     shift: int
 
 
-Operand: TypeAlias = Array | Shifted | float
+type Operand = Array | Shifted | float
 
 
 class Backend(Protocol):

@@ -6,14 +6,14 @@ too, and the caller's general path then deals with that.
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Cache
 from .config import chosen_backend, configured
 
-LoneMap: TypeAlias = Callable[[Any], Array | None]
+type LoneMap = Callable[[Any], Array | None]
 
 
 def _declines(*arguments: object) -> None:

@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from ..arrays import Array, on_host
 
-Matmul: TypeAlias = Callable[..., Array]  # As np.matmul, for two matrices.
+type Matmul = Callable[..., Array]  # As np.matmul, for two matrices.
 
 
 def replayed(step: Callable[[Matmul], None], like: Array, products: int) -> Callable[[], None]:

@@ -5,13 +5,9 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
 
 from ..arrays import Array, new_array, on_host
 from .config import configure, workers
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 # Long enough to hide the cost of a call, short enough to share work and to answer Ctrl-C.
 _TASK_NANOSECONDS = 5e5
@@ -27,9 +23,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def parallel_for(
-    items: int, item_nanoseconds: float, task: Callable[[int, int], _Result], unit: int = 1
-) -> list[_Result]:
+def parallel_for[Output](
+    items: int, item_nanoseconds: float, task: Callable[[int, int], Output], unit: int = 1
+) -> list[Output]:
     """The results of ``task(begin, end)`` for ranges that cover `items`, in no fixed order.
 
     Each range starts at a multiple of `unit`.
@@ -40,7 +36,7 @@ def parallel_for(
     share = -(-len(starts) // threads)
     # Neighbouring ranges go to one thread, so that two seldom fault the same page.
     pending = [list(reversed(starts[t * share : (t + 1) * share])) for t in range(threads)]
-    results: list[_Result] = []
+    results: list[Output] = []
 
     def work(own: int) -> None:
         for queue in pending[own:] + pending[:own]:
@@ -63,17 +59,19 @@ def parallel_for(
     return results
 
 
-def map_blocks(function: Callable[[_Item], _Result], blocks: Sequence[_Item]) -> list[_Result]:
+def map_blocks[Item, Output](
+    function: Callable[[Item], Output], blocks: Sequence[Item]
+) -> list[Output]:
     """In order, and under the caller's settings. The blocks share the workers among them."""
     threads = min(workers(), len(blocks), _MOST_BLOCKS)
     each = workers() // threads
     context = contextvars.copy_context()
 
-    def run(block: _Item) -> _Result:
+    def run(block: Item) -> Output:
         with configure(workers=each):
             return function(block)
 
-    def task(begin: int, end: int) -> tuple[int, _Result]:
+    def task(begin: int, end: int) -> tuple[int, Output]:
         return begin, context.copy().run(run, blocks[begin])
 
     with configure(workers=threads):

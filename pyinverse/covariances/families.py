@@ -1,6 +1,6 @@
 """The families by name."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from .dense import FullCov
 from .independent import DiagonalCov, IsotropicCov
 from .stationary import StationaryCov
 
-CovarianceLike: TypeAlias = Covariance | ArrayLike
+type CovarianceLike = Covariance | ArrayLike
 
 FAMILIES: dict[str, type[Covariance]] = {
     "isotropic": IsotropicCov,

@@ -1,7 +1,6 @@
 """What the public calls accept, and the settings that steer a run."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -10,12 +9,12 @@ from ..arrays import Array, RandomLike, Shape, as_generator, require_integer, re
 from ..likelihoods import Likelihood
 from ..progress import Callback, Progress
 
-CovarianceLike: TypeAlias = covariances.CovarianceLike | covariances.GroupedCov
-RngLike: TypeAlias = RandomLike
-KnownNoiseLike: TypeAlias = CovarianceLike | Likelihood
-NoiseLike: TypeAlias = KnownNoiseLike | str
-GroupsLike: TypeAlias = str | ArrayLike | None
-BoundsLike: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
+type CovarianceLike = covariances.CovarianceLike | covariances.GroupedCov
+type RngLike = RandomLike
+type KnownNoiseLike = CovarianceLike | Likelihood
+type NoiseLike = KnownNoiseLike | str
+type GroupsLike = str | ArrayLike | None
+type BoundsLike = tuple[ArrayLike | None, ArrayLike | None]
 
 
 def random_key(rng: RngLike) -> int:

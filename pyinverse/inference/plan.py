@@ -6,7 +6,7 @@ for a fitted prior or noise.
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -33,11 +33,11 @@ _LEAST_CONTESTED = 256
 # "spectral": Whittle's likelihood under the prior's spectrum.
 # "dmsp":     DMSP's estimate, which the paper calls "+NE".
 # "solver":   the solver fits it as it goes.
-NoiseFit: TypeAlias = Literal["known", "blind", "dense", "spectral", "dmsp", "solver"]
+type NoiseFit = Literal["known", "blind", "dense", "spectral", "dmsp", "solver"]
 # The prior of the exact posterior that comes first: the problem's own, a blind fit, or the
 # moments of its guide.
-Pilot: TypeAlias = Literal["prior", "blind", "guide", "none"]
-Solver: TypeAlias = Literal[
+type Pilot = Literal["prior", "blind", "guide", "none"]
+type Solver = Literal[
     "exact", "window", "contest", "reweighting", "admm", "agem", "dmsp", "daep", "mala"
 ]
 

@@ -118,8 +118,6 @@ class Result:
             raise ValueError("No draws were kept. Pass keep_draws=True.")
         arviz = require_extra("arviz", "arviz")
         posterior = {"x": to_host(as_array(self.draws, "draws"))}
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})
 
     def __getstate__(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +30,7 @@ from .vector_steps import signal_dots as signal_dots
 from .vector_steps import vectors_for
 
 LinearMap = Callable[[Array], Array]
-MatrixLike: TypeAlias = LinearMap | ForeignMatrix | ArrayLike
+type MatrixLike = LinearMap | ForeignMatrix | ArrayLike
 
 # Reading whether to stop makes the host wait for a device, so there it is done only this often.
 _STEPS_BETWEEN_READS = 4

@@ -1,7 +1,7 @@
 """Matrices and other libraries' operators, as ours."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -14,7 +14,7 @@ from .learnable import without_gradient
 from .simple import Identity, Matrix
 from .solver_interface import as_operand
 
-OperatorLike: TypeAlias = Operator | ForeignMatrix | ArrayLike
+type OperatorLike = Operator | ForeignMatrix | ArrayLike
 
 
 def as_operator(obj: OperatorLike, shape: ShapeLike | None = None) -> Operator:

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +30,7 @@ from .window import SlidingSum
 MODES = ("full", "same", "valid")
 METHODS = ("auto", "direct", "fft")
 
-OriginLike: TypeAlias = str | int | Sequence[int]
+type OriginLike = str | int | Sequence[int]
 
 
 def resolve_origin(origin: OriginLike, lengths: Shape) -> Shape:

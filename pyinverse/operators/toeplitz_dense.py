@@ -27,10 +27,9 @@ class DenseInverse:
             "Fast Toeplitz solvers break down on this matrix, and a dense solve",
             "Check that it is not singular.",
         )
-        self._is_complex = matrix.is_complex
-        factor = lapack.zgetrf if matrix.is_complex else lapack.dgetrf
-        condition = lapack.zgecon if matrix.is_complex else lapack.dgecon
         transposed = matrix.to_dense().T
+        double = np.complex128 if matrix.is_complex else np.float64
+        factor, condition = lapack.get_lapack_funcs(["getrf", "gecon"], dtype=double)
         norm = float(abs(transposed).sum(axis=0).max())
         self._factors, self._pivots, failed = factor(transposed, overwrite_a=True)
         if failed or not condition(self._factors, norm)[0] > 10 * _EPS:
@@ -40,7 +39,7 @@ class DenseInverse:
         """For rows on the host, in double precision."""
         from scipy.linalg import lapack
 
-        solve = lapack.zgetrs if self._is_complex else lapack.dgetrs
+        (solve,) = lapack.get_lapack_funcs(["getrs"], dtype=self._factors.dtype)
         # SciPy's wrapper renumbers the pivots in place while it runs, so threads cannot share them.
         return np.asarray(solve(self._factors, self._pivots.copy(), b.T, trans=1)[0].T)
 

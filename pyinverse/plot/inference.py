@@ -1,6 +1,6 @@
 """Estimates, noises and traces."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from .spectra import decibels, gaussian_part, model_spectrum
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BatchIndex: TypeAlias = int | tuple[int, ...]
+type BatchIndex = int | tuple[int, ...]
 
 _MOST_LINES = 10
 _IMAGE_SIDE = 128

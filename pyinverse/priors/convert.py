@@ -1,12 +1,10 @@
 """From what a caller passed as `prior` to a prior."""
 
-from typing import TypeAlias
-
 from ..covariances import Covariance
 from .base import Prior
 from .gaussian import GaussianPrior
 
-PriorLike: TypeAlias = Prior | Covariance
+type PriorLike = Prior | Covariance
 
 
 def as_prior(prior: object) -> Prior:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,7 +38,7 @@ from .mixture_fit import fit_mixture
 from .network import backward, between, forward
 from .training import train_denoiser
 
-ActivationsLike: TypeAlias = str | Sequence[str | None]
+type ActivationsLike = str | Sequence[str | None]
 
 _LARGEST_GUIDED = 256
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -70,4 +70,4 @@ class GaussianForm:
         return float(np.sqrt(2 * np.sum(lags[tuple(middle)] - neighbours)))
 
 
-Form: TypeAlias = GaussianForm | MixtureForm
+type Form = GaussianForm | MixtureForm

@@ -7,7 +7,6 @@ one, so that they broadcast against (rows, *shape) signals.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from ..covariances import group_rows
 from ..covariances.spectra import outer_sum
 
 # proximal(v, penalty) is the z that minimises g(z) + penalty ‖z − v‖² / 2.
-Proximal: TypeAlias = Callable[[Array, Array], Array]
+type Proximal = Callable[[Array, Array], Array]
 
 # Over-relaxation speeds ADMM up, and any value under 2 is safe for a convex term.
 CONVEX_OVERRELAXATION = 1.7

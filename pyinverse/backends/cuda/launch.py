@@ -1,7 +1,7 @@
 """How a kernel is called."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import _pyinverse_cuda
 import cupy
@@ -10,7 +10,7 @@ from ...arrays import Array, RowFunction
 from ..deferred import deferred_flag, new_flag
 
 # x, out, each row's member of a bank, and the flag for results that are not finite.
-Signals: TypeAlias = tuple[Array, Array, Array | None, Array]
+type Signals = tuple[Array, Array, Array | None, Array]
 
 _KERNELS = {"f": _pyinverse_cuda.float32, "d": _pyinverse_cuda.float64}
 

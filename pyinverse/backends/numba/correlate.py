@@ -201,7 +201,7 @@ class Correlator:
         """A lone tile's threads share its planes, or its rows, and then the lines across those."""
         problem, tile = self._problem, self._tiling.tile
         across, *within = self._axes
-        shape = (1,) * across + tile[across:]
+        shape = (1, tile[1] if across == 1 else 1, tile[2])
         spectra = self._spectra_for(slice(None) if members is None else members)
         product = new_array((tile[across - 1], *shape[:2], shape[2] // 2 + 1), spectra.dtype)
         lines, gains = product.reshape(len(product), -1), spectra.reshape(len(product), -1)

@@ -9,11 +9,9 @@ import importlib.resources
 from collections.abc import Callable, Iterator
 from importlib.resources.abc import Traversable
 from types import FunctionType
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
@@ -44,14 +42,16 @@ def _named_for_sources(function: Callable[..., object]) -> FunctionType:
     return copy
 
 
-def kernel(function: _Function, liberties: tuple[str, ...] = ("contract",)) -> _Function:
+def kernel[Function: Callable[..., object]](
+    function: Function, liberties: tuple[str, ...] = ("contract",)
+) -> Function:
     options = {"nogil": True, "error_model": "numpy", "fastmath": set(liberties)}
     try:
-        return cast(_Function, numba.njit(cache=True, **options)(_named_for_sources(function)))
+        return cast(Function, numba.njit(cache=True, **options)(_named_for_sources(function)))
     except RuntimeError:  # No folder to cache in can be written.
-        return cast(_Function, numba.njit(**options)(function))
+        return cast(Function, numba.njit(**options)(function))
 
 
-def summing_kernel(function: _Function) -> _Function:
+def summing_kernel[Function: Callable[..., object]](function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise."""
     return kernel(function, ("contract", "reassoc"))

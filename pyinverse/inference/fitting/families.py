@@ -1,7 +1,7 @@
 """The families of Gaussian noise that can be fitted. Observations have m samples."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from ...arrays import Array, Shape
 from ...covariances import AutoregressiveCov, Covariance, DiagonalCov, FullCov, IsotropicCov
@@ -10,7 +10,7 @@ from .scoring import schwarz_penalty
 
 # What is summed of residuals: their mean square, each sample's square, the products within a
 # sliding window, or all products.
-Statistic: TypeAlias = Literal["power", "squares", "lagged", "matrix"]
+type Statistic = Literal["power", "squares", "lagged", "matrix"]
 
 
 class NoiseFamily:

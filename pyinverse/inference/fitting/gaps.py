@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,12 +19,10 @@ from ..solvers.periodic.border import Border
 from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Spectra
 
-_Fit = TypeVar("_Fit")
 
-
-def fit_across_gaps(
-    problem: Problem, fit: Callable[[Batch], _Fit], posterior: Callable[[_Fit], Posterior]
-) -> _Fit:
+def fit_across_gaps[Fitted](
+    problem: Problem, fit: Callable[[Batch], Fitted], posterior: Callable[[Fitted], Posterior]
+) -> Fitted:
     """Gaps are drawn from the last fit, in turn with refitting."""
     blur = problem.blur
     Y = problem.Y
@@ -33,7 +30,7 @@ def fit_across_gaps(
     if blur.mask is None:
         return fit(Y)
 
-    def fit_filled() -> _Fit:
+    def fit_filled() -> Fitted:
         return fit(as_batch(Y.signals_of(filled, lambda y: y, blur.grid), "Y", blur.grid))
 
     filler = GapFiller(blur.mask)

@@ -60,7 +60,7 @@ def maximising_noise(
         return GroupedCov(means, labels, len(shape))
 
     def members(candidate: NoiseFamily) -> list[Covariance]:
-        groups = zip(means, counts, strict=True)
+        groups = zip(means, counts.tolist(), strict=True)
         return [_fit_group(candidate, form, mean, count, shape, shrink) for mean, count in groups]
 
     def scored(candidate: NoiseFamily) -> Fit[list[Covariance]]:

@@ -185,7 +185,7 @@ class MarginalLikelihood:
             return self.isotropic
         optimizers = [
             optimizer_for(family, self.problem.A.out_shape, count, level)
-            for count, level in zip(self.counts, levels, strict=True)
+            for count, level in zip(self.counts.tolist(), levels, strict=True)
         ]
         for iteration in range(tuning.FIT_ITERATIONS):
             active = {g: each.trial_matrix for g, each in enumerate(optimizers) if not each.done}

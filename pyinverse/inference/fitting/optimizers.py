@@ -118,7 +118,7 @@ class AutoregressiveScoring(Optimizer):
     def update(self, value: float, slope: Array, precision: Array) -> None:
         if value <= self.value:
             self.move /= 4
-            self.done = abs(self.move).max() < 1e-3
+            self.done = bool(abs(self.move).max() < 1e-3)
         else:
             self.point = self.point + self.move
             self.value = value

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from ...arrays import Array
 from .. import tuning
 
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True)
-class Fit(Generic[Value]):
+class Fit[Value]:
     value: Value
     score: float  # The log likelihood, less Schwarz's penalty.
     converged: bool
@@ -24,7 +21,7 @@ def schwarz_penalty(parameters: float, data: Array | float) -> Array:
     return parameters / 2 * np.log(np.maximum(data, tuning.LEAST_DATA))
 
 
-def best_fit(fits: Iterable[Fit[Value]], tie: float = tuning.TIE) -> Fit[Value]:
+def best_fit[Value](fits: Iterable[Fit[Value]], tie: float = tuning.TIE) -> Fit[Value]:
     """The one with the best score. Give the simplest first, since it wins a tie."""
     candidates = list(fits)
     top = max(fit.score for fit in candidates)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from ..geometry import weight_product
 from .spans import Span
 
 # f(signal's number, tile's spans, its observations, its weights)
-TileFunction: TypeAlias = Callable[[int, Sequence[Span], Array, Array | None], Any]
-Cuts: TypeAlias = list[list[Span]]  # For each signal axis.
+type TileFunction = Callable[[int, Sequence[Span], Array, Array | None], Any]
+type Cuts = list[list[Span]]  # For each signal axis.
 
 
 def tile_of(names: Sequence[str], y: Any, *factors: Any) -> tuple[Array, Array | None]:

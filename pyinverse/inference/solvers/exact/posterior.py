@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,8 +30,6 @@ from .level import Level
 from .methods import structured_solver
 from .structured import StructuredSolver
 from .variances import posterior_variance
-
-_Kept = TypeVar("_Kept")
 
 
 class Posterior:
@@ -100,7 +98,7 @@ class Posterior:
         """Why that method."""
         return self._choice(0).reason
 
-    def _kept(self, kind: str, group: int, make: Callable[[], _Kept]) -> _Kept:
+    def _kept[Kept](self, kind: str, group: int, make: Callable[[], Kept]) -> Kept:
         return (
             self._cache.get_or_make((kind, group), make) if group < tuning.KEPT_SOLVERS else make()
         )

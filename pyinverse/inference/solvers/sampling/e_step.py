@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from .sampler import Sampler
 from .targets import Settings, targets_for
 
 # From observations and their noise to the posterior's modes, and whether those converged.
-ModeFinder: TypeAlias = Callable[[Array, GroupedCov], tuple[Array, bool]]
+type ModeFinder = Callable[[Array, GroupedCov], tuple[Array, bool]]
 
 _NO_SUMS: Array = 0.0
 
