@@ -16,7 +16,7 @@ A = pi.Convolution([1, 2, 0.5], 4, "same")
 WHITE = pi.IsotropicCov(std=1)
 
 # torch's forward mode loads its rules through TorchScript, which it has deprecated.
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 
 DENSE = torch.tensor(convolution_matrix([1, 2, 0.5], 4, "same"))
 WAYS = {
@@ -215,12 +215,30 @@ def test_a_failing_network_gets_its_mode_back():
     assert network.training
 
 
+def exported(network):
+    return torch.export.export(network, (torch.ones(2, 4).double(),)).module()
+
+
+def exported_before_dropout(network):
+    return torch.nn.Sequential(exported(network), torch.nn.Dropout(0.5))
+
+
+def scripted(network):
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript")
+    return torch.jit.script(network)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("wrap", [lambda net: net, torch.nn.DataParallel, torch.jit.script])
+@pytest.mark.parametrize(
+    "wrap", [lambda net: net, torch.nn.DataParallel, exported, exported_before_dropout, scripted]
+)
 def test_a_network_that_takes_no_noise_level(rng, wrap):
     layer, x = torch.nn.Linear(4, 4, bias=False).double(), rng.normal(size=(2, 4))
     expected = x @ layer.weight.detach().numpy().T
-    np.testing.assert_allclose(pi.DenoiserPrior(wrap(layer), 1).denoise(x), expected, rtol=1e-12)
+    network = wrap(layer)
+    np.testing.assert_allclose(pi.DenoiserPrior(network, 1).denoise(x), expected, rtol=1e-12)
+    assert all(part.training for part in network.modules())
 
 
 def test_a_function_may_return_what_its_network_gave():

@@ -65,5 +65,5 @@ def write_hdf5(path: Path, values: Array, source: Recording, options: Options) -
         file.create_dataset(name, data=values)
         for owner, attributes in source.metadata.get(_ATTRIBUTES, {}).items():
             file[owner].attrs.update(attributes)
-    path.write_bytes(buffer.getbuffer())
+    path.write_bytes(buffer.getvalue())
     return {_ATTRIBUTES}

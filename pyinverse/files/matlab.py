@@ -107,7 +107,7 @@ def _write_v73(path: Path, matrix: Array, variable: _Variable) -> None:
         dataset = file.create_dataset(variable.name, data=matrix.T)
         matlab_class = "single" if matrix.dtype == np.float32 else "double"
         dataset.attrs["MATLAB_class"] = np.bytes_(matlab_class)
-    path.write_bytes(buffer.getbuffer())
+    path.write_bytes(buffer.getvalue())
 
 
 def _append_others(path: Path, variable: _Variable) -> list[str]:
@@ -122,7 +122,7 @@ def _append_others(path: Path, variable: _Variable) -> list[str]:
         output.seek(0, io.SEEK_END)
         for name, stream in varmats_from_mat(original):
             if name in variable.portable:
-                output.write(stream.getbuffer()[_HEADER_BYTES:])
+                output.write(stream.getvalue()[_HEADER_BYTES:])
     return variable.portable
 
 

@@ -26,14 +26,23 @@ def evaluation_mode(fn: Any) -> Iterator[None]:
     with _MODE_LOCK:
         modes = [(layer, layer.training) for layer in network.modules() if _has_mode(layer)]
         if any(training for _, training in modes):
-            network.eval()
+            _set_mode(network, False)
         try:
             yield
         finally:
             # `train` also sets a layer's children, which come later in the list.
             for layer, training in modes:
                 if layer.training != training:
-                    layer.train(training)
+                    _set_mode(layer, training)
+
+
+def _set_mode(network: Any, training: bool) -> None:
+    try:
+        network.train(training)
+    except NotImplementedError:  # What `torch.export` made keeps the mode that it was made in.
+        network.training = training
+        for child in network.children():
+            _set_mode(child, training)
 
 
 def _has_mode(layer: object) -> bool:

@@ -160,6 +160,6 @@ def write_jpeg(path: Path, values: Array, source: Recording, options: Options) -
     # Given a real file, Pillow's encoder reports a full disk only by a number.
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", **settings, **_save_arguments(source, _JPEG_NAMES))
-    path.write_bytes(buffer.getbuffer())
+    path.write_bytes(buffer.getvalue())
     notify(f"{path.name} has 8 bits and lossy compression. A .png or .tif file keeps more detail.")
     return set(_JPEG_NAMES)
