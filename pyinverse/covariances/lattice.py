@@ -44,10 +44,10 @@ def products_of_matrix(matrix: Array) -> Products:
     return products
 
 
-def raised_order(error_filter: Array, reflection: float) -> Array:
-    """The error filter of the next order."""
-    longer = np.append(error_filter, 0)
-    return longer + reflection * longer[::-1]
+def raised_order(error_filter: Array, reflection: Array | float) -> Array:
+    """The error filter of the next order, along the last axis."""
+    longer = np.concatenate([error_filter, np.zeros_like(error_filter[..., :1])], axis=-1)
+    return longer + reflection * longer[..., ::-1]
 
 
 def _lattice(products: Array) -> list[tuple[Array, float]]:

@@ -56,11 +56,14 @@ def choose_exact_solver(
         return ExactChoice("dense", "A full covariance is solved by matrices.")
     if periodic := _periodic_choice(A, form.cov, noise, method):
         return periodic
-    if method == "auto" and size_of(A) <= (
-        tuning.GROUPED_DENSE_SIZE if groups > 1 else tuning.DENSE_SIZE
-    ):
-        return ExactChoice("dense", "It is small, so matrices are fastest.")
-    return choose_structured_solver(A, form.cov, noise, method)
+    largest = tuning.GROUPED_DENSE_SIZE if groups > 1 else tuning.DENSE_SIZE
+    if method != "auto" or size_of(A) > largest:
+        return choose_structured_solver(A, form.cov, noise, method)
+    if size_of(A) > tuning.DENSE_BLUR_SIZE and np.all(noise.std):
+        structured = choose_structured_solver(A, form.cov, noise)
+        if structured.method == "toeplitz":
+            return structured
+    return ExactChoice("dense", "It is small, so matrices are fastest.")
 
 
 def choose_method_for_one_use(A: Operator, form: Form, noise: Covariance) -> str:

@@ -31,9 +31,10 @@ _LEAST_CONTESTED = 256
 # "blind":    white noise, together with a stationary prior.
 # "dense":    the marginal likelihood under the prior's form, by matrices.
 # "spectral": Whittle's likelihood under the prior's spectrum.
+# "screened": the same, unless the batch then speaks against a stationary noise: then "dense".
 # "dmsp":     DMSP's estimate, which the paper calls "+NE".
 # "solver":   the solver fits it as it goes.
-type NoiseFit = Literal["known", "blind", "dense", "spectral", "dmsp", "solver"]
+type NoiseFit = Literal["known", "blind", "dense", "spectral", "screened", "dmsp", "solver"]
 # The prior of the exact posterior that comes first: the problem's own, a blind fit, or the
 # moments of its guide.
 type Pilot = Literal["prior", "blind", "guide", "none"]
@@ -272,21 +273,31 @@ def choose_noise_fit(problem: Problem, prior: Prior) -> NoiseFit | None:
     if prior.free_level or problem.bank is not None:
         return _blind_fit(problem)
     gaussian = prior.gaussian
-    # Only matrices can compare the richer families, which take many observations to fit.
-    is_few = problem.Y.count <= tuning.FEW_OBSERVATIONS and not problem.is_complex
-    largest = tuning.DENSE_BLUR_SIZE if is_few else tuning.DENSE_SIZE
-    if gaussian is None or gaussian.cov.is_dense or size_of(problem.A) <= largest:
+    if gaussian is None or gaussian.cov.is_dense or size_of(problem.A) <= tuning.DENSE_BLUR_SIZE:
         return "dense"
     if problem.is_complex:
-        return "blind"
+        return "dense" if is_small(problem.A) else "blind"
     family = problem.family
     blur = problem.blur
     # Dividing by uneven gains leaves white noise white, but not coloured noise stationary.
     suits_spectrum = blur is not None and (blur.gain is None or family.allows_white)
     suits_spectrum &= family.is_stationary
     if suits_spectrum and gaussian.cov.lags(problem.A.in_shape) is not None:
-        return "spectral"
+        return _stationary_fit(problem)
     return "dense" if family.is_dense or size_of(problem.A) <= tuning.LARGEST_DENSE_FIT else None
+
+
+def _stationary_fit(problem: Problem) -> NoiseFit:
+    """Only matrices can compare the richer families, which take many observations to fit."""
+    if problem.Y.count <= tuning.FEW_OBSERVATIONS or not is_small(problem.A):
+        return "spectral"
+    blur = problem.blur
+    assert blur is not None
+    family = problem.family
+    has_groups = problem.groupings[0].any()
+    if blur.gain is not None or has_groups or (family.needs_recursion and len(blur.grid) > 1):
+        return "dense"
+    return "screened" if family.is_open else "spectral"
 
 
 def choose_data_step(

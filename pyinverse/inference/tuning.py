@@ -191,6 +191,11 @@ FIT_ITERATIONS = 2000
 FIT_TOLERANCE = 1e-3
 # A fit gives up once it is behind the best by more than this many of its latest gains.
 HOPELESS_GAINS = 30
+# Observations for each of their samples that are screened for a noise that is not stationary. What
+# so many do not show is too slight to change an estimate.
+SCREENED_OBSERVATIONS = 4
+# Of its diagonal, added to Fisher's information. A smooth blur leaves it nearly singular.
+SCORE_RIDGE = 1e-3
 # Log likelihood within which the simpler model wins.
 TIE = 0.5
 # The least noise, as a share of the blurred signal's power: near float64's rounding.
@@ -370,6 +375,10 @@ DENSE_SLOPES = (0, 1, 2)  # Of the power laws that a fit by matrices compares.
 RECURSION_SLACK = 1.0
 RECURSION_HOLD = 0.2
 FITTING_PRIOR = 1.0  # The range of the levels over a given prior's, within which it needs no hold.
+# A fit bears a given prior out if a cell's mean deviance is below this, where chance gives about
+# half, and if the signal keeps this share of the prior's power.
+FITTING_DEVIANCE = 1.0
+FITTING_STRENGTH = 0.5
 AUTOREGRESSIVE_ORDERS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24)
 
 # ---- Telling signal from noise. Gains are of power, relative to the kernel's peak.

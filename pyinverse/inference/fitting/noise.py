@@ -29,6 +29,7 @@ from .families import ISOTROPIC
 from .marginal import fit_by_matrices
 from .scoring import Fit
 from .spectral_noise import fit_spectral_noise
+from .stationarity import doubts_stationarity
 
 
 def fit_noise(problem: Problem, prior: Prior, how: NoiseFit) -> Fit[GroupedCov]:
@@ -41,6 +42,9 @@ def fit_noise(problem: Problem, prior: Prior, how: NoiseFit) -> Fit[GroupedCov]:
         return Fit(value=blind.value.noise, score=blind.score, converged=blind.converged)
     even, inflation = _at_even_gain(problem)
     fit = fit_spectral_noise(even, prior)
+    assert prior.gaussian is not None
+    if how == "screened" and doubts_stationarity(problem, prior.gaussian, fit.value):
+        return fit_by_matrices(problem, prior.form)
     return (
         fit if even is problem else replace(fit, value=_as_observed(problem, fit.value, inflation))
     )

@@ -139,13 +139,18 @@ class Separator:
     def quietened(self, whittle: Whittle, loud: Fit[Separation]) -> Fit[Separation]:
         """With far less white noise, if the signal is then as smooth. That loses little if it is
         wrong, and gains much if it is right."""
+        return self._lowered(whittle, loud, loud.value.levels.noise - tuning.QUIETENING)
+
+    def _lowered(
+        self, whittle: Whittle, loud: Fit[Separation], noise: Array, slack: float = 0.0
+    ) -> Fit[Separation]:
+        """With this white `noise`, unless that loses more log likelihood than the `slack`."""
         levels = loud.value.levels
-        noise = levels.noise - tuning.QUIETENING
         start = Levels(self._first_signal(whittle, np.exp(noise)), np.zeros_like(noise))
         colour = whittle.unit * math.exp(noise[0]) * self.cells.white
         held = self._fitted(whittle.with_colour(colour), start, self._known)
         # The pull on the noise's level is no evidence for it.
-        if held.log_posterior < levels.log_posterior - tuning.NOISE_PULL * levels.noise[0]:
+        if held.log_posterior + slack < levels.log_posterior - tuning.NOISE_PULL * levels.noise[0]:
             return loud
         quiet = replace(loud.value, levels=replace(held, noise=noise))
         return Fit(quiet, loud.score, held.converged)
@@ -229,25 +234,47 @@ class Separator:
         return self._in_doubt(whittle, coloured, plain)
 
     def under_prior(
-        self, whittle: Whittle, may_be_coloured: bool, price: float, typical: Callable[[], Whittle]
+        self,
+        whittle: Whittle,
+        may_be_coloured: bool,
+        price: float,
+        typical: Callable[[], Whittle],
+        kernel_shows_colour: Callable[[], bool],
     ) -> Fit[Separation]:
-        """Where the gain holds a prior's spectrum, so that the signal's should be flat."""
-        free = self.with_white_noise(whittle)
-        if may_be_coloured:
-            free = self.with_any_noise(whittle, price, typical)
+        """Where the gain holds a prior's spectrum, so that the signal's should be flat.
+
+        Colour may be only the prior's misfit. So it counts where the fit bears the prior out, or
+        where the kernel alone shows it.
+        """
+        corrected = self.with_white_noise(whittle)
         knots = len(self._gain)
         share = whittle.knot_power / self.cells.knot_gain
         signal = np.full(knots, np.log(np.median(share[self._gain > tuning.STOP_BAND])))
-        start = replace(free.value.levels, signal=signal)
+        start = replace(corrected.value.levels, signal=signal)
         white = whittle.fit(start, Penalties(knots).with_flat_signal().with_flat_noise())
-        fits = [Fit(Separation(white, is_white=True), white.log_posterior, white.converged)]
-        if may_be_coloured:
-            penalties = Penalties(knots).with_flat_signal().with_smooth_noise(1.0)
-            coloured = whittle.fit(start, penalties)
-            score = coloured.log_posterior - price
-            fits.append(Fit(Separation(coloured, is_white=False), score, coloured.converged))
-        score = free.value.levels.log_posterior - price * (1.5 - free.value.is_white)
-        return best_fit([*fits, replace(free, score=score)])
+        if white.noise[0] < start.noise[0]:
+            # Power that the prior accounts for is not noise, unless the data show that it is.
+            corrected = self._lowered(whittle, corrected, white.noise, price / 2)
+        corrected = replace(corrected, score=corrected.score - price / 2)
+        if not may_be_coloured:
+            return best_fit([_as_white(white), corrected])
+        levels = whittle.fit(start, Penalties(knots).with_flat_signal().with_smooth_noise(1.0))
+        split = Separation(levels, is_white=False)
+        coloured = Fit(split, levels.log_posterior - price, levels.converged)
+        free = self.with_any_noise(whittle, price, typical)
+        sees_colour = not free.value.is_white
+        prior_holds = _bears_prior_out(whittle, levels)
+        fits = [_as_white(white), coloured] if prior_holds else [_as_white(white)]
+        if not (sees_colour and prior_holds):
+            fits.append(corrected)
+        free = replace(free, score=free.value.levels.log_posterior - 1.5 * price)
+        if sees_colour and best_fit([*fits, free]) is free:
+            is_needed = best_fit(fits) is corrected
+            if _bears_prior_out(whittle, free.value.levels) or (
+                is_needed and kernel_shows_colour()
+            ):
+                return free
+        return best_fit(fits)
 
     def _first_signal(self, whittle: Whittle, noise: Array) -> Array:
         power = whittle.knot_power
@@ -344,6 +371,17 @@ class Separator:
 
 def _as_white(levels: Levels) -> Fit[Separation]:
     return Fit(Separation(levels, is_white=True), levels.log_posterior, levels.converged)
+
+
+def _bears_prior_out(whittle: Whittle, levels: Levels) -> bool:
+    """Whether they explain the powers, and leave the signal about the strength of the gain."""
+    cells = whittle.cells
+    signal, noise = whittle.parts(levels)
+    ratio = whittle.power / (signal + noise)
+    deviance = 2 * np.mean(whittle.weights * (ratio - 1 - np.log(ratio)))
+    expected = cells.peak_gain * (cells.shares @ cells.gain)
+    found = whittle.unit * (cells.shares @ signal)
+    return bool(deviance < tuning.FITTING_DEVIANCE and found > tuning.FITTING_STRENGTH * expected)
 
 
 def _shortfall_costs(fits: list[Levels]) -> list[float]:
