@@ -18,6 +18,7 @@ from .stationary import StationaryModel
 
 EXACT_METHODS = ("dense", "periodic", "toeplitz", "banded", "cg")
 _BY_GRADIENTS = "It is solved by conjugate gradients, with no matrix."
+_BY_ONE_FILTER = "On a periodic grid it is one filter, once the unseen samples are solved for."
 
 
 def size_of(A: Operator) -> int:
@@ -119,29 +120,46 @@ def choose_structured_solver(
     )
 
 
+def choose_solver_for_variances(A: Operator, prior: Covariance, noise: Covariance) -> ExactChoice:
+    """Their draws need less precision than a mean, so a periodic grid may stand in for lags."""
+    choice = choose_structured_solver(A, prior, noise)
+    blur = _periodic_blur(A, prior, noise) if choice.method == "cg" else None
+    if blur is None or not _suits_periodic_grid(A, blur, noise):
+        return choice
+    return ExactChoice("periodic", _BY_ONE_FILTER, blur=blur)
+
+
 def _periodic_choice(
     A: Operator, prior: Covariance, noise: Covariance, method: str
 ) -> ExactChoice | None:
     if method != "periodic" and not (method == "auto" and prior.has_spectrum):
         return None
-    blur = blur_of(A)
-    has_lags = prior.has_spectrum or prior.lags(A.in_shape) is not None
-    if blur is None or not (blur.is_window and has_lags and is_periodic_noise(blur, noise)):
-        if method == "auto":
-            return None
+    blur = _periodic_blur(A, prior, noise)
+    if method == "auto" and (blur is None or not _suits_periodic_grid(A, blur, noise)):
+        return None
+    if blur is None:
         raise ValueError(
             'The method periodic needs a "valid" convolution, a stationary prior, and noise that '
             'is stationary or independent. Use method="cg".'
         )
-    if method == "auto":
-        is_even = blur.is_uniform and (not noise.is_independent or np.ndim(noise.std) == 0)
-        suits_matrices = size_of(A) <= tuning.DENSE_BLUR_SIZE and not is_even
-        if A.shape[0] < tuning.SHORTEST_PERIODOGRAM or suits_matrices:
-            return None
-        if blur.has_gap_of(tuning.WIDE_GAP[len(blur.grid) - 1]):
-            return None
-    reason = "On a periodic grid it is one filter, once the unseen samples are solved for."
-    return ExactChoice("periodic", reason, blur=blur)
+    return ExactChoice("periodic", _BY_ONE_FILTER, blur=blur)
+
+
+def _periodic_blur(A: Operator, prior: Covariance, noise: Covariance) -> Blur | None:
+    """If the model can be set on a periodic grid."""
+    blur = blur_of(A)
+    has_lags = prior.has_spectrum or prior.lags(A.in_shape) is not None
+    if blur is None or not (blur.is_window and has_lags and is_periodic_noise(blur, noise)):
+        return None
+    return blur
+
+
+def _suits_periodic_grid(A: Operator, blur: Blur, noise: Covariance) -> bool:
+    is_even = blur.is_uniform and (not noise.is_independent or np.ndim(noise.std) == 0)
+    suits_matrices = size_of(A) <= tuning.DENSE_BLUR_SIZE and not is_even
+    if A.shape[0] < tuning.SHORTEST_PERIODOGRAM or suits_matrices:
+        return False
+    return not blur.has_gap_of(tuning.WIDE_GAP[len(blur.grid) - 1])
 
 
 def _band(blur: Blur, prior: Covariance, noise: Covariance) -> float:

@@ -190,7 +190,8 @@ class Posterior:
             if isinstance(solver, DenseSolver):
                 variance[rows] = solver.variance(y[rows].astype(np.float64), **extra)
             else:
-                find = partial(posterior_variance, solver, error, y)
+                is_free = self.asked_method in ("auto", "periodic")
+                find = partial(posterior_variance, solver, error, y, is_free)
                 key = "variance", error, str(y.device)
                 variance[rows] = solver.cache.get_or_make(key, find).reshape(1, -1)
         return variance

@@ -13,15 +13,18 @@ from ....operators.structure import Blur
 from ....priors.forms import GaussianForm
 from ... import tuning
 from ...circular import CircularModel
-from ...exact_choice import choose_structured_solver
+from ...exact_choice import choose_solver_for_variances, choose_structured_solver
 from ...plan import has_dense_variance
 from .dense import DenseModel, DenseSolver
 from .methods import structured_solver
 from .structured import StructuredSolver
 
 
-def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> Array:
-    """To a relative standard error of `error` in its root.
+def posterior_variance(
+    solver: StructuredSolver, error: float, like: Array, is_free: bool = False
+) -> Array:
+    """To a relative standard error of `error` in its root. If it `is_free`, the draws may come from
+    a quicker method than the solver's.
 
     Under a stationary model the variance is constant away from the edges, so a smaller signal with
     the same edges is solved, and its middle stretched.
@@ -29,7 +32,7 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> A
     shape = solver.A.in_shape
     convolution, margins = _edges(solver)
     if convolution is None:
-        return _by_draws(solver, error, like)
+        return _by_draws(solver, solver.A, is_free, error, like)
     small = tuple(min(n, 3 * margin) for n, margin in zip(shape, margins, strict=True))
     A: Operator = Blur(convolution).resized(small[-convolution.kernel.ndim :])
     A = RealForm(A) if isinstance(solver.A, RealForm) else A
@@ -38,13 +41,8 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array) -> A
     if has_dense_variance(A) and not is_quick:
         dense = DenseSolver(DenseModel(A, prior), solver.noise.to_dense(A.out_shape))
         variance = to_device_of(dense.variance(np.zeros((1, A.shape[0]))).reshape(small), like)
-    elif small == shape:
-        variance = _by_draws(solver, error, like)
     else:
-        choice = choose_structured_solver(A, prior.cov, solver.noise)
-        reduced = structured_solver(A, prior, solver.noise, choice)
-        variance = _by_draws(reduced, error, like)
-        solver.converged &= reduced.converged
+        variance = _by_draws(solver, solver.A if small == shape else A, is_free, error, like)
     for axis, (n, margin) in enumerate(zip(shape, margins, strict=True)):
         if n > 2 * margin:
             line = variance.swapaxes(0, axis)
@@ -91,8 +89,24 @@ def _margins(blur: Convolution, error_lags: Array) -> list[int]:
     return margins
 
 
+def _by_draws(
+    solver: StructuredSolver, A: Operator, is_free: bool, error: float, like: Array
+) -> Array:
+    """Under the solver's prior and noise. `A` is its operator, or a smaller one."""
+    choose = choose_solver_for_variances if is_free else choose_structured_solver
+    choice = choose(A, solver.prior.cov, solver.noise)
+    is_quicker = is_free and choice.method != solver.choice.method
+    if A is solver.A and not is_quicker:
+        return _drawn(solver, error, like)
+    centred = GaussianForm(mean=np.zeros(()), cov=solver.prior.cov)
+    other = structured_solver(A, centred, solver.noise, choice)
+    variance = _drawn(other, error, like)
+    solver.converged &= other.converged
+    return variance
+
+
 @deferred_checks()
-def _by_draws(solver: StructuredSolver, error: float, like: Array) -> Array:
+def _drawn(solver: StructuredSolver, error: float, like: Array) -> Array:
     count = tuning.variance_draws(error)
     known, draw = solver.variance_parts(like)
     total = np.zeros(solver.A.in_shape, like=like)
