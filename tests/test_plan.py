@@ -144,7 +144,9 @@ def dense_mean(A, cov, noise, y):
 @pytest.mark.parametrize(
     ("prior", "noise", "operator", "size", "method"),
     [
-        ("markov", "white", "window", SMALL, "dense"),
+        ("markov", "white", "window", tuning.DENSE_BLUR_SIZE, "dense"),
+        ("markov", "white", "window", tuning.DENSE_BLUR_SIZE + 1, "toeplitz"),
+        ("markov", "white", "full", SMALL, "dense"),
         ("markov", "white", "window", LARGE, "toeplitz"),
         ("stationary", "coloured", "window", LARGE, "toeplitz"),
         ("markov", "coloured", "full", LARGE, "banded"),
