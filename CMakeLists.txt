@@ -31,12 +31,16 @@ set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-pybind11_add_module(_pyinverse_native
+set(bindings
   csrc/bindings/module.cpp csrc/bindings/correlation.cpp csrc/bindings/periodic.cpp
-  csrc/bindings/lone.cpp csrc/bindings/sampling.cpp csrc/bindings/solvers.cpp csrc/bindings/spectral.cpp
+  csrc/bindings/lone.cpp csrc/bindings/sampling.cpp csrc/bindings/solvers.cpp csrc/bindings/spectral.cpp)
+pybind11_add_module(_pyinverse_native ${bindings}
   csrc/common/fft_tables.cpp csrc/common/fourier_tables.cpp
   csrc/cpu/dispatch.cpp csrc/cpu/pool.cpp csrc/cpu/scratch.cpp)
 target_link_libraries(_pyinverse_native PRIVATE Threads::Threads)
+# As one unit, since most of each binding's build time is pybind11's own code.
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+set_target_properties(_pyinverse_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 # Call this from the oldest instruction set to the newest. The linker keeps the first copy of a
 # standard-library template, so no object ends up calling a copy newer than itself.

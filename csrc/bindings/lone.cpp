@@ -13,7 +13,7 @@ constexpr Index kLargestOrder = 48;
 constexpr Index kMostScanned = 4096;
 
 template <class T>
-py::object cholesky(const Kernels<T>& kernels, py::handle a) {
+py::object lone_cholesky(const Kernels<T>& kernels, py::handle a) {
   const Index n = plain_data<T>(a) ? std::sqrt(py::reinterpret_borrow<py::array>(a).size()) : 0;
   const T* const matrix = n > 0 && n <= kLargestOrder ? plain_data<T>(a, {n, n}) : nullptr;
   if (!matrix) return py::none();
@@ -25,7 +25,7 @@ py::object cholesky(const Kernels<T>& kernels, py::handle a) {
 }
 
 template <class T>
-py::object cholesky_solve(const Kernels<T>& kernels, py::handle factor, py::handle b) {
+py::object lone_cholesky_solve(const Kernels<T>& kernels, py::handle factor, py::handle b) {
   const Index n = plain_data<T>(b) ? py::reinterpret_borrow<py::array>(b).size() : 0;
   const T* const side = plain_data<T>(b, {n});
   const T* const entries = plain_data<T>(factor, {1, triangle(n), kGroup<T>});
@@ -93,13 +93,13 @@ void bind_lone(py::module_& module) {
       }))
       .def("cholesky",
            [](const LoneKernels& own, py::handle a) {
-             return either(cholesky(own.in_float64, a),
-                           [&] { return cholesky(own.in_float32, a); });
+             return either(lone_cholesky(own.in_float64, a),
+                           [&] { return lone_cholesky(own.in_float32, a); });
            })
       .def("cholesky_solve",
            [](const LoneKernels& own, py::handle factor, py::handle b) {
-             return either(cholesky_solve(own.in_float64, factor, b),
-                           [&] { return cholesky_solve(own.in_float32, factor, b); });
+             return either(lone_cholesky_solve(own.in_float64, factor, b),
+                           [&] { return lone_cholesky_solve(own.in_float32, factor, b); });
            })
       .def("largest_magnitude",
            [](const LoneKernels&, py::handle values) {
