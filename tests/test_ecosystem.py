@@ -76,11 +76,17 @@ def test_a_torch_module_is_a_prior(rng):
         def forward(self, x, sigma):
             return super().forward(x)
 
-    module = Denoiser(8, 8)
+    def sixteenths(values):
+        """Float32 sums these exactly, so a score that nearly cancels keeps its precision."""
+        return np.round(16 * values) / 16
+
+    module, x = Denoiser(8, 8), sixteenths(X[:5])
+    for parameter in module.parameters():
+        parameter.data.copy_(torch.from_numpy(sixteenths(rng.normal(size=parameter.shape))))
     ours = pi.DAE([module.weight.detach().T], [module.bias.detach()], [], 0.5)
     theirs, v = pi.DenoiserPrior(module, 0.5), rng.normal(size=(5, 8))
-    assert_close(theirs.score(X[:5]), ours.score(X[:5]), 1e-5)
-    assert_close_normwise(theirs.vjp_rows(X[:5], v), ours.vjp(X[:5], v), 1e-5)
+    assert_close(theirs.score(x), ours.score(x), 1e-5)
+    assert_close_normwise(theirs.vjp_rows(x, v), ours.vjp(x, v), 1e-5)
 
 
 @pytest.fixture(scope="module")
