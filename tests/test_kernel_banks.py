@@ -128,10 +128,8 @@ def at_once(monkeypatch):
     monkeypatch.setattr("pyinverse.inference.run.solve_each", None)
 
 
-@pytest.mark.parametrize(
-    ("mode", "boundary"),
-    [("valid", "zero"), *((m, b) for m in ("same", "full") for b in ("zero", "reflect"))],
-)
+@pytest.mark.parametrize("boundary", ["zero", "reflect"])
+@pytest.mark.parametrize("mode", ["valid", "same", "full"])
 @pytest.mark.parametrize("kind", [float, complex])
 def test_a_given_model_is_solved_at_once(at_once, backend, rng, kind, mode, boundary):
     kernels = echoes(rng, 10) + (1j * echoes(rng, 10) if kind is complex else 0)

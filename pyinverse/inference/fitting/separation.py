@@ -171,7 +171,11 @@ class Separator:
         A signal's own peaks can pass for a missing fingerprint in the mean powers. So the noise is
         judged on the `typical` powers, which are worked out only if the white fit leaves room.
         """
-        white = self.with_white_noise(whittle)
+        return self._white_or_coloured(whittle, self.with_white_noise(whittle), price, typical)
+
+    def _white_or_coloured(
+        self, whittle: Whittle, white: Fit[Separation], price: float, typical: Callable[[], Whittle]
+    ) -> Fit[Separation]:
         misfit = 0.0
         if len(self._rippled_cells[0]):
             misfit = (self._misfits(whittle, white.value.levels) - self._chance_misfits).sum()
@@ -246,7 +250,7 @@ class Separator:
         Colour may be only the prior's misfit. So it counts where the fit bears the prior out, or
         where the kernel alone shows it.
         """
-        corrected = self.with_white_noise(whittle)
+        corrected = smooth = self.with_white_noise(whittle)
         knots = len(self._gain)
         share = whittle.knot_power / self.cells.knot_gain
         signal = np.full(knots, np.log(np.median(share[self._gain > tuning.STOP_BAND])))
@@ -261,7 +265,7 @@ class Separator:
         levels = whittle.fit(start, Penalties(knots).with_flat_signal().with_smooth_noise(1.0))
         split = Separation(levels, is_white=False)
         coloured = Fit(split, levels.log_posterior - price, levels.converged)
-        free = self.with_any_noise(whittle, price, typical)
+        free = self._white_or_coloured(whittle, smooth, price, typical)
         sees_colour = not free.value.is_white
         prior_holds = _bears_prior_out(whittle, levels)
         fits = [_as_white(white), coloured] if prior_holds else [_as_white(white)]

@@ -20,7 +20,7 @@ from ...priors import Prior
 from .. import tuning
 from ..problem import Problem
 from ..solvers.exact.posterior import Posterior
-from .analysis import Analysis
+from .analysis import Analysis, analysis_for
 from .blind import fitted_noise, group_labels
 from .families import NoiseFamily
 from .gaps import fit_across_gaps
@@ -49,7 +49,7 @@ def fit_spectral_noise(problem: Problem, prior: Prior) -> Fit[GroupedCov]:
 
     def fit(Y: Batch) -> Fit[GroupedCov]:
         spectra = _Spectra(analysis, Y, centre)
-        blind = cache(lambda: _Spectra(Analysis(periodogram, blur.autocorrelation), Y, centre))
+        blind = cache(lambda: _Spectra(analysis_for(kernel, blur.grid, Y.count), Y, centre))
         labels = group_labels(problem, spectra.means, analysis.cells.weights, np.zeros(Y.count))
         fits = [_fit_group(spectra, blind, rows, family) for _, rows in group_rows(labels)]
         noise = problem.grouped([masked(own.value, blur.mask) for own in fits], labels)

@@ -20,9 +20,7 @@ from .methods import structured_solver
 from .structured import StructuredSolver
 
 
-def posterior_variance(
-    solver: StructuredSolver, error: float, like: Array, is_free: bool = False
-) -> Array:
+def posterior_variance(solver: StructuredSolver, error: float, like: Array, is_free: bool) -> Array:
     """To a relative standard error of `error` in its root. If it `is_free`, the draws may come from
     a quicker method than the solver's.
 
