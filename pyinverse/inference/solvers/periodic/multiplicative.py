@@ -6,11 +6,12 @@ Under Poisson noise they are Richardson and Lucy's. Momentum makes n of them wor
 import functools
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ....arrays import Array, new_array, on_host, to_device_of
-from ....backends.arithmetic import add, copy, multiply, row_means, subtract
+from ....backends.arithmetic import add, copy, row_means, subtract
 from ....backends.fourier import filtered
 from ....backends.fusion import Formula, Total
 from ....covariances.spectra import fast_shape, frequency_axes, outer_product
@@ -44,24 +45,29 @@ def _floor(window: Window) -> Array:
     return np.where(np.isfinite(floor), floor, 0)
 
 
-@functools.cache
-def _formulas(information: Callable[..., Array]) -> tuple[Formula, Formula]:
-    """Both end with the `information`'s operands."""
+class _Formulas(NamedTuple):
+    """Each ends with a likelihood's operands."""
 
-    def residual(
-        light: Array, y: Array, kept: Array, dark: Array, weights: Array, *operands: Array
-    ) -> tuple[Array, Total]:
-        """Weighed, and the number of samples whose weighed light has drifted from the `kept`."""
+    residual: Formula
+    weighed_light: Formula
+    drifted: Formula  # The number of samples whose weighed light has left the one that was kept.
+
+
+@functools.cache
+def _formulas(information: Callable[..., Array]) -> _Formulas:
+    def residual(light: Array, y: Array, dark: Array, weights: Array, *operands: Array) -> Array:
         prediction = light + dark
-        precision = information(prediction, *operands) * weights
-        drift = abs(precision * light - kept)
-        return precision * (y - prediction), Total(drift > tuning.LIGHT_DRIFT * abs(kept))
+        return information(prediction, *operands) * weights * (y - prediction)
 
     def weighed(light: Array, dark: Array, weights: Array, *operands: Array) -> tuple[Array, Total]:
         product = information(light + dark, *operands) * weights * light
         return product, Total(abs(product))
 
-    return Formula(residual), Formula(weighed)
+    def drifted(light: Array, kept: Array, *model: Array) -> Total:
+        product, _ = weighed(light, *model)
+        return Total(abs(product - kept) > tuning.LIGHT_DRIFT * abs(kept))
+
+    return _Formulas(Formula(residual), Formula(weighed), Formula(drifted))
 
 
 @Formula
@@ -78,8 +84,11 @@ def _stepped(
     # Samples that the window barely sees move slowly. In the dark, rounding can be negative.
     factor = np.maximum(1 + pull / np.maximum(weight, least), tuning.LEAST_FACTOR)
     new = np.maximum(pushed * factor, tuning.DARKEST * mean)
-    push = np.clip(momentum * np.log(new / last), -tuning.LARGEST_PUSH, tuning.LARGEST_PUSH)
-    return new, new * np.exp(push)
+    # This is (new / last) ** momentum to second order, with no logarithm or exponential.
+    total = new + last
+    largest = math.tanh(tuning.LARGEST_PUSH / 2) * total
+    push = np.clip(momentum * (new - last), -largest, largest)
+    return new, new * ((total + push) / (total - push))
 
 
 def multiplicative_path(
@@ -106,18 +115,26 @@ def multiplicative_path(
     source, pushed, pull, weight = (new_array((len(y), *blur.grid), y.dtype, y) for _ in range(4))
     for start in (source, pushed):
         copy(np.broadcast_to(mean, start.shape), out=start)
-    light, weighed = new_array(y.shape, y.dtype, y), multiply(y, 0.0)
+    light, weighed = (new_array(y.shape, y.dtype, y) for _ in range(2))
     residual = pull[blur.seen]
     weights = _compact(window.weights)
+    last_weighing = next_check = 0
     for step in range(1, stops[-1] + 1):
         filtered(pushed, forward, out=light)
         information, operands = _information(window, light, dark)
-        find_residual, weigh = _formulas(information)
-        _, drifted = find_residual(light, y, weighed, dark, weights, *operands, out=residual)
+        formulas = _formulas(information)
+        model = dark, weights, *operands
+        formulas.residual(light, y, *model, out=residual)
         filtered(residual, backward, blur.grid, pull)
         # The weight sets only the pace. Under counts it hardly changes, which spares a filter.
-        if step == 1 or not on_host(y) or drifted.max() > tuning.DRIFTED_SHARE * y[0].size:
-            _, total = weigh(light, dark, weights, *operands, out=weighed)
+        is_stale = step == 1 or not on_host(y)
+        if not is_stale and step >= next_check:
+            drifted = formulas.drifted(light, weighed, *model)
+            is_stale = drifted.max() > tuning.DRIFTED_SHARE * y[0].size
+            next_check = step + (0 if is_stale else (step - last_weighing) // 2)
+        if is_stale:
+            last_weighing = step
+            _, total = formulas.weighed_light(light, *model, out=weighed)
             filtered(weighed, backward, blur.grid, weight)
             least = total.reshape(mean.shape) * (tuning.LEAST_PULL * passed / math.prod(wide.grid))
         _stepped(pushed, source, pull, weight, least, step / (step + 3), mean, out=(source, pushed))
