@@ -165,14 +165,15 @@ def test_random_formulas(kernels, dtype, seed):
         values = list(arguments)
         for operation, (first, second) in picks:
             values.append(operation(values[first], values[second]))
-        return values[-1], values[-3], Total(values[-2]), Largest(values[-5])
+        return values[-1], values[-3], Total(values[-2]), Total(values[0]), Largest(values[-5])
 
-    arguments = rng.integers(-9, 9, (3, 2, rng.integers(1, 1200))).astype(dtype)
-    *found, total, largest = Formula(function)(*arguments)
-    *expected, summed, searched = function(*arguments)
-    assert np.array_equal(found, expected)
-    assert np.array_equal(total, summed.value.sum(axis=1))
-    assert np.array_equal(largest, searched.value.max(axis=1))
+    arguments = rng.integers(-9, 9, (3, 2, rng.integers(1, 2400))).astype(dtype)
+    *expected, summed, first, searched = function(*arguments.copy())
+    expected_totals = summed.value.sum(1), first.value.sum(1), searched.value.max(1)
+    for out in (None, (arguments[2], arguments[0])):
+        found = Formula(function)(*arguments, out=out)
+        assert np.array_equal(found[:2], expected)
+        assert np.array_equal(found[2:], expected_totals)
 
 
 def test_a_formula_writes_over_its_arguments_or_into_a_view_of_another_type(kernels, rng):

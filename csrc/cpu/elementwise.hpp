@@ -10,59 +10,62 @@
 namespace pyinverse::PYINVERSE_ISA {
 
 template <class T>
-constexpr Index kBlockElements = 1024 / sizeof(T);
+constexpr Index kBlockElements = 4096 / sizeof(T);
 
 // One thread's registers.
 template <class T>
 class BlockEvaluator {
-  using V = Vector<T>;
+  using Machine = FormulaMachine<T>;
   static constexpr Index lanes = kLanes<T>, block = kBlockElements<T>;
+  static constexpr Index pass = Machine::kPassElements;
   static constexpr Storage own_storage = sizeof(T) == 4 ? Storage::float32 : Storage::float64;
   static constexpr int last = kElementwiseAxes - 1;
-  static constexpr Index kCachedBytes = 1 << 20;
-  static constexpr Index kBytesAhead = 2 << 10;
 
  public:
   explicit BlockEvaluator(const Elementwise& job)
       : job_(job),
-        memory_(job.register_count * block),
+        registers_(job.register_count * pass),
+        copies_((job.operand_count + job.output_count) * block),
         writes_pairs_(has_complex_output(job)),
-        machine_(job, registers_, memory_.data(), block) {
-    const Index bytes = job.shape[0] * job.shape[1] * job.shape[2] * job.shape[3] * sizeof(T);
-    is_streamed_ = bytes > kCachedBytes;
-    for (int r = 0; r < job.register_count; ++r) registers_[r] = own(r);
+        machine_(job, registers_.data()) {
     for (int r = 0; r < job.operand_count; ++r) {
       const Operand& operand = job.operands[r];
-      if (operand.storage == Storage::number) std::fill_n(own(r), block, T(operand.number));
+      if (operand.storage == Storage::number) {
+        std::fill_n(&registers_[r * pass], pass, T(operand.number));
+      }
     }
   }
 
   // For `count` elements along the last axis from `at`. It joins them to each of `totals`.
   void run(const Index* at, Index count, double* totals) {
-    for (int r = 0; r < job_.operand_count; ++r) {
-      if (job_.operands[r].storage != Storage::number) read(r, at, count);
-    }
-    machine_.run(count);
-    for (int t = 0; t < job_.total_count; ++t) {
-      const T* const values = registers_[job_.total_registers[t]];
-      const double own = t < job_.sum_count ? sum(values, count) : largest(values, count);
-      totals[t] = job_.joiner(t)(totals[t], own);
-    }
-    if (writes_pairs_) return write_pairs(at, count);
-    for (int o = 0; o < job_.output_count; ++o) {
-      write(registers_[job_.output_registers[o]], job_.outputs[o], at, count);
-    }
+    // Only whole vectors can be worked on in place, so a ragged end is taken apart.
+    const Index end = count % lanes && count > 2 * pass ? count % pass : 0;
+    run_span(at, count - end, totals);
+    const Index further[] = {at[0], at[1], at[2], at[3] + count - end};
+    if (end) run_span(further, end, totals);
   }
 
  private:
-  T* own(int r) const { return &memory_[r * block]; }
+  T* operand_copy(int r) const { return &copies_[r * block]; }
+  T* output_copy(int o) const { return operand_copy(job_.operand_count + o); }
 
-  // The hardware's own prefetching pauses while the instructions run.
-  PYINVERSE_INLINE void prefetch(const char* from, Index stride, Index count) const {
-    if (!is_streamed_ || stride > 16) return;
-    const auto start = reinterpret_cast<std::uintptr_t>(from) + kBytesAhead;
-    for (Index done = 0; done < count * stride; done += kCacheLine) {
-      __builtin_prefetch(reinterpret_cast<const void*>(start + done));
+  static bool is_direct(const Operand& array, Index count) {
+    return array.storage == own_storage && array.strides[last] == sizeof(T) && count % lanes == 0;
+  }
+
+  void run_span(const Index* at, Index count, double* totals) {
+    for (int r = 0; r < job_.operand_count; ++r) {
+      if (job_.operands[r].storage != Storage::number) read(r, at, count);
+    }
+    for (int o = 0; o < job_.output_count; ++o) {
+      const Operand& output = job_.outputs[o];
+      T* const own = reinterpret_cast<T*>(job_.address(output, at));
+      machine_.set_output(o, is_direct(output, count) ? own : output_copy(o));
+    }
+    machine_.run(count, totals);
+    if (writes_pairs_) return write_pairs(at, count);
+    for (int o = 0; o < job_.output_count; ++o) {
+      if (!is_direct(job_.outputs[o], count)) write(output_copy(o), job_.outputs[o], at, count);
     }
   }
 
@@ -71,19 +74,21 @@ class BlockEvaluator {
     const char* const from = job_.address(operand, at);
     const Index stride = operand.strides[last], first = job_.shifted(operand, at, last);
     const Index unwrapped = std::min(count, job_.shape[last] - first);
-    prefetch(from, stride, count);
-    if (stride == 0) {
+    if (Machine::is_repeated(operand)) {
       if (std::exchange(repeated_[r], from) == from) return;
-      convert(operand, from, 1, own(r));
-      std::fill_n(own(r), block, *own(r));
-    } else if (operand.storage == own_storage && stride == sizeof(T) && unwrapped == count &&
-               count % lanes == 0) {
-      registers_[r] = reinterpret_cast<const T*>(from);
+      T value;
+      convert(operand, from, 1, &value);
+      std::fill_n(&registers_[r * pass], pass, value);
+    } else if (is_direct(operand, count) && unwrapped == count) {
+      machine_.set_operand(r, reinterpret_cast<const T*>(from));
     } else {
-      registers_[r] = own(r);
-      convert(operand, from, unwrapped, own(r));
-      convert(operand, from - first * stride, count - unwrapped, own(r) + unwrapped);
-      std::fill_n(own(r) + count, -count & (lanes - 1), T(1));
+      T* const own = operand_copy(r);
+      convert(operand, from, unwrapped, own);
+      if (unwrapped < count) {
+        convert(operand, from - first * stride, count - unwrapped, own + unwrapped);
+      }
+      std::fill_n(own + count, -count & (lanes - 1), T(1));
+      machine_.set_operand(r, own);
     }
   }
 
@@ -110,7 +115,6 @@ class BlockEvaluator {
   }
 
   void write(const T* from, const Operand& output, const Index* at, Index count) const {
-    prefetch(job_.address(output, at), output.strides[last], count);
     const auto convert = output.storage == Storage::float32 ? copy<T, float> : copy<T, double>;
     convert(reinterpret_cast<const char*>(from), sizeof(T), count, job_.address(output, at),
             output.strides[last]);
@@ -139,46 +143,21 @@ class BlockEvaluator {
   void write_pairs(const Index* at, Index count) const {
     const Operand& output = job_.outputs[0];
     const auto write = output.storage == Storage::float32 ? interleave<float> : interleave<double>;
-    write(registers_[job_.output_registers[0]], registers_[job_.output_registers[1]], count,
-          job_.address(output, at));
-  }
-
-  static double sum(const T* values, Index count) {
-    V sums[2] = {};
-    Index i = 0;
-    for (; i + 2 * lanes <= count; i += 2 * lanes) {
-      sums[0] += load(values + i);
-      sums[1] += load(values + i + lanes);
-    }
-    for (; i < count; i += lanes) sums[0] += keep_lanes<T>(load(values + i), 0, count - i);
-    return lane_sum<T>(sums[0] + sums[1]);
-  }
-
-  static double largest(const T* values, Index count) {
-    if (count < lanes) return *std::max_element(values, values + count);
-    V most[2] = {load(values), load(values + count - lanes)};
-    Index i = 0;
-    for (; i + 2 * lanes <= count; i += 2 * lanes) {
-      most[0] = larger(most[0], load(values + i));
-      most[1] = larger(most[1], load(values + i + lanes));
-    }
-    if (i + lanes <= count) most[0] = larger(most[0], load(values + i));
-    return across_lanes<T>(larger(most[0], most[1]), [](V a, V b) { return larger(a, b); });
+    write(output_copy(0), output_copy(1), count, job_.address(output, at));
   }
 
   const Elementwise& job_;
-  Buffer<T> memory_;
+  Buffer<T> registers_;
+  Buffer<T> copies_;  // A block for each array that cannot be worked on in place.
   bool writes_pairs_;
-  const T* registers_[kMostRegisters];
   const char* repeated_[kMostOperands] = {};  // What a broadcast operand's register is full of.
-  FormulaMachine<T> machine_;
-  bool is_streamed_;
+  Machine machine_;
 };
 
 // Rows are cut into the same chunks for any number of workers, so their totals are the same too.
 template <class T>
 void evaluate_elementwise(const Elementwise& job, const Threads& threads) {
-  constexpr Index block = kBlockElements<T>, chunk_blocks = 32;
+  constexpr Index block = kBlockElements<T>, chunk_blocks = 8;
   const Index* const shape = job.shape;
   const Index line_blocks = ceil_div(shape[3], block);
   const Index row_blocks = shape[1] * shape[2] * line_blocks;
