@@ -329,6 +329,10 @@ def test_the_default_finds_complex_spikes(rng):
     result = pi.deconvolve(y, kernel)
     assert isinstance(result.prior, pi.SparsePrior)
     assert np.std(result.x - x) < 0.5 * np.std(pi.deconvolve(y, kernel, "stationary").x - x)
+    for units in (1e-25, 1e25):  # Their squares do not fit float32.
+        scaled = pi.deconvolve((units * y).astype(np.complex64), kernel).x
+        assert scaled.dtype == np.complex64
+        assert np.std(scaled.astype(complex) / units - result.x) < 0.01 * np.std(result.x)
 
 
 def test_a_signal_with_coloured_noise_does_not_follow_the_majority(rng):

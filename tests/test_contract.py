@@ -80,6 +80,7 @@ INFERENCE = {
     "agem": lambda u: inference(pi.agem, network(u), iterations=2, steps=20),
     "agem_admm": lambda u: inference(pi.agem_admm, network(u), white(u), iterations=1, steps=20),
     "admm": lambda u: inference(pi.admm, pi.TotalVariation(), bounds=(-2 * u, None)),
+    "student": lambda u: inference(pi.reconstruct, pi.GaussianPrior(0, u**2 * S), "student"),
     "dmsp": lambda u: inference(pi.dmsp, network(u), steps=20),
     "daep": lambda u: inference(pi.daep, network(u), white(u), steps=20),
 }
@@ -120,6 +121,17 @@ def test_units(backend, dtype, name):
         assert_close_normwise(
             scaled, expected, 2e-3 if dtype == np.float32 and not chaotic else 1e-5
         )
+
+
+@every_call
+def test_the_largest_and_the_smallest_units(dtype, name):
+    y = Y.astype(dtype)
+    expected = CALLS[name](1)(y)
+    largest, tolerance = (2.0**100, 2e-3) if dtype == np.float32 else (2.0**233, 1e-5)
+    for units in (1 / largest, largest):
+        scaled = CALLS[name](units)(y * dtype(units))
+        assert scaled.dtype == dtype
+        assert_close_normwise(scaled / dtype(units), expected, tolerance)
 
 
 @every_call

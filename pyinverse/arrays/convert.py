@@ -25,6 +25,7 @@ type Shape = tuple[int, ...]
 type ShapeLike = int | Sequence[int] | NDArray[Any]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT32_VARIANCES = 1e16
 _SINGLE = {("f", 4), ("c", 8)}
 _HOST_TYPES = (np.ndarray, np.generic)
 
@@ -225,6 +226,11 @@ def working_dtype(*arrays: Array) -> np.dtype[Any]:
 def complex_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Of the same precision as a working type."""
     return np.promote_types(dtype, np.complex64)
+
+
+def fits_float32(*variances: float) -> bool:
+    """Whether their squares, and the inverses of those, stay well within its range."""
+    return all(1 / _FLOAT32_VARIANCES < variance < _FLOAT32_VARIANCES for variance in variances)
 
 
 def is_contiguous(array: Array, dtype: np.dtype[Any]) -> bool:

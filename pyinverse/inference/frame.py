@@ -75,7 +75,8 @@ class Frame:
         rest = y - level * response
         flat = level * to_device_of(kernel.sum(axes, keepdims=True), y, y.dtype)
         step = level * abs(response).max(axes, keepdims=True)
-        is_dominant = step**2 > tuning.DOMINANT_LEVEL * rest.var(axes, keepdims=True)
+        variance = rest.astype(np.float64).var(axes, keepdims=True)  # It may not fit float32.
+        is_dominant = step.astype(np.float64) ** 2 > tuning.DOMINANT_LEVEL * variance
         return np.where(is_dominant, rest + flat, y)
 
     def bounds_on(self, grid: Shape, bounds: Bounds) -> Bounds:

@@ -27,7 +27,7 @@ from .plan import Plan, choose_plan, starts_chains_at_mode
 from .problem import Problem
 from .result import Result
 from .run_window import run_window
-from .scales import signal_spread
+from .scales import in_safe_precision, signal_spread
 from .solvers.data_step import data_step_for
 from .solvers.descent import descend
 from .solvers.monte_carlo_em import PAPER_FIRST_VARIANCE, default_recipe, maximise_expectation
@@ -97,7 +97,8 @@ def run_reweighting(problem: Problem, plan: Plan, controls: Controls) -> Result:
         )
 
         def solve_block(y: Array, first: int, cleaned: tuple[Array, Array] | None) -> Reweighted:
-            return solver.solve(y, first, start_of(y, first, cleaned))
+            y, x = in_safe_precision(y, start_of(y, first, cleaned))
+            return solver.solve(y, first, x)
 
         blocks = Y.advance(solve_block, start.cleaned)
     outcomes: list[Reweighted] = Y.total_of(blocks, lambda block: [replace(block, x=None)])
@@ -127,7 +128,9 @@ def run_reweighting(problem: Problem, plan: Plan, controls: Controls) -> Result:
 
 
 def _reweighted_std(solver: Reweighting, Y: Batch, blocks: object) -> Array:
-    stds = Y.advance(lambda y, first, block: solver.std(y, first, block.x), blocks)
+    stds = Y.advance(
+        lambda y, first, block: solver.std(y.astype(block.x.dtype), first, block.x), blocks
+    )
     return Y.signals_of(stds, lambda std: std, solver.A.in_shape)
 
 
@@ -149,7 +152,7 @@ def _split(problem: Problem, plan: Plan, controls: Controls, start: Start) -> Re
     tol = controls.tol or (tuning.CONVEX_TOLERANCE if is_convex else tuning.DENOISER_TOLERANCE)
 
     def solve_block(y: Array, first: int, cleaned: tuple[Array, Array] | None) -> SplitSolution:
-        x = start_of(y, first, cleaned)
+        y, x = in_safe_precision(y, start_of(y, first, cleaned))
         numbers = np.arange(first, first + len(y))
         own = prior.for_rows(first, len(y))
         if own.labels is None or own.has_convex_terms:

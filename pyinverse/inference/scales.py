@@ -3,6 +3,8 @@
 import numpy as np
 
 from ..arrays import Array, to_host
+from ..arrays.convert import fits_float32
+from ..backends.arithmetic import row_extremes
 from ..covariances import GroupedCov
 from ..likelihoods import Likelihood
 from ..likelihoods.base import row_means
@@ -32,6 +34,17 @@ def mean_power(problem: Problem) -> float:
 
 def _power(y: Array, first: int) -> float:
     return float((y.astype(np.float64) ** 2).sum())
+
+
+def in_safe_precision(y: Array, x: Array) -> tuple[Array, Array]:
+    """Rows of observations and of their signals, in float64 if float32 is too narrow for an
+    iteration on them, which forms their variances and the inverses of those."""
+    if y.dtype == np.float32:
+        extremes = to_host(np.stack([*row_extremes(y), *row_extremes(x)]))
+        powers = (extremes**2).reshape(2, 2, -1).max(axis=1)
+        if not fits_float32(powers.min(initial=1, where=powers > 0), powers.max(initial=1)):
+            return y.astype(np.float64), x.astype(np.float64)
+    return y, x
 
 
 def signal_spread(problem: Problem) -> float:

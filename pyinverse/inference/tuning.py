@@ -245,8 +245,6 @@ LEAST_CONVOLVED_WINDOW = 1 << 14
 LONGEST_FILTER = 1 << 16
 # The share of the posterior variance that cutting the filter may add: 0.02 dB.
 FILTER_ERROR = 5e-3
-# Variances beyond this factor of one are solved in float64, since their squares must fit.
-FLOAT32_RANGE = 1e16
 NEGLIGIBLE_ROUNDING = 1e-4  # Its variance, over the least power of the noise.
 # Conjugate gradients for the unseen samples: of a first solve, and of each that starts from it.
 PILOT_ITERATIONS = 200

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Constant, row_slices
+from ..arrays.convert import fits_float32
 from ..linalg.semidefinite import triangular_inverse
 
 
@@ -58,6 +59,7 @@ class Components:
         else:
             self.values, self.bases, self.singular = np.ones_like(means), inverses.mT, False
             log_weights += np.log(np.diagonal(inverses, 0, 1, 2)).sum(axis=1)
+        self._largest_value = float(self.values.max())
         centre = weights @ means
         self._centre, self._values = Constant(centre), Constant(self.values)
         self._log_weights = Constant(log_weights)
@@ -79,6 +81,9 @@ class Components:
 
     def density(self, x: Array, noise: float) -> tuple[Array, Array]:
         """The log density of the mixture, and its gradient."""
+        if x.dtype == np.float32 and not fits_float32(self._largest_value + noise):
+            values, gradient = self.density(x.astype(np.float64), noise)
+            return values.astype(x.dtype), gradient.astype(x.dtype)
         values, gradient = np.empty_like(x[:, 0]), np.empty_like(x)
         for evidence in self.weigh(x, noise):
             pulls = evidence.solved

@@ -139,7 +139,7 @@ class MixturePrior(Prior):
     def denoise_rows(self, x: Array, sigma: float) -> Array:
         """The posterior mean under white noise of `sigma`."""
         score = self._components.density(x.reshape(len(x), -1), sigma**2)[1]
-        return x + sigma**2 * score.reshape(x.shape)
+        return x + sigma * (sigma * score.reshape(x.shape))  # σ² may not fit float32.
 
     def log_density(self, x: ArrayLike) -> Array:
         """Compute the logarithm of the density.

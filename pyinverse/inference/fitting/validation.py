@@ -18,6 +18,7 @@ from ...priors.terms import Scale
 from ...progress import Progress
 from ..circular import CircularModel
 from ..problem import Problem
+from ..scales import in_safe_precision
 from ..solvers.data_step import data_step_for
 from ..solvers.exact.bank import posterior_of
 from ..solvers.exact.posterior import Posterior
@@ -129,7 +130,8 @@ class _Split:
         terms = prior.terms(scale)
         if self._bounds is not None:
             terms = self._bounds.added_to(terms, scale)
-        step, terms = data_step_for(self._A, self._y, self._likelihood(factor), terms, x)
+        y, x = in_safe_precision(self._y, x)
+        step, terms = data_step_for(self._A, y, self._likelihood(factor), terms, x)
         silent = Progress("", None)
         found = alternate(step, terms, x, tol=_TOLERANCE, iterations=_ITERATIONS, report=silent)
         return self._judged(found.x)

@@ -19,6 +19,7 @@ from .. import tuning
 from ..fitting.m_step import maximising_noise, residual_sums
 from ..plan import probes_every_column
 from ..problem import Problem
+from ..scales import in_safe_precision
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def descend(
     """By "dmsp" or "daep", from `x`. A noise that is not known is estimated at each step, or on
     a device at every few, since that takes a wait."""
     A = problem.A
-    y = problem.Y.rows()
+    y, x = in_safe_precision(problem.Y.rows(), x)
     prior = problem.given_prior
     sigma = prior.sigma
     noise_for = _noise_estimator(problem)

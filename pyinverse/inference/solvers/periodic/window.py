@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ....arrays import Array, to_device_of, to_host
+from ....arrays.convert import fits_float32
 from ....backends.arithmetic import add, multiply, row_means, subtract
 from ....backends.fourier import filtered
 from ....backends.fusion import Formula
@@ -99,10 +100,8 @@ class Spectra:
 
 
 def _fits_float32(spectra: Spectra) -> bool:
-    """Whether squares of the noise and of the signal's error, and their inverses, stay well within
-    its range. The kernel's gain lies between the two."""
-    variances = spectra.noise_variance, spectra.error_variance
-    return all(1 / tuning.FLOAT32_RANGE < v < tuning.FLOAT32_RANGE for v in variances)
+    """The kernel's gain lies between the noise and the signal's error."""
+    return fits_float32(spectra.noise_variance, spectra.error_variance)
 
 
 @dataclass(frozen=True, eq=False)
