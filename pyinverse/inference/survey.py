@@ -201,8 +201,14 @@ def _screened(
     expects_outliers: bool, found: Survey, turn: int, y: Array, first: int, before: Screened | None
 ) -> Screened | None:
     observed = found.frame.gridded(y)
+    flagged: dict[int, Array | None] = {}
     if before is None:
-        limits = piled_up(observed) if turn == 0 else np.zeros(observed.shape, np.int8)
+        limits = piled_up(observed) if turn == 0 else None
+        if limits is None:  # Most blocks are clean, and then need no flag for each sample.
+            flagged = _first_clicks(expects_outliers, found, observed, first)
+            if all(flags is None for flags in flagged.values()):
+                return None
+            limits = np.zeros(observed.shape, np.int8)
         before = Screened(observed, limits != 0, limits, is_changing=False)
     cleaned = before.y
     outliers = before.outliers.copy()
@@ -215,7 +221,8 @@ def _screened(
             window = found.window(
                 group, kernel, before.y[rows], found.weights(group, outliers[rows])
             )
-        new = clicks(window, expects_outliers) & ~outliers[rows]
+        flags = flagged[group] if flagged else clicks(window, expects_outliers)
+        new = np.zeros(window.y.shape, bool) if flags is None else flags & ~outliers[rows]
         outliers[rows] |= new
         if not outliers[rows].any():
             if before.y is observed:
@@ -245,6 +252,18 @@ def _screened(
     is_changing = is_felt and (outliers != before.outliers).any()
     is_changing |= limits.any() and turn < tuning.SATURATION_TURNS
     return Screened(cleaned, outliers, limits, bool(is_changing))
+
+
+def _first_clicks(are_expected: bool, found: Survey, y: Array, first: int) -> dict[int, Array]:
+    """By group, for gridded rows that have shown no outlier yet. It keeps their windows."""
+    flagged = {}
+    for group, rows in found.groups(first, len(y)):
+        window = found.kept(first, group) or found.window(
+            group, found.frame.kernel_of(rows, first), y[rows], found.weights(group, None)
+        )
+        found.keep(first, group, window)
+        flagged[group] = clicks(window, are_expected)
+    return flagged
 
 
 def _is_felt(window: Window, places: tuple[Array, ...], changes: Array) -> bool:
@@ -293,7 +312,15 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
             [whole[row][span] for row, span in zip(members.tolist(), spans, strict=True)]
         )
         kernel = frame.kernel_of(members, first)
-        result.append(Excerpt(group, kernel, float(heights[members[0]]), to_host(pieces), weights))
+        result.append(
+            Excerpt(
+                group,
+                kernel,
+                float(heights[members[0]]),
+                to_host(pieces),
+                weights,
+            )
+        )
     return result
 
 

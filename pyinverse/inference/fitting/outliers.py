@@ -24,8 +24,8 @@ _SORT_NANOSECONDS = 4
 _PEERS = 65  # Samples of like brightness. Their median is right to 15%.
 
 
-def clicks(window: Window, are_expected: bool) -> Array:
-    """(rows, *shape) flags, on the host.
+def clicks(window: Window, are_expected: bool) -> Array | None:
+    """(rows, *shape) flags, on the host, or None if there are none.
 
     A sample is flagged if a lone impulse there explains far more than chance allows nearby and
     at that brightness, and, unless outliers `are_expected`, more than any blurred impulse does.
@@ -42,13 +42,12 @@ def clicks(window: Window, are_expected: bool) -> Array:
         return absolute(scores, out=scores)
 
     lone = score(beside(standardised(1), innovation))[blur.seen]
-    flags = np.zeros(lone.shape, bool)
     usual = _MAD_TO_STD * _medians(to_host(lone[(slice(None), *_sampled(blur.shape))]))
     usual = np.maximum(usual, tuning.LEAST_OUTLIER_SCALE)
     limit = tuning.OUTLIER_SCORE * usual.reshape(-1, *[1] * len(blur.shape))
     is_high = lone > to_device_of(limit, lone, lone.dtype)
     if not is_high.any():
-        return flags
+        return None
     places = np.unravel_index(to_host(np.flatnonzero(is_high)), lone.shape)
     places, heights = _peaks(lone, places)
     near = _neighbours(lone, places, tuning.OUTLIER_REACH[len(blur.shape) - 1])
@@ -56,18 +55,22 @@ def clicks(window: Window, are_expected: bool) -> Array:
     surplus = heights**2 - (tuning.OUTLIER_SCORE * scale) ** 2
     places = tuple(place[surplus > 0] for place in places)
     if not len(places[0]):
-        return flags
+        return None
     rival: Array | float = 0.0
     if not are_expected:
         blurred = to_host(score(blur.adjoint_gains(standardised(blur.gain), innovation)))
         rival = _largest_reaching(blurred, places, blur.taps)
-    flags[places] = surplus[surplus > 0] > tuning.BLURRED_RIVAL * rival**2
+    is_lone = surplus[surplus > 0] > tuning.BLURRED_RIVAL * rival**2
+    if not is_lone.any():
+        return None
+    flags = np.zeros(lone.shape, bool)
+    flags[places] = is_lone
     for row in np.flatnonzero(flags.reshape(len(flags), -1).any(axis=1)):
         own = slice(row, row + 1)
         places = np.unravel_index(np.flatnonzero(flags[own]), flags[own].shape)
         scale = _scale_at_brightness(lone[own], window.y[own], places)
         flags[own][places] = to_host(lone[own][places]) > tuning.OUTLIER_SCORE * scale
-    return flags
+    return flags if flags.any() else None
 
 
 def _medians(values: Array) -> Array:
@@ -140,16 +143,17 @@ def _on_limits(y: Array, highest: Array, lowest: Array) -> tuple[Total, Total]:
     return Total(1 - (y < highest)), Total(1 - (y > lowest))
 
 
-def piled_up(y: Array) -> Array:
+def piled_up(y: Array) -> Array | None:
     """+1 or −1 where a sample sits on a limit that far more samples share than chance allows.
 
-    A floor of zero or more is left alone, since dark counts pile up there by nature.
+    It is None if none does. A floor of zero or more is left alone, since dark counts pile up there
+    by nature.
     """
     flat = y.reshape(len(y), -1)
     lowest, highest = row_extremes(flat)
     piles = _on_limits(flat, highest[:, None], lowest[:, None])
     found = to_host(np.stack([highest, lowest, *piles]))
-    sides = np.zeros(flat.shape, np.int8)
+    sides = None
     for side, extremes, counts in zip((1, -1), found[:2], found[2:], strict=True):
         shares = counts / flat.shape[1]
         plausible = (counts >= tuning.LEAST_PILE) & (shares <= tuning.LARGEST_NOISY_PILE)
@@ -161,12 +165,15 @@ def piled_up(y: Array) -> Array:
                 continue
             runners_up = np.count_nonzero(inside == inside.max())
             if counts[row] >= tuning.LEAST_PILE * runners_up:
+                sides = np.zeros(flat.shape, np.int8) if sides is None else sides
                 sides[row, on_limit] = side
+    if sides is None:
+        return None
+    # A lone sample on the limit is more likely a dead or a hot one.
     sides = sides.reshape(y.shape)
-    if sides.any():  # A lone sample on the limit is more likely a dead or a hot one.
-        places = np.nonzero(sides)
-        alike = _neighbours(sides, places, 1) == sides[places][:, None]
-        sides[places] *= alike.sum(axis=1) > 1
+    places = np.nonzero(sides)
+    alike = _neighbours(sides, places, 1) == sides[places][:, None]
+    sides[places] *= alike.sum(axis=1) > 1
     return sides
 
 

@@ -143,7 +143,9 @@ class Periodogram:
         values = np.empty((len(y), self._pieces, *self.segment), y.dtype, like=y)
         for pick in np.unique(picks).tolist():
             rows, numbers = np.nonzero(picks == pick)
-            values[rows, numbers] = y[(rows, *self._spans[pick])]
+            # A plain index needs no upload, and no temporary.
+            row, number = (rows, numbers) if len(rows) > 1 else (int(rows[0]), int(numbers[0]))
+            values[row, number] = y[(row, *self._spans[pick])]
         shares = 1 / np.take_along_axis(chance, picks, axis=1)
         return Segments(values, shares / shares.sum(axis=1, keepdims=True))
 
