@@ -58,6 +58,7 @@ def milliseconds_of(call):
 
     from pyinverse.experiments.timing import median_seconds
 
+    call()  # CuPy and JAX compile here, and a first call of seconds would be the only sample.
     return 1e3 * median_seconds(lambda: (call(), cupy.cuda.Device().synchronize()))
 
 

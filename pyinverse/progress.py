@@ -24,6 +24,10 @@ class Progress:
     def has_callback(self) -> bool:
         return self._callback is not None
 
+    @property
+    def is_watched(self) -> bool:
+        return self._callback is not None or self._bar is not None
+
     def step(self, amount: int = 1, **state: Any) -> None:
         self._done += amount
         if self._bar is not None:

@@ -51,7 +51,6 @@ FUNCTIONS = {
     "outer": "a b out",
     "pad": "array pad_width mode",
     "repeat": "a repeats axis",
-    "reshape": "a shape order",
     "shape": "a",
     "stack": "tup axis out dtype casting",
     "take": "a indices axis out",
@@ -367,6 +366,9 @@ class _Plan:
 
         def inverse():
             signals[...] = scipy.fft.irfftn(spectra, self._shape[1:], axes, "forward")
+            again = scipy.fft.rfftn(signals, axes=axes, norm="forward")
+            gap = abs(again - spectra).max()
+            assert not gap > 1e-3 * abs(spectra).max(), "cuFFT needs the spectra of real signals."
             spectra[...] = np.nan  # cuFFT may overwrite them.
 
         _launch(inverse if self._is_inverse else forward)

@@ -285,7 +285,9 @@ def test_conjugate_gradients_stop_where_the_hosts_do(cupy, rng):
         linalg.cg(cupy.asarray(np.diag([1.0, -1])), cupy.asarray(np.eye(2)))
 
 
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 1), (33, 150, 70), (64, 64, 5)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 1, 1), (33, 150, 70), (64, 64, 5), (17, 600, 20)]
+)
 def test_the_product_within_graphs(cupy, dtype, rng, rows, depth, columns):
     multiply = backend_module("graph").multiply
     left, right = (rng.normal(size=s).astype(dtype) for s in ((rows, depth), (depth, columns)))
@@ -359,7 +361,7 @@ def test_filters(both, dtype, rng, grid):
     def mixed(whole, gains):
         """In place, on rows that start off a complex number's alignment if their size is odd."""
         first, second = whole.copy()[1:].reshape(2, 3, *grid)
-        mix(grid, [first, second], [gains, gains[0].real, gains.imag, gains[1]], [second, first])
+        mix(grid, [first, second], [gains, gains[0].real, gains.real, gains[1]], [second, first])
         return first, second
 
     both(mixed, rng.normal(size=(7, *grid)).astype(dtype), random_gains(rng, grid, dtype, (3,)))

@@ -66,10 +66,12 @@ struct InvertBandBlock {
   }
 };
 
-// A block is a signal, and a thread one row of the diagonal block that it has reached. So the
-// serial chain is n / kBandBlock steps long in each direction.
+// A block is a signal, which it solves a diagonal block at a time. So the serial chain is
+// n / kBandBlock steps long in each direction, and each step waits for global memory once.
 template <class T>
-struct BlockBandSolve : Occupancy<kBandBlock, 16> {
+struct BlockBandSolve : Occupancy<4 * kBandBlock, 8> {
+  static constexpr int kPitch = kBandBlock + 1;
+  static constexpr Index kSharedBytes = (2 * kPitch + 1) * kBandBlock * sizeof(T);
   const T *band, *inverses;
   Index n;
   int width;
@@ -95,26 +97,53 @@ struct BlockBandSolve : Occupancy<kBandBlock, 16> {
     const Index edge = transposed ? start + size : start - 1;
     const int solved = clamped(transposed ? n - edge : start, width - 1);
     T* const residual = block.memory<T>();
-    block.each(size, [&](int i) {
-      const Index row = start + i;
-      const int gap = transposed ? size - i : i + 1;
-      const int terms = clamped(width - gap, solved);
-      T sum = b[row];
-      PYINVERSE_UNROLL_8
-      for (int k = 0; k < solved; ++k) {
-        const Index other = transposed ? edge + k : edge - k;
-        sum -= (k < terms ? factor[(transposed ? row : other) * width + gap + k] : 0) * x[other];
+    T* const products = residual + kBandBlock;  // By row, and by solved sample modulo the side.
+    T* const weights = products + kBandBlock * kPitch;
+    block.each<kThreads, kThreads>([&](unsigned t) {
+      constexpr int cells = kBandBlock * kBandBlock / kThreads;
+      // Neighbouring threads read neighbours in the factor.
+      const auto along = [&](int j) { return int(t / kBandBlock + j * (kThreads / kBandBlock)); };
+      const auto row_of = [&](int j) { return transposed ? along(j) : int(t % kBandBlock); };
+      const auto term_of = [&](int j) { return transposed ? int(t % kBandBlock) : along(j); };
+      const T side = int(t) < size ? b[start + t] : 0;
+      T own[cells], sums[cells] = {};
+      PYINVERSE_UNROLL
+      for (int j = 0; j < cells; ++j) own[j] = inverse[start * kBandBlock + t + j * kThreads];
+      for (int first = 0; first < solved; first += kBandBlock) {
+        T entries[cells], samples[cells];
+        PYINVERSE_UNROLL
+        for (int j = 0; j < cells; ++j) {
+          const int i = row_of(j), k = first + term_of(j);
+          const int diagonal = k + (transposed ? size - i : i + 1);
+          const Index other = transposed ? edge + k : edge - k;
+          const bool exists = i < size && k < solved && diagonal < width;
+          entries[j] = exists ? factor[(transposed ? start + i : other) * width + diagonal] : 0;
+          samples[j] = exists ? x[other] : 0;
+        }
+        PYINVERSE_UNROLL
+        for (int j = 0; j < cells; ++j) sums[j] += entries[j] * samples[j];
       }
-      residual[i] = sum;
+      PYINVERSE_UNROLL
+      for (int j = 0; j < cells; ++j) {
+        products[row_of(j) * kPitch + term_of(j)] = sums[j];
+        weights[t + j * kThreads] = own[j];
+      }
+      if (t < kBandBlock) residual[t] = side;
     });
     block.each(size, [&](int i) {
-      const T* const column = inverse + start * kBandBlock + i;
-      T sum = 0;
+      T sums[4] = {};
+      PYINVERSE_UNROLL
+      for (int k = 0; k < kBandBlock; ++k) sums[k % 4] += products[i * kPitch + k];
+      residual[i] -= (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    });
+    block.each(size, [&](int i) {
+      T sums[2] = {};
       PYINVERSE_UNROLL
       for (int k = 0; k < kBandBlock; ++k) {
-        const T weight = column[k * kBandBlock];
-        if (transposed ? k >= i && k < size : k <= i) sum += weight * residual[k];
+        const T term = weights[k * kBandBlock + i] * residual[k];
+        sums[k % 2] += (transposed ? k >= i : k <= i) ? term : 0;
       }
+      const T sum = sums[0] + sums[1];
       x[start + i] = sum;
       if (sum - sum != 0) *signals.failed = 1;
     });

@@ -54,6 +54,29 @@ struct Block {
 #endif
   }
 
+  // A phase of write(i, read(i)). A thread reads several items before it writes one, since memory
+  // reaches its speed only with many reads under way.
+  template <class Read, class Write>
+  PYINVERSE_INLINE void transform(int count, Read read, Write write) const {
+#ifdef __CUDA_ARCH__
+    constexpr int batch = 8;
+    for (int first = threadIdx.x; first < count; first += batch * blockDim.x) {
+      decltype(read(0)) items[batch];
+      PYINVERSE_UNROLL
+      for (int j = 0; j < batch; ++j) {
+        if (const int i = first + j * blockDim.x; i < count) items[j] = read(i);
+      }
+      PYINVERSE_UNROLL
+      for (int j = 0; j < batch; ++j) {
+        if (const int i = first + j * blockDim.x; i < count) write(i, items[j]);
+      }
+    }
+    __syncthreads();
+#else
+    each(count, [&](int i) { write(i, read(i)); });
+#endif
+  }
+
   template <class T>
   PYINVERSE_INLINE T* memory() const {
     return static_cast<T*>(shared);

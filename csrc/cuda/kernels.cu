@@ -73,8 +73,8 @@ void Kernels<T>::invert_band_blocks(const Launch& how, const T* band, Index coun
 template <class T>
 void Kernels<T>::band_solve_by_blocks(const Launch& how, const T* band, const T* inverses, Index n,
                                       Index width, const Signals<T>& signals) {
-  launch(how, signals.batch, kBandBlock, kBandBlock * sizeof(T),
-         BlockBandSolve<T>{{}, band, inverses, n, int(width), signals});
+  const BlockBandSolve<T> kernel{{}, band, inverses, n, int(width), signals};
+  launch(how, signals.batch, kernel.kThreads, kernel.kSharedBytes, kernel);
 }
 
 template <class T>

@@ -7,12 +7,12 @@ namespace pyinverse::cuda {
 
 // A block is a square of the output, kept small so that a thin product still fills the card.
 // A thread sums 4 × 4 entries over one share of the depth.
-template <class T>
+template <class T, int kSide>
 struct TiledProduct {
-  static constexpr int kSide = 32;
-  static constexpr int kShares = 4;
-  static constexpr int kWorkers = kShares * (kSide / 4) * (kSide / 4);
-  static constexpr int kDepth = 256 / sizeof(T);  // Of the panels that are held at once.
+  static constexpr int kWorkers = 256;
+  static constexpr int kShares = kWorkers / (kSide / 4 * kSide / 4);
+  // Of the panels that are held at once. Each costs one wait for memory.
+  static constexpr int kDepth = 64 * kShares / sizeof(T);
   static constexpr int kPitch = kSide + 4;        // Spreads a transposing store over the banks.
   static constexpr int kPanel = kDepth * kPitch;
   static constexpr Index kSharedBytes = (2 * kPanel + kShares * kSide * kSide) * sizeof(T);
@@ -100,8 +100,9 @@ struct ActivateRows {
 
   PYINVERSE_INLINE void operator()(const Block& block) const {
     T* const row = x + block.number * columns;
-    block.each(columns,
-               [&](int j) { row[j] = activate<T, ScalarBits<T>>(row[j] + bias[j], activation); });
+    block.transform(
+        columns, [&](int j) { return row[j] + bias[j]; },
+        [&](int j, T sum) { row[j] = activate<T, ScalarBits<T>>(sum, activation); });
   }
 };
 

@@ -13,6 +13,8 @@ using SmallGroups = FusedSweep<T, 2>;
 // With fewer chains, or longer ones, large groups would leave most of the card idle.
 constexpr Index kManyChains = 512;
 constexpr Index kShortChain = 64;
+// With fewer, a deep product is quicker in small tiles, which hold more of the depth at once.
+constexpr Index kManyTiles = 64;
 
 template <class Kernel, class T>
 void launch_groups(const Launch& how, const Sweep<T>& sweep, const std::vector<Index>& widths) {
@@ -59,8 +61,13 @@ void SweepKernels<T>::advance_chains(const Launch& how, const Sweep<T>& sweep,
 
 template <class T>
 void SweepKernels<T>::multiply(const Launch& how, const Product<T>& product) {
-  const TiledProduct<T> kernel{product};
-  launch(how, kernel.blocks(), kernel.kWorkers, kernel.kSharedBytes, kernel);
+  const auto run = [&](const auto& kernel) {
+    launch(how, kernel.blocks(), kernel.kWorkers, kernel.kSharedBytes, kernel);
+  };
+  const TiledProduct<T, 32> large{product};
+  const TiledProduct<T, 16> small{product};
+  const bool is_thin = large.blocks() < kManyTiles && product.depth > large.kDepth;
+  is_thin && small.kSharedBytes <= how.shared_bytes ? run(small) : run(large);
 }
 
 template <class T>

@@ -46,10 +46,12 @@ struct CopyWindow {
     // A block of several rows has them whole, so its output is contiguous.
     T* const to = signals.out + top * out[2] + left;
     const Divisor by_width(width);
-    block.each(height * width, [&](int i) {
+    const auto read = [&](int i) {
       const int r = by_width.quotient(i);
       const Index column = source(left + i - r * width, 2);
-      const T value = (starts[r] | column) < 0 ? 0 : signals.x[starts[r] + column];
+      return (starts[r] | column) < 0 ? 0 : signals.x[starts[r] + column];
+    };
+    block.transform(height * width, read, [&](int i, T value) {
       to[i] = value;
       if (value - value != 0) *signals.failed = 1;
     });

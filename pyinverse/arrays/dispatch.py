@@ -30,6 +30,7 @@ from .parts import on_each_part
 from .spooled import SpooledBatch
 
 _KERNEL_TYPES = frozenset((FLOAT32, FLOAT64))
+_MOST_ROWS = 1 << 20  # In one launch, or with one table of members.
 
 
 def as_batch(value: Any, name: str, shape: Shape) -> Batch:
@@ -75,8 +76,9 @@ def map_rows(
     x = value if plain else as_array(value, name, is_complex)
     batch, dtype = split_batch(x, in_shape, name), working_dtype(x)
     dtype = complex_dtype(dtype) if is_complex else dtype
-    if out is None and not bank and (plain or on_host(x)) and is_contiguous(x, dtype):
-        result = new_array(batch + out_shape, dtype)
+    is_one_call = plain or math.prod(batch) <= _MOST_ROWS or on_host(x)
+    if out is None and not bank and is_one_call and is_contiguous(x, dtype):
+        result = new_array(batch + out_shape, dtype, x)
         finite = function(x.reshape((-1, *in_shape)), result.reshape((-1, *out_shape)), None)
     else:
         batch = broadcast_bank(batch, bank, name)
@@ -120,7 +122,7 @@ def _fill(function: RowFunction, x: Array, out: Array, batch: Shape, members: Ar
     in_shape, out_shape = x.shape[len(batch) :], out.shape[len(batch) :]
     rows = rows_per_chunk(x, math.prod(in_shape) + math.prod(out_shape))
     if is_contiguous(x, out.dtype) and is_contiguous(out, out.dtype):
-        rows = max(rows, 1 << 20)
+        rows = max(rows, _MOST_ROWS)
     for index in leading_blocks(batch, rows) if out.size else ():
         target = out[index]
         direct = is_contiguous(target, out.dtype)

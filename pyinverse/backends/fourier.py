@@ -2,6 +2,7 @@
 
 Signals that do not fill the grid lie in its corner, and are padded with zeros. Spectra and gains
 are in SciPy's order. Gains are for all rows or for each, and are at the signals' precision.
+Both must be those of real signals, since back ends differ in what they make of others.
 """
 
 from collections.abc import Sequence

@@ -158,6 +158,7 @@ EXPLORERS = 2048
 EXPLORING_STEPS = 25
 # Batches of consecutive draws whose sums are kept for R-hat and ESS, and the fewest steps in each.
 MOST_BATCHES = 16
+LONGEST_UNWATCHED_BATCH = 200  # Steps of a batch that a device may take with no wait after it.
 SHORTEST_BATCH = 25
 # Effective draws, on average over the samples, that EM collects for `std`. With fewer, the chains
 # have seen too little of the posterior, and their spread is too small.

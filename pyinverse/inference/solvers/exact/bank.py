@@ -116,8 +116,9 @@ class BankPosterior(Posterior):
         variance = np.empty((len(y), self.A.shape[1]), like=y)
         draws = tuning.variance_draws(error)
         for _, solver, rows, _ in self._parts(first, len(y)):
-            squares = sum(solver.errors([[0, draw]], y, rough=True) ** 2 for draw in range(draws))
-            variance[rows] = np.reshape(squares, (len(rows), -1)) / draws
+            errors = (solver.errors([[0, draw]], y, rough=True) for draw in range(draws))
+            squares: Array = sum(own**2 for own in errors)
+            variance[rows] = squares.reshape(len(rows), -1) / draws
         return variance
 
 

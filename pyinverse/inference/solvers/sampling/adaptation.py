@@ -40,7 +40,7 @@ def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True)
             sampler.step_sizes = np.maximum(sampler.step_sizes, 0.7 * x.shape[1] ** (-1 / 6))
             settled[:] = remembered[:] = 0
         length = min(tuning.ADAPTATION_WINDOW, steps - window * tuning.ADAPTATION_WINDOW)
-        acceptance, gap = sampler.by_observation(sampler.advance(length)).T / length
+        acceptance, gap = sampler.by_observation(sampler.advance(length).tallies).T / length
         # Those jumps are too rare for one window, so the gap is remembered as a multiple of h³.
         remembered = 0.9 * remembered + [gap, sampler.step_sizes**6]
         limit = allowed / np.maximum(remembered[0] / remembered[1], 1e-300)

@@ -125,17 +125,21 @@ class ChainRun:
         drawn = self._earlier
         shape = (len(sampler.step_sizes), *state.anchor.shape[1:])
         state.anchor[rows] = anchor = sampler.anchor.reshape(shape)
+        tallies = np.zeros((len(sampler.position), 2), like=anchor)
         for batch, length in self._stretches:
             segment = sampler.advance(length, self.thin, state.draws is not None)
-            acceptance = sampler.by_observation(segment)[:, 0]
+            tallies += segment.tallies
             moments.sums[batch, rows] += segment.sums.reshape(shape)
             moments.squares[rows] += segment.squares.reshape(shape)
-            state.acceptance[rows] += acceptance
             if state.draws is not None:
                 count = segment.draws.shape[1]
                 draws = segment.draws.reshape(*shape[:2], count, shape[2]) + anchor[:, :, None]
                 state.draws[:, drawn : drawn + count, rows] = draws.transpose(1, 2, 0, 3)
                 drawn += count
-            report.step(length * shape[0], acceptance=float(acceptance.mean()) / length)
+            # Reading it makes the host wait for a device, which also lets Ctrl-C through.
+            if report.is_watched or length > tuning.LONGEST_UNWATCHED_BATCH:
+                acceptance = float(segment.tallies[:, 0].mean()) / length
+                report.step(length * shape[0], acceptance=acceptance)
         state.position[rows] = sampler.position.reshape(shape)
         state.signals[rows] = sampler.signals().reshape(shape)
+        state.acceptance[rows] += sampler.by_observation(tallies)[:, 0]

@@ -153,7 +153,7 @@ class EStep:
         for done in range(0, total, at_once):
             count = min(at_once, total - done)
             segment = sampler.advance(count * thin, thin, keep=True)
-            acceptance += sampler.by_observation(segment)[:, 0].sum() / (total * thin)
+            acceptance += sampler.by_observation(segment.tallies)[:, 0].sum() / (total * thin)
             x = (segment.draws + sampler.anchor[:, None]).astype(y.dtype)
             estimates, draws = (
                 v.reshape(len(y), -1, A.shape[1])

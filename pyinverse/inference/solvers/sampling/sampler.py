@@ -225,6 +225,6 @@ class Sampler:
                 if segment.draws.size:
                     segment.draws[:, done // thin - 1] = here.offset
 
-    def by_observation(self, segment: Segment) -> Array:
-        """The tallies, as (observations, 2) means over chains."""
-        return to_host(segment.tallies).reshape(len(self.step_sizes), -1, 2).mean(axis=1)
+    def by_observation(self, tallies: Array) -> Array:
+        """As (observations, 2) means over chains."""
+        return to_host(tallies).reshape(len(self.step_sizes), -1, 2).mean(axis=1)
