@@ -20,6 +20,8 @@ class BlockEvaluator {
   static constexpr Index pass = Machine::kPassElements;
   static constexpr Storage own_storage = sizeof(T) == 4 ? Storage::float32 : Storage::float64;
   static constexpr int last = kElementwiseAxes - 1;
+  static constexpr Index kCachedBytes = 1 << 20;
+  static constexpr Index kBytesAhead = 2 << 10;
 
  public:
   explicit BlockEvaluator(const Elementwise& job)
@@ -28,6 +30,8 @@ class BlockEvaluator {
         copies_((job.operand_count + job.output_count) * block),
         writes_pairs_(has_complex_output(job)),
         machine_(job, registers_.data()) {
+    const Index bytes = job.shape[0] * job.shape[1] * job.shape[2] * job.shape[3] * sizeof(T);
+    is_streamed_ = bytes > kCachedBytes;
     for (int r = 0; r < job.operand_count; ++r) {
       const Operand& operand = job.operands[r];
       if (operand.storage == Storage::number) {
@@ -39,7 +43,7 @@ class BlockEvaluator {
   // For `count` elements along the last axis from `at`. It joins them to each of `totals`.
   void run(const Index* at, Index count, double* totals) {
     // Only whole vectors can be worked on in place, so a ragged end is taken apart.
-    const Index end = count % lanes && count > 2 * pass ? count % pass : 0;
+    const Index end = count % lanes && count > pass ? count % pass : 0;
     run_span(at, count - end, totals);
     const Index further[] = {at[0], at[1], at[2], at[3] + count - end};
     if (end) run_span(further, end, totals);
@@ -53,16 +57,40 @@ class BlockEvaluator {
     return array.storage == own_storage && array.strides[last] == sizeof(T) && count % lanes == 0;
   }
 
+  // The hardware's own prefetching pauses while the instructions run.
+  struct Stream {
+    std::uintptr_t ahead;
+    Index stride;
+
+    PYINVERSE_INLINE void prefetch(Index at, Index count) const {
+      for (Index done = at * stride; done < (at + count) * stride; done += kCacheLine) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + done));
+      }
+    }
+  };
+
+  // An array that is also written, or is the other part of a complex one, is fetched once.
+  void add_stream(const char* start, Index stride, Index bytes_ahead) {
+    if (!is_streamed_ || stride <= 0 || stride > 16) return;
+    const auto ahead = reinterpret_cast<std::uintptr_t>(start) + bytes_ahead;
+    const auto is_same = [&](const Stream& other) { return ahead - other.ahead < kCacheLine; };
+    if (std::none_of(streams_, streams_end_, is_same)) *streams_end_++ = {ahead, stride};
+  }
+
   void run_span(const Index* at, Index count, double* totals) {
+    streams_end_ = streams_;
     for (int r = 0; r < job_.operand_count; ++r) {
       if (job_.operands[r].storage != Storage::number) read(r, at, count);
     }
     for (int o = 0; o < job_.output_count; ++o) {
       const Operand& output = job_.outputs[o];
-      T* const own = reinterpret_cast<T*>(job_.address(output, at));
-      machine_.set_output(o, is_direct(output, count) ? own : output_copy(o));
+      char* const own = job_.address(output, at);
+      machine_.set_output(o, is_direct(output, count) ? reinterpret_cast<T*>(own) : output_copy(o));
+      add_stream(own, output.strides[last], kBytesAhead);
     }
-    machine_.run(count, totals);
+    machine_.run(count, totals, [this](Index first, Index elements) {
+      for (const Stream* own = streams_; own != streams_end_; ++own) own->prefetch(first, elements);
+    });
     if (writes_pairs_) return write_pairs(at, count);
     for (int o = 0; o < job_.output_count; ++o) {
       if (!is_direct(job_.outputs[o], count)) write(output_copy(o), job_.outputs[o], at, count);
@@ -81,7 +109,9 @@ class BlockEvaluator {
       std::fill_n(&registers_[r * pass], pass, value);
     } else if (is_direct(operand, count) && unwrapped == count) {
       machine_.set_operand(r, reinterpret_cast<const T*>(from));
+      add_stream(from, stride, kBytesAhead);
     } else {
+      add_stream(from, stride, std::max(count * stride, kBytesAhead));  // It is read all at once.
       T* const own = operand_copy(r);
       convert(operand, from, unwrapped, own);
       if (unwrapped < count) {
@@ -152,6 +182,8 @@ class BlockEvaluator {
   bool writes_pairs_;
   const char* repeated_[kMostOperands] = {};  // What a broadcast operand's register is full of.
   Machine machine_;
+  bool is_streamed_;
+  Stream streams_[kMostOperands + kMostResults], *streams_end_;
 };
 
 // Rows are cut into the same chunks for any number of workers, so their totals are the same too.

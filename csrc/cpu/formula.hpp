@@ -54,10 +54,16 @@ class FormulaMachine {
   void set_output(int o, T* values) { places_[kMostRegisters + o] = values; }
 
   // On whole vectors, of which the last may pass `count`. It joins the elements to `totals`.
-  void run(Index count, double* totals) {
+  // before(at, elements) is called ahead of each pass.
+  template <class Before>
+  void run(Index count, double* totals, Before before) {
     for (int t = 0; t < job_.total_count; ++t) totals_[t] = broadcast(T(job_.joiner(t).empty()));
     Index at = 0;
-    for (; count - at > (kWidest - 1) * lanes; at += kWidest * lanes) run_pass<kWidest>(at, count);
+    for (; count - at > kPassElements - lanes; at += kPassElements) {
+      before(at, kPassElements);
+      run_pass<kWidest>(at, count);
+    }
+    if (at < count) before(at, count - at);
     for (; count - at > 3 * lanes; at += 4 * lanes) run_pass<4>(at, count);
     for (; count > at; at += lanes) run_pass<1>(at, count);
     for (int t = 0; t < job_.total_count; ++t) {
