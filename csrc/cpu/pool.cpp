@@ -13,8 +13,6 @@
 #include <utility>
 #include <vector>
 
-#include "common/buffer.hpp"
-
 namespace pyinverse {
 namespace {
 
@@ -24,23 +22,13 @@ constexpr double kRangeNanoseconds = 10e3;
 constexpr double kWorkerNanoseconds = 30e3;
 constexpr Index kScratchBytes = Index{32} << 20;
 constexpr auto kSpinTime = std::chrono::microseconds(100);
-constexpr int kTurnsToYield = 128;
 constexpr auto kInterruptPeriod = std::chrono::milliseconds(100);
 
 // Waking a sleeping thread costs tens of microseconds, so short waits spin.
-// Now and then it yields, in case the thread that it waits for has no core.
 template <class Ready>
-bool spin_until(Ready ready) {
+void spin_until(Ready ready) {
   const auto deadline = Clock::now() + kSpinTime;
-  for (int turn = 1; !ready(); ++turn) {
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-    if (turn % kTurnsToYield) continue;
-    if (Clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-  return true;
+  while (!ready() && Clock::now() < deadline) std::this_thread::yield();
 }
 
 // Each worker starts on its own contiguous share, so that two seldom fault the same page, and then
@@ -72,7 +60,7 @@ class Job {
     if (error_) std::rethrow_exception(error_);
   }
 
-  // Changed only under the pool's lock.
+  // Changed only under the pool's mutex.
   int joined = 1;
   std::atomic<int> helpers_busy{0};
 
@@ -135,75 +123,30 @@ class OneRange final : public Ranges {
   Index left_;
 };
 
-// Held for nanoseconds, by threads that arrive together. A mutex would put them to sleep.
-class SpinLock {
- public:
-  void lock() {
-    while (is_held_.exchange(true, std::memory_order_acquire)) {
-      spin_until([this] { return !is_held_.load(std::memory_order_relaxed); });
-    }
-  }
-  void unlock() { is_held_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool> is_held_{false};
-};
-
-// Where threads sleep. Waking them makes no system call unless one does.
-class Sleepers {
- public:
-  template <class Ready>
-  void wait_until(Ready ready) {
-    std::unique_lock lock(mutex_);
-    ++count_;
-    changed_.wait(lock, ready);
-    --count_;
-  }
-
-  void wake_one() {
-    if (any()) changed_.notify_one();
-  }
-
-  void wake_all() {
-    if (any()) changed_.notify_all();
-  }
-
- private:
-  // The lock lets one that has just found nothing ready fall asleep first.
-  bool any() {
-    if (count_ == 0) return false;
-    const std::lock_guard lock(mutex_);
-    return true;
-  }
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::atomic<int> count_{0};
-};
-
-// A caller wakes one helper at most, and each helper two more, so that no thread pays for many.
 class Pool {
  public:
   void run(Job& job) {
-    if (helpers_ < job.workers() - 1) grow(job.workers() - 1);
     {
-      const std::lock_guard lock(lock_);
+      const std::lock_guard lock(mutex_);
+      grow(job.workers() - 1);
       open_.push_back(&job);
       has_work_ = true;
     }
-    call_for_help();
+    for (int w = 1; w < job.workers(); ++w) wake_.notify_one();
     job.work(0);
-    {
-      const std::lock_guard lock(lock_);
-      close(job);  // Helpers that have not started by now are not waited for.
-    }
+
+    // Helpers that have not started by now are not waited for.
+    std::unique_lock lock(mutex_);
+    close(job);
+    lock.unlock();
     const auto finished = [&] { return job.helpers_busy == 0; };
-    if (!spin_until(finished)) callers_.wait_until(finished);
+    spin_until(finished);
+    lock.lock();
+    done_.wait(lock, finished);
   }
 
  private:
   void grow(int helpers) {
-    const std::lock_guard lock(growth_);
     try {
       for (; helpers_ < helpers; ++helpers_) std::thread([this] { serve(); }).detach();
     } catch (const std::system_error&) {
@@ -211,50 +154,34 @@ class Pool {
     }
   }
 
-  // A helper that is still looking will join, and call for more itself.
-  void call_for_help() {
-    if (has_work_ && looking_ == 0) idle_.wake_one();
-  }
-
   void close(Job& job) {
     open_.erase(std::remove(open_.begin(), open_.end(), &job), open_.end());
     has_work_ = !open_.empty();
   }
 
-  // With the helper's number in it. The job is null if others were quicker.
-  std::pair<Job*, int> join() {
-    const std::lock_guard lock(lock_);
-    if (open_.empty()) return {nullptr, 0};
-    Job& job = *open_.front();
-    const int worker = job.joined++;
-    ++job.helpers_busy;
-    if (job.joined == job.workers()) close(job);
-    return {&job, worker};
-  }
-
   void serve() {
     const auto has_work = [this] { return has_work_.load(); };
     for (;;) {
-      ++looking_;
-      const bool found = spin_until(has_work);
-      --looking_;
-      if (!found) idle_.wait_until(has_work);
-      const auto [job, worker] = join();
-      if (!job) continue;
-      call_for_help();
-      call_for_help();
-      job->work(worker);
-      if (--job->helpers_busy == 0) callers_.wake_all();
+      spin_until(has_work);
+      std::unique_lock lock(mutex_);
+      wake_.wait(lock, has_work);
+      Job& job = *open_.front();
+      const int worker = job.joined++;
+      ++job.helpers_busy;
+      if (job.joined == job.workers()) close(job);
+      lock.unlock();
+      job.work(worker);
+      lock.lock();
+      --job.helpers_busy;
+      done_.notify_all();
     }
   }
 
-  SpinLock lock_;
+  std::mutex mutex_;
+  std::condition_variable wake_, done_;
   std::vector<Job*> open_;
-  alignas(kCacheLine) std::atomic<bool> has_work_{false};
-  alignas(kCacheLine) std::atomic<int> looking_{0};
-  Sleepers idle_, callers_;
-  std::mutex growth_;
-  std::atomic<int> helpers_{0};
+  std::atomic<bool> has_work_{false};
+  int helpers_ = 0;
 };
 
 // Never freed: its threads outlive main(), and a forked child must not touch the parent's locks.
