@@ -18,6 +18,7 @@ from test_linalg import definite
 import pyinverse as pi
 from pyinverse import linalg
 from pyinverse.cli import device
+from pyinverse.inference import tuning
 
 import fake_cupy
 from cli_runner import run
@@ -383,11 +384,27 @@ def test_a_call(cupy, name):
         assert getattr(traffic, count) <= most, traffic
 
 
+@pytest.mark.parametrize(
+    ("y", "kernel"),
+    [
+        (COUNTS + np.convolve(np.arange(300) % 41 == 9, [50, 100, 50], "same"), [0.25, 0.5, 0.25]),
+        (np.sign(IMAGE) + 0.1 * np.cos(1e4 * IMAGE), BLUR),
+    ],
+    ids=["peaks", "edges"],
+)
+def test_a_contest_on_the_device_agrees_with_the_hosts(cupy, monkeypatch, y, kernel):
+    monkeypatch.setattr(tuning, "LEAST_DEVICE_EXCERPT", 0)
+    options = {"mask": np.arange(y.size).reshape(y.shape) % 29 > 0, "bounds": (-2, None)}
+    found, expected = (pi.deconvolve(own, kernel, **options) for own in (cupy.asarray(y), y))
+    assert len(expected.diagnostics["risks"]) > 2
+    assert found.diagnostics["risks"] == pytest.approx(expected.diagnostics["risks"], abs=0.01)
+    assert_close_normwise(found.x.get(), expected.x, 0.02)
+
+
 @pytest.mark.skipif(REAL, reason="only the stand-in counts")
 class TestLongerLoops:
     @pytest.mark.parametrize("prior", [pi.LaplacePrior(1), NETWORK], ids=["stepwise", "fused"])
     def test_steps_of_mala_add_no_wait(self, cupy, prior):
-        # Sums are fetched for each batch of steps, and both runs have the most batches.
         short, long = (traffic_of(chains, cupy.asarray(X[:1, :5]), prior, n) for n in (400, 800))
         assert (long.waits, long.downloads) == (short.waits, short.downloads)
 

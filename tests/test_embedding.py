@@ -41,6 +41,7 @@ def test_ctrl_c(backend, call):
     said = run_python(f"""
         import os, signal, threading, time, warnings, numpy as np, pyinverse as pi
         warnings.simplefilter("ignore")
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         pi.configure("{backend.name}")
         white, size = pi.IsotropicCov(std=1), 1
         {call}

@@ -7,13 +7,12 @@ namespace pyinverse::cuda {
 
 // A block is a square of the output, kept small so that a thin product still fills the card.
 // A thread sums 4 × 4 entries over one share of the depth.
-template <class T, int kSide>
-struct TiledProduct {
-  static constexpr int kWorkers = 256;
+template <class T, int kSide, int kWorkers>
+struct TiledProduct : Occupancy<kWorkers, 512 / kWorkers> {
   static constexpr int kShares = kWorkers / (kSide / 4 * kSide / 4);
   // Of the panels that are held at once. Each costs one wait for memory.
   static constexpr int kDepth = 64 * kShares / sizeof(T);
-  static constexpr int kPitch = kSide + 4;        // Spreads a transposing store over the banks.
+  static constexpr int kPitch = kSide + 4;  // Spreads a transposing store over the banks.
   static constexpr int kPanel = kDepth * kPitch;
   static constexpr Index kSharedBytes = (2 * kPanel + kShares * kSide * kSide) * sizeof(T);
   Product<T> p;

@@ -62,12 +62,12 @@ void SweepKernels<T>::advance_chains(const Launch& how, const Sweep<T>& sweep,
 template <class T>
 void SweepKernels<T>::multiply(const Launch& how, const Product<T>& product) {
   const auto run = [&](const auto& kernel) {
-    launch(how, kernel.blocks(), kernel.kWorkers, kernel.kSharedBytes, kernel);
+    launch(how, kernel.blocks(), kernel.kThreads, kernel.kSharedBytes, kernel);
   };
-  const TiledProduct<T, 32> large{product};
-  const TiledProduct<T, 16> small{product};
+  const TiledProduct<T, 32, 256> large{{}, product};
+  const TiledProduct<T, 16, 512> small{{}, product};
   const bool is_thin = large.blocks() < kManyTiles && product.depth > large.kDepth;
-  is_thin && small.kSharedBytes <= how.shared_bytes ? run(small) : run(large);
+  is_thin&& small.kSharedBytes <= how.shared_bytes ? run(small) : run(large);
 }
 
 template <class T>

@@ -7,8 +7,8 @@ namespace pyinverse::cuda {
 
 // A block is some rows of the output, or a piece of a long one. It finds each row's source once.
 template <class T>
-struct CopyWindow {
-  static constexpr int kElements = 2048;
+struct CopyWindow : Occupancy<256, 6> {
+  static constexpr int kElements = 6144;
   static constexpr int kMostRows = 256;
   Window window;
   Signals<T> signals;

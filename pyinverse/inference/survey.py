@@ -40,7 +40,7 @@ class Screened:
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Some rows of one group, about their sharpest detail, on the host."""
+    """Some rows of one group, about their sharpest detail. Small ones are on the host."""
 
     group: int
     kernel: Array  # Or one for each row.
@@ -311,16 +311,10 @@ def _excerpts(found: Survey, y: Array, first: int, block: Screened | None) -> li
         pieces = np.stack(
             [whole[row][span] for row, span in zip(members.tolist(), spans, strict=True)]
         )
+        if pieces.size < tuning.LEAST_DEVICE_EXCERPT:
+            pieces = to_host(pieces)
         kernel = frame.kernel_of(members, first)
-        result.append(
-            Excerpt(
-                group,
-                kernel,
-                float(heights[members[0]]),
-                to_host(pieces),
-                weights,
-            )
-        )
+        result.append(Excerpt(group, kernel, float(heights[members[0]]), pieces, weights))
     return result
 
 

@@ -508,6 +508,8 @@ ENVELOPE_DISTANCE = 1.5  # In standard deviations of what lies below the envelop
 
 EXCERPT_SIDE = (1 << 15, 192, 40)
 EXCERPT_TO_KERNEL = (4, 3, 2)  # At least.
+# Samples. On fewer, a kernel on the host takes less time than a launch on a device.
+LEAST_DEVICE_EXCERPT = 1 << 15
 MOST_CONTESTS = 8  # In one batch.
 CONTEST_ITERATIONS = (50, 25, 15)  # Of ADMM, which need not settle for this.
 SHARPENING_LEAD = (
