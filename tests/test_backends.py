@@ -51,13 +51,13 @@ def test_one_allowed_cpu_means_one_worker():
 
 
 @linux
-def test_import_is_quiet_and_light():
+def test_import_is_light_and_starts_no_thread():
     assert (
         run_python("""
         import os, sys, numpy
         threads = len(os.listdir("/proc/self/task"))
         import pyinverse
-        heavy = {"numba", "cupy", "torch", "matplotlib", "sklearn", "dask", "scipy.signal"}
+        heavy = {"numba", "cupy", "torch", "matplotlib", "sklearn", "dask", "scipy.linalg"}
         print(heavy & set(sys.modules), len(os.listdir("/proc/self/task")) - threads)
     """)
         == "set() 0"

@@ -66,7 +66,7 @@ void SweepKernels<T>::multiply(const Launch& how, const Product<T>& product) {
   };
   const TiledProduct<T, 32, 256> large{{}, product};
   const TiledProduct<T, 16, 512> small{{}, product};
-  const bool is_thin = large.blocks() < kManyTiles && product.depth > large.kDepth;
+  const bool is_thin = large.blocks() < kManyTiles && product.depth > 4 * large.kDepth;
   is_thin&& small.kSharedBytes <= how.shared_bytes ? run(small) : run(large);
 }
 

@@ -3,7 +3,6 @@
 import functools
 
 import numpy as np
-import scipy.fft
 
 from ..arrays import Array, new_array
 from ..backends import backend_for
@@ -13,7 +12,9 @@ from ..backends.contract import SlidingBlocks
 @functools.lru_cache(maxsize=32)
 def analysis_matrix(size: int, windowed: bool) -> Array:
     """The orthonormal DCT-II, times a sine window of unit mean square if `windowed`."""
-    matrix: Array = scipy.fft.dct(np.eye(size), norm="ortho", axis=0)
+    from scipy.fft import dct
+
+    matrix: Array = dct(np.eye(size), norm="ortho", axis=0)
     if windowed:
         window = np.sin(np.pi * (np.arange(size) + 0.5) / size)
         matrix *= window / np.sqrt(np.mean(window**2))

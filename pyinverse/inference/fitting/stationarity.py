@@ -1,7 +1,6 @@
 """Whether a batch speaks against a stationary noise, by Rao's score tests, which need no fit."""
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve, cholesky, lapack
 
 from ...arrays import Array, to_host
 from ...covariances import GroupedCov
@@ -20,7 +19,7 @@ def doubts_stationarity(problem: Problem, prior: GaussianForm, noise: GroupedCov
     centred = (y - A(prior.mean_of(A.in_shape))).reshape(-1, m)
     try:
         whitener = _whitener(problem, prior, noise)
-    except LinAlgError:
+    except np.linalg.LinAlgError:
         return True
     white = centred @ whitener.T
     # Signals that differ only in loudness say nothing against it.
@@ -39,6 +38,8 @@ def doubts_stationarity(problem: Problem, prior: GaussianForm, noise: GroupedCov
 
 def _whitener(problem: Problem, prior: GaussianForm, noise: GroupedCov) -> Array:
     """The inverse of the Cholesky factor of Cy, under the middle one of the noises."""
+    from scipy.linalg import cholesky, lapack
+
     A = problem.A
     m = A.shape[0]
     units = np.eye(m).reshape(m, *A.out_shape)
@@ -51,6 +52,8 @@ def _whitener(problem: Problem, prior: GaussianForm, noise: GroupedCov) -> Array
 
 def _diagonal_gain(white: Array, whitener: Array) -> float:
     """The log likelihood that a step of Fisher scoring promises."""
+    from scipy.linalg import cho_factor, cho_solve
+
     precision = whitener.T @ whitener
     expected = np.diagonal(precision)
     gradient = (np.mean((white @ whitener) ** 2, axis=0) / expected - 1) / 2
