@@ -11,13 +11,15 @@ from ...likelihoods import PoissonNoise
 from .. import tuning
 from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Window
-from .scoring import Fit, schwarz_penalty
+from .leakage import deviance_beyond_leak, leaked_power
+from .scoring import Fit, deviances, schwarz_penalty
 
 _ITERATIONS = 12
 
 
 def fit_counts(window: Window) -> Fit[PoissonNoise]:
-    """Its score is the gain in log likelihood over noise of one level.
+    """Its score is the gain in log likelihood over noise of one level, and then over what the
+    signal itself may leak into the band that is measured.
 
     The band that holds only noise gives each sample's variance, which is regressed on its mean.
     """
@@ -28,24 +30,21 @@ def fit_counts(window: Window) -> Fit[PoissonNoise]:
     band = (hidden / hidden.max()) ** 3
     unit = spectra.mean(band**2 / hidden)
     innovation = window.pilot.innovation
-    residual = filtered(
-        innovation, beside(band / (unit * spectra.noise_variance) ** 0.5, innovation)
-    )
-    squares = to_host(residual[seen]).astype(np.float64) ** 2
-    mean = to_host(window.predicted(window.pilot.x)).astype(np.float64)
-    if window.weights is not None:
-        keep = np.broadcast_to(to_host(window.weights) > 0, mean.shape)
-        squares = squares[keep]
-        mean = mean[keep]
+    gains = band / (unit * spectra.noise_variance) ** 0.5
+    residual = filtered(innovation, beside(gains, innovation))
+    squares = _present(window, residual[seen]) ** 2 + 1e-12
+    mean = _present(window, window.predicted(window.pilot.x))
     darkest = float(np.quantile(mean, tuning.DARK_SHARE))
-    light = (mean.ravel() - darkest).clip(0)
+    light = (mean - darkest).clip(0)
     doubt = spectra.mean(spectra.error * window.blur.gain) ** 0.5
-    slope, floor, variances = _regressed(squares.ravel() + 1e-12, light, doubt)
+    slope, floor, variances = _regressed(squares, light, doubt)
 
     independent = spectra.mean(band**2) * light.size
-    terms = np.log(variances) + squares.ravel() / variances
-    evidence = independent / 2 * (math.log(squares.mean() + 1e-12) + 1 - terms.mean())
+    saved = math.log(squares.mean()) + 1 - deviances(squares, variances).mean()
     price = tuning.COUNTS_PRICE * independent + 2 * float(schwarz_penalty(2, independent))
+    if independent / 2 * saved > price:
+        leak = _present(window, leaked_power(window, gains))
+        saved = deviance_beyond_leak(squares, leak, np.maximum(light, doubt))
     level = spectra.noise_variance
     if not slope > 0:  # Plain counts of this variance, which nothing speaks for.
         gain = level / max(float(mean.mean()), level**0.5)
@@ -58,7 +57,15 @@ def fit_counts(window: Window) -> Fit[PoissonNoise]:
         offset=max(-dark_variance / gain, 0),
         std=level**0.5,
     )
-    return Fit(noise, evidence - price, True)
+    return Fit(noise, independent / 2 * saved - price, True)
+
+
+def _present(window: Window, values: Array) -> Array:
+    """Those at the samples that are not missing, flat, on the host and in float64."""
+    own = to_host(values).astype(np.float64)
+    if window.weights is None:
+        return own.ravel()
+    return own[np.broadcast_to(to_host(window.weights) > 0, own.shape)]
 
 
 def _regressed(squares: Array, light: Array, doubt: float) -> tuple[float, float, Array]:

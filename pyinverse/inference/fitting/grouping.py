@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Array, to_host
 from ...backends.fusion import Formula, Total
 from .. import tuning
-from .scoring import schwarz_penalty
+from .scoring import deviances, schwarz_penalty
 
 
 def similar_rows(powers: Array, weights: Array, kinds: Array) -> Array:
@@ -61,7 +61,7 @@ def has_scaled_noise(
     gains, powers, energies = (own[sample] for own in (gains, powers, energies))
 
     def cost(expected: Array) -> float:
-        return float(np.sum((np.log(expected) + powers / expected) * weights)) / len(expected)
+        return float(np.sum(deviances(powers, expected) * weights)) / len(expected)
 
     scaled = energies * refitted(gains / energies, powers / energies)
     return cost(shared(gains)) - cost(scaled) >= tuning.SCALED_NOISE_LEAD

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Array
 from ...backends.blas import serial_blas
 from .. import tuning
-from .scoring import Fit, best_fit, schwarz_penalty
+from .scoring import Fit, best_fit, deviances, schwarz_penalty
 
 _MOST_HARMONICS = 3  # Along each axis.
 _MOST_FREQUENCIES = 1 << 14  # More are thinned out.
@@ -37,7 +37,7 @@ class PlainSpectra:
         return -self._cost(signal.ravel()[self._used] * self._gain + noise)
 
     def _cost(self, total: Array) -> float:
-        return self._count * float(np.sum(np.log(total / self._power) + self._power / total))
+        return self._count * float(np.sum(deviances(1.0, total / self._power)))
 
     def best(self, noise: float) -> Fit[WhiteNoise]:
         """From a guess at its variance. It scores its log likelihood, less Schwarz's penalty."""

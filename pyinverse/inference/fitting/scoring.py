@@ -21,6 +21,11 @@ def schwarz_penalty(parameters: float, data: Array | float) -> Array:
     return parameters / 2 * np.log(np.maximum(data, tuning.LEAST_DATA))
 
 
+def deviances(powers: Array, expected: Array) -> Array:
+    """Twice the negative log likelihood of each Gaussian square, but for a constant."""
+    return np.asarray(np.log(expected) + powers / expected)
+
+
 def best_fit[Value](fits: Iterable[Fit[Value]], tie: float = tuning.TIE) -> Fit[Value]:
     """The one with the best score. Give the simplest first, since it wins a tie."""
     candidates = list(fits)

@@ -15,6 +15,7 @@ from ...arrays import Array
 from ...backends import backend_for
 from ...backends.contract import WhittleFit
 from .. import tuning
+from .scoring import deviances
 
 _RIGID = 1e8  # The strength of a penalty that ties a level.
 _RUNAWAY = 70.0  # No data call for a level this far from their own.
@@ -304,5 +305,5 @@ class Whittle:
 
     def log_likelihood(self, expected: Array) -> float:
         """Untempered, and in the data's units."""
-        terms = np.log(expected * self.unit) + self.power / expected
+        terms = deviances(self.power * self.unit, expected * self.unit)
         return -self.count * float(self.cells.weights @ terms)
