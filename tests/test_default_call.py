@@ -276,6 +276,29 @@ def test_counts_with_no_read_noise_on_a_black_ground(rng):
         assert noise.gain == pytest.approx(1, rel=0.2)
 
 
+@pytest.mark.parametrize("decay", [2, 4, 12])
+def test_spikes_under_a_sharp_onset_are_not_taken_for_counts(rng, decay):
+    kernel = np.exp(-np.arange(5 * decay) / decay) / decay
+    x = rng.exponential(5, 3000) * (rng.random(3000) < 0.01)
+    y = signal.lfilter(kernel, 1, x) + 0.02 * rng.normal(size=3000)
+    result = pi.deconvolve(y, kernel, origin=0)
+    assert not isinstance(result.noise, pi.PoissonNoise)
+    known = pi.deconvolve(y, kernel, noise=pi.IsotropicCov(std=0.02), origin=0)
+    assert rms(result.x - x) < 1.5 * rms(known.x - x)
+
+
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_counts_are_told_from_spikes_under_a_kernel_for_each_signal(rng, is_counted):
+    lags = np.arange(25)
+    widths = rng.uniform(4, 5, (4, 1))
+    kernels = np.exp(-(((lags - 12) / widths) ** 2) if is_counted else -lags / widths)
+    X = 5 + rng.exponential(500, (4, 1524)) * (rng.random((4, 1524)) < 0.02)
+    light = signal.fftconvolve(X, kernels, "valid", axes=-1)
+    Y = rng.poisson(light) if is_counted else light + rng.normal(size=light.shape)
+    result = pi.deconvolve(Y, kernels, pi.AdaptivePrior(16), origin=0, axes=-1)
+    assert ("counts" in result.reason) == is_counted
+
+
 def test_shot_noise_on_narrow_peaks_is_no_outlier(rng):
     for _ in range(3):
         counts = rng.poisson(blurred(200 * spikes(rng, 1000)))
