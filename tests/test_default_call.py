@@ -337,6 +337,15 @@ def test_hot_pixels(rng):
     assert error(pi.deconvolve(hot, PSF), x) < 1.1 * error(pi.deconvolve(y, PSF), x)
 
 
+def test_hot_pixels_that_read_the_limit_in_pairs_and_on_the_edge(rng):
+    x = smooth(rng, 64, 64, width=2)
+    y = observed(rng, x, kernel=PSF)
+    hot = y.copy()
+    hot.flat[rng.choice(y.size, 12, replace=False)] = 8
+    hot[[0, 20, 20, 40, 41], [9, 30, 31, 12, 13]] = 8
+    assert error(pi.deconvolve(hot, PSF), x) < 1.1 * error(pi.deconvolve(y, PSF), x)
+
+
 def test_a_few_saturated_peaks_are_restored(rng):
     x = smooth(rng, 4000, width=6)
     y = observed(rng, x, 0.01)

@@ -20,7 +20,7 @@ from . import tuning
 from .fitting.blind import BlindFit
 from .fitting.ends import end_corrections, may_be_cut_off
 from .fitting.noise import fit_blind
-from .fitting.outliers import clicks, piled_up
+from .fitting.outliers import clicks, piled_up, without_stuck
 from .frame import Frame
 from .problem import Problem
 from .solvers.periodic.window import Spectra, Window
@@ -204,11 +204,13 @@ def _screened(
     flagged: dict[int, Array | None] = {}
     if before is None:
         limits = piled_up(observed) if turn == 0 else None
-        if limits is None:  # Most blocks are clean, and then need no flag for each sample.
-            flagged = _first_clicks(expects_outliers, found, observed, first)
-            if all(flags is None for flags in flagged.values()):
-                return None
-            limits = np.zeros(observed.shape, np.int8)
+        flagged = _first_clicks(expects_outliers, found, observed, first)
+        if limits is None and all(flags is None for flags in flagged.values()):
+            return None  # Most blocks are clean, and need no flag for each sample.
+        limits = np.zeros(observed.shape, np.int8) if limits is None else limits
+        for group, rows in found.groups(first, len(y)):
+            if flagged[group] is not None and limits[rows].any():
+                limits[rows] = without_stuck(limits[rows], flagged[group])
         before = Screened(observed, limits != 0, limits, is_changing=False)
     cleaned = before.y
     outliers = before.outliers.copy()
@@ -216,12 +218,13 @@ def _screened(
     is_felt = False
     for group, rows in found.groups(first, len(y)):
         window = found.kept(first, group)
-        if window is None or outliers[rows].any():
+        is_masked = outliers[rows].any()
+        if window is None or is_masked:
             kernel = found.frame.kernel_of(rows, first)
             window = found.window(
                 group, kernel, before.y[rows], found.weights(group, outliers[rows])
             )
-        flags = flagged[group] if flagged else clicks(window, expects_outliers)
+        flags = flagged[group] if flagged and not is_masked else clicks(window, expects_outliers)
         new = np.zeros(window.y.shape, bool) if flags is None else flags & ~outliers[rows]
         outliers[rows] |= new
         if not outliers[rows].any():

@@ -481,6 +481,7 @@ OUTLIER_SCORE = 6.0  # In standard deviations nearby. Chance gives one in 5e8 sa
 OUTLIER_REACH = (16, 3, 2)  # Samples on each side that count as nearby.
 LEAST_OUTLIER_SCALE = 0.02  # Of the model's noise, for data that are mostly free of any.
 BLURRED_RIVAL = 1.1  # How much more than a blurred impulse a lone one must explain.
+STUCK_PATCH = 4  # Samples on a limit for each click among them, up to which they are no peak.
 SCREENINGS = 8  # Turns of flagging and refitting.
 FELT_ENERGY = 1e-4  # The share of the noise's that new outliers must have, to call for another.
 SATURATION_TURNS = 3  # Before which the fit is too spoiled to tell saturation from a plateau.

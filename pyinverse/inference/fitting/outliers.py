@@ -177,6 +177,21 @@ def piled_up(y: Array) -> Array | None:
     return sides
 
 
+def without_stuck(sides: Array, flags: Array) -> Array:
+    """The `sides` of `piled_up`, less each small patch that these `flags` show to be clicks.
+
+    Hot pixels also read the limit, and some lie side by side.
+    """
+    from scipy.ndimage import label
+
+    touching = np.zeros((3,) * sides.ndim, bool)
+    touching[1] = True  # Within a row.
+    patches, count = label(sides, touching)
+    sizes = np.bincount(patches[sides != 0], minlength=count + 1)
+    clicked = np.bincount(patches[flags], minlength=count + 1)
+    return np.where((sizes <= tuning.STUCK_PATCH * clicked)[patches], np.int8(0), sides)
+
+
 def _is_noisy_line(y: Array) -> bool:
     """Between its limits. Noise leaves no true plateau flat."""
     inside = y[(y > y.min()) & (y < y.max())]
