@@ -118,9 +118,7 @@ class TestDask:
         "prior", [None, PRIOR, pi.MixturePrior.fit(X, components=2), pi.TotalVariation(1)]
     )
     def test_reconstruct(self, cluster, prior):
-        family = (
-            "isotropic" if prior is None or isinstance(prior, pi.TotalVariation) else "diagonal"
-        )
+        family = "diagonal" if prior is PRIOR else "isotropic"
         local, spread = (pi.reconstruct(A, y, prior, family, "all") for y in (Y, distributed(Y)))
         assert_close(spread.noise.std, local.noise.std, 1e-8)
         assert_close_normwise(spread.x.compute(), local.x, 1e-2 if local.method == "admm" else 1e-8)

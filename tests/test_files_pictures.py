@@ -31,10 +31,10 @@ def scene(*shape, dtype=np.uint8):
     return np.round((0.5 + 0.05 * values / values.std()) * np.iinfo(dtype).max).astype(dtype)
 
 
-def sharpened(pixels, axes=(0, 1), taps=PSF):
+def sharpened(pixels, axes=(0, 1), taps=PSF, prior=None):
     full_scale = np.iinfo(pixels.dtype).max
     noise = pi.IsotropicCov(std=0.004)
-    return full_scale * pi.deconvolve(pixels / full_scale, taps, noise=noise, axes=axes).x
+    return full_scale * pi.deconvolve(pixels / full_scale, taps, prior, noise, axes=axes).x
 
 
 def assert_pixels(found, wanted):
@@ -109,8 +109,8 @@ def test_the_kernel_acts_on_the_picture_as_it_is_seen(suffix, orientation):
     exif[274] = orientation
     Image.fromarray(scene(16, 20, 3)).save(f"y.{suffix}", exif=exif)
     for output in ("x.png", "x.tif"):
-        run(f"deconvolve y.{suffix} -k k.npy -o {output} {NOISE}")
-        assert_pixels(seen(output), sharpened(seen(f"y.{suffix}")))
+        run(f"deconvolve y.{suffix} -k k.npy -o {output} {NOISE} --prior stationary")
+        assert_pixels(seen(output), sharpened(seen(f"y.{suffix}"), prior="stationary"))
 
 
 @pytest.mark.parametrize("output", ["x.jpg", "x.png", "x.tif"])

@@ -12,7 +12,7 @@ from structures import AR, BUMP, WHITE, structures
 
 
 @pytest.mark.parametrize(("method", "A", "cov", "noise"), list(structures()))
-def test_structured_solves_match_the_dense_posterior(backend, rng, method, A, cov, noise):
+def test_structured_solves_match_the_dense_posterior(rng, method, A, cov, noise):
     prior, a, S = pi.GaussianPrior(3, cov), A.to_dense(), cov.to_dense(A.in_shape)
     Y = A(prior.sample(A.in_shape, 2, rng)) + noise.sample(A.out_shape, 2, rng)
     gain = np.linalg.solve(a @ S @ a.T + noise.to_dense(A.out_shape), a @ S)
