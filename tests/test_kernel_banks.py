@@ -128,21 +128,40 @@ def at_once(monkeypatch):
     monkeypatch.setattr("pyinverse.inference.run.solve_each", None)
 
 
+def solved_both_ways(rng, kind, length, *geometry):
+    """A bank's result under a given model, and the means and deviations that matrices give."""
+    kernels = echoes(rng, 10) + (1j * echoes(rng, 10) if kind is complex else 0)
+    A = pi.Convolution(kernels, length, *geometry)
+    Y = A(drifting(rng, 10, length))
+    signals, noise = pi.AutoregressiveCov([0.8]), pi.AutoregressiveCov([-0.5], 0.1)
+    H, Sx, Se = A.to_dense(), signals.to_dense(length), noise.to_dense(A.out_shape)
+    gains = np.linalg.solve(H @ Sx @ H.conj().mT + Se, H @ Sx).conj().mT
+    stds = np.sqrt(np.diagonal(Sx - gains @ H @ Sx, 0, 1, 2).real)
+    return pi.reconstruct(A, Y, signals, noise, tol=1e-12), np.matvec(gains, Y), stds
+
+
 @pytest.mark.parametrize("boundary", ["zero", "reflect"])
 @pytest.mark.parametrize("mode", ["valid", "same", "full"])
 @pytest.mark.parametrize("kind", [float, complex])
 def test_a_given_model_is_solved_at_once(at_once, backend, rng, kind, mode, boundary):
-    kernels = echoes(rng, 10) + (1j * echoes(rng, 10) if kind is complex else 0)
-    A = pi.Convolution(kernels, 60, mode, boundary)
-    Y = A(drifting(rng, 10, 60))
-    signals, noise = pi.AutoregressiveCov([0.8]), pi.AutoregressiveCov([-0.5], 0.1)
-    result = pi.reconstruct(A, Y, signals, noise, tol=1e-12)
-    Sx, Se = signals.to_dense(60), noise.to_dense(A.out_shape)
-    for H, y, x, std in zip(A.to_dense(), Y, result.x, result.std, strict=True):
-        gain = np.linalg.solve(H @ Sx @ H.conj().T + Se, H @ Sx).conj().T
-        assert_close_normwise(x, gain @ y, 1e-8)
-        assert rms(std / np.sqrt(np.diag(Sx - gain @ H @ Sx).real) - 1) < 0.15
+    result, means, stds = solved_both_ways(rng, kind, 60, mode, boundary)
+    for x, mean in zip(result.x, means, strict=True):
+        assert_close_normwise(x, mean, 1e-8)
+    assert_close_normwise(result.std, stds, 1e-8)
     assert result.posterior is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "length", "mode", "boundary"),
+    [
+        (float, 320, "full", "zero"),
+        (float, 320, "same", "reflect"),
+        (complex, 160, "valid", "zero"),
+    ],
+)
+def test_the_std_of_longer_signals_is_drawn(at_once, rng, kind, length, mode, boundary):
+    result, _, stds = solved_both_ways(rng, kind, length, mode, boundary)
+    assert max(map(rms, result.std / stds - 1)) < 0.15
 
 
 def test_the_noise_is_fitted_under_a_given_prior(at_once, rng):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..covariances.circular import is_stationary
-from ..operators import Convolution
+from ..operators import Convolution, Operator
 from . import tuning
-from .exact_choice import is_small
+from .exact_choice import is_small, size_of
 from .plan import complex_blur, fits_by_periodogram, window_reason
 from .problem import Problem
 
@@ -53,6 +53,11 @@ def _has_stationary_noise(problem: Problem) -> bool:
     noises = [known[group] for group in range(len(known))]
     ndim = len(problem.signal_shape)
     return all(is_stationary(noise, ndim) and np.all(noise.std) for noise in noises)
+
+
+def has_dense_variances(A: Operator) -> bool:
+    """Whether each row's own matrices find its variance sooner than draws would."""
+    return size_of(A) <= tuning.LARGEST_DENSE_BANK_VARIANCE
 
 
 def has_dense_ends(A: Convolution) -> bool:

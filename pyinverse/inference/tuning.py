@@ -20,6 +20,8 @@ LARGEST_DENSE_FIT = 4096
 LARGEST_DENSE_VARIANCE = 2048
 # The same on a periodic grid, where draws are quick and only what the edges add is drawn.
 LARGEST_DENSE_PERIODIC_VARIANCE = 320
+# The same where each signal has its own kernel, and so its own matrices.
+LARGEST_DENSE_BANK_VARIANCE = 300
 # Diagonals on one side of a band. Past this, conjugate gradients beat the factorisation.
 WIDEST_BAND = 128
 # Entries in a band. Where only the edges are irregular, a few iterations cost less than more.

@@ -17,13 +17,14 @@ from ....priors import Prior
 from ....priors.forms import GaussianForm
 from ... import tuning
 from ...bank import Bank
-from ...bank_choice import has_dense_ends
+from ...bank_choice import has_dense_ends, has_dense_variances
 from ...circular import CircularModel, circular_preconditioner
 from ...exact_choice import ExactChoice
 from ...problem import Problem
 from .level import Level
 from .posterior import Posterior
 from .structured import IterativeSolver
+from .variances import dense_variance
 
 # An end is longer than the kernel by this share of the line, within these limits. More room saves
 # iterations, and costs set-up.
@@ -64,6 +65,11 @@ class _BankSolver(IterativeSolver):
             return step
 
         return precondition
+
+    def drawn_variances(self, draws: int, like: Array) -> Array:
+        """Each draw of the signal and the noise serves all rows."""
+        squares: Array = sum(self.errors([[0, k]], like, rough=True) ** 2 for k in range(draws))
+        return squares / draws
 
 
 def _end_factors(
@@ -112,13 +118,16 @@ class BankPosterior(Posterior):
         return solver.level
 
     def variance_rows(self, y: Array, first: int, error: float = tuning.STD_ERROR) -> Array:
-        """Each draw of the signal and the noise serves all rows."""
         variance = np.empty((len(y), self.A.shape[1]), like=y)
-        draws = tuning.variance_draws(error)
         for _, solver, rows, _ in self._parts(first, len(y)):
-            errors = (solver.errors([[0, draw]], y, rough=True) for draw in range(draws))
-            squares: Array = sum(own**2 for own in errors)
-            variance[rows] = squares.reshape(len(rows), -1) / draws
+            if has_dense_variances(self.A):
+                operators = map(self._bank.operator, (first + rows).tolist())
+                found = np.stack(
+                    [dense_variance(A, solver.prior.cov, solver.noise) for A in operators]
+                )
+            else:
+                found = solver.drawn_variances(tuning.variance_draws(error), y)
+            variance[rows] = to_device_of(found, y).reshape(len(rows), -1)
         return variance
 
 

@@ -68,10 +68,14 @@ class StructuredSolver(ABC):
         b: Array,
         precondition: RowMap | None,
         rtol: float,
+        rough: bool,
         start: Array | None = None,
     ) -> Array:
+        if self._tol:
+            # A variance keeps the error of its few draws, however well each is solved.
+            rtol = max(rtol, self._tol) if rough else self._tol
         result = conjugate_gradients(
-            apply, b, precondition, b.ndim - 1, self._tol or rtol, self._iterations, start
+            apply, b, precondition, b.ndim - 1, rtol, self._iterations, start
         )
         if not result.converged:
             self.converged = False
@@ -175,7 +179,7 @@ class IterativeSolver(_ObservationSolver):
         share = tuning.ROUGH_CG_NOISE_SHARE if rough else tuning.CG_NOISE_SHARE
         loosest = tuning.LOOSEST_ROUGH_CG if rough else tuning.LOOSEST_CG
         rtol = min(max(share * noise / (size or 1), tuning.TIGHTEST_CG), loosest)
-        return self._iterate(self._multiply, y, self._precondition, max(rtol, rounding))
+        return self._iterate(self._multiply, y, self._precondition, max(rtol, rounding), rough)
 
 
 class _SignalSolver(StructuredSolver):
@@ -199,7 +203,7 @@ class WholeResponseSolver(_SignalSolver):
 
     def estimate(self, y: Array, rough: bool = False, rounding: float = 0) -> Array:
         rtol = tuning.ROUGH_PRECISION_CG if rough else tuning.PRECISION_CG
-        return self._iterate(self._precision, self._pull(y), self._precondition, rtol)
+        return self._iterate(self._precision, self._pull(y), self._precondition, rtol, rough)
 
 
 class CosineSolver(_SignalSolver):
@@ -221,7 +225,7 @@ class CosineSolver(_SignalSolver):
             rtol = tuning.ROUGH_PRECISION_CG if rough else tuning.PRECISION_CG
             precondition = cosine_filter(1 / (data + loudness / power))
             apply = partial(self._precision, loudness=loudness)
-            x = self._iterate(apply, pull, precondition, rtol, x)
+            x = self._iterate(apply, pull, precondition, rtol, rough, x)
         return x
 
 

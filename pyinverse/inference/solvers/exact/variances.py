@@ -6,6 +6,7 @@ from ....arrays import Array, Shape, to_device_of
 from ....arrays.chunks import rows_per_chunk
 from ....backends.deferred import deferred_checks
 from ....backends.fourier import inverse_transform
+from ....covariances import Covariance
 from ....covariances.spectra import fast_shape
 from ....operators import Convolution, Operator
 from ....operators.real_form import RealForm, convolution_behind
@@ -34,11 +35,9 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array, is_f
     small = tuple(min(n, 3 * margin) for n, margin in zip(shape, margins, strict=True))
     A: Operator = Blur(convolution).resized(small[-convolution.kernel.ndim :])
     A = RealForm(A) if isinstance(solver.A, RealForm) else A
-    prior = GaussianForm(mean=np.zeros(()), cov=solver.prior.cov)
     is_quick = solver.draws_only_edges and max(A.shape) > tuning.LARGEST_DENSE_PERIODIC_VARIANCE
     if has_dense_variance(A) and not is_quick:
-        dense = DenseSolver(DenseModel(A, prior), solver.noise.to_dense(A.out_shape))
-        variance = to_device_of(dense.variance(np.zeros((1, A.shape[0]))).reshape(small), like)
+        variance = to_device_of(dense_variance(A, solver.prior.cov, solver.noise), like)
     else:
         variance = _by_draws(solver, solver.A if small == shape else A, is_free, error, like)
     for axis, (n, margin) in enumerate(zip(shape, margins, strict=True)):
@@ -48,6 +47,12 @@ def posterior_variance(solver: StructuredSolver, error: float, like: Array, is_f
             stretched = np.broadcast_to(middle, (n - 2 * margin, *middle.shape[1:]))
             variance = np.concatenate([line[:margin], stretched, line[-margin:]]).swapaxes(0, axis)
     return variance
+
+
+def dense_variance(A: Operator, prior: Covariance, noise: Covariance) -> Array:
+    model = DenseModel(A, GaussianForm(mean=np.zeros(()), cov=prior))
+    solver = DenseSolver(model, noise.to_dense(A.out_shape))
+    return solver.variance(np.zeros((1, A.shape[0]))).reshape(A.in_shape)
 
 
 def _edges(solver: StructuredSolver) -> tuple[Convolution | None, list[int]]:
