@@ -6,6 +6,7 @@
 #include "cuda/langevin.cuh"
 #include "cuda/levinson.cuh"
 #include "cuda/mix.cuh"
+#include "cuda/planes.cuh"
 #include "cuda/sylvester.cuh"
 #include "cuda/window.cuh"
 
@@ -23,6 +24,12 @@ template <class T>
 void Kernels<T>::copy_window(const Launch& how, const Window& window, const Signals<T>& signals) {
   const CopyWindow<T> kernel(window, signals);
   launch(how, kernel.blocks(), kernel.rows * kernel.columns, kernel.shared_bytes(), kernel);
+}
+
+template <class T>
+void Kernels<T>::sum_planes(const Launch& how, const PlaneSum<T>& job) {
+  const SumPlanes<T> kernel{{}, job};
+  launch(how, kernel.blocks(), job.size, kernel.shared_bytes(), kernel);
 }
 
 // A block takes a whole group if that fits its shared memory, or else four matrices, or one.
