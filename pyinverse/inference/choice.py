@@ -11,7 +11,7 @@ from ..priors import CANDIDATES, Prior
 from ..priors.terms import Bounds
 from . import tuning
 from .fitting.counts import fit_counts
-from .fitting.risk import Choice, choose_prior, is_gaussian, noise_share
+from .fitting.risk import Choice, choose_prior, is_gaussian, noise_share, risk_under
 from .problem import Problem
 from .solvers.periodic.window import Window
 from .survey import Excerpt, Survey
@@ -59,14 +59,19 @@ def _models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> list[Mo
     step = -(-len(open_groups) // tuning.MOST_CONTESTS) or 1
     contests = {g: choose_prior(windows[g], candidates[g], is_free) for g in open_groups[::step]}
     votes = Counter(choice for choice, _ in contests.values())
+    shares = {g: noise_share(windows[g], min(risks.values())) for g, (_, risks) in contests.items()}
     models = []
     for group, window in enumerate(windows):
         own = candidates[group]
         choice, risks = contests.get(group, (Choice(None), {}))
-        if group in open_groups and group not in contests:
+        is_follower = group in open_groups and group not in contests
+        if is_follower:
             choice = votes.most_common(1)[0][0]
         prior = own[0] if own and not is_free and not own[0].is_open else choice.prior(own, window)
-        share = noise_share(window, min(risks.values())) if risks and not window.likelihood else 1.0
+        share = shares.get(group, 1.0)
+        # Where one group's fit took signal for noise, so may the others'.
+        if is_follower and problem.likelihood is None and min(shares.values()) < 1:
+            share = noise_share(window, risk_under(window, prior))
         models.append(
             Model(window.likelihood, prior, gaussian[group], risks, choice.iterations, share)
         )

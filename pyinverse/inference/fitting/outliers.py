@@ -4,7 +4,6 @@ import math
 from itertools import product
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...arrays import Array, Shape, to_device_of, to_host
 from ...backends.arithmetic import absolute, multiply, row_extremes
@@ -19,7 +18,8 @@ _MAD_TO_STD = 1.4826  # For Gaussian noise.
 _SAMPLED = 1 << 14  # Enough for a median.
 # What SciPy's maximum filter spends on a sample, and Python on a place, in comparisons.
 _FILTER_COST = 50
-_PLACE_COST = 5000
+_PLACE_COST = 20_000
+_ONSET_MARGIN = 2
 _SORT_NANOSECONDS = 4
 _PEERS = 65  # Samples of like brightness. Their median is right to 15%.
 
@@ -94,14 +94,23 @@ def _peaks(values: Array, places: tuple[Array, ...]) -> tuple[tuple[Array, ...],
 
 
 def _largest_reaching(values: Array, places: tuple[Array, ...], taps: Shape) -> Array:
-    """Of the (rows, *grid) `values` that the blur carries to each place."""
+    """Of the (rows, *grid) `values` that the blur carries to each place, or close beside it.
+
+    The sample just before a sharp onset is unlike its neighbours too, though the blur passes it by.
+    """
     from scipy.ndimage import maximum_filter
 
-    if len(places[0]) * (math.prod(taps) + _PLACE_COST) < _FILTER_COST * values.size:
-        windows = sliding_window_view(values, (1, *taps))
-        return np.array([windows[place].max() for place in zip(*places, strict=True)])
-    origin = [0, *(-(k // 2) for k in taps)]
-    return np.asarray(maximum_filter(values, (1, *taps), mode="wrap", origin=origin)[places])
+    sides = [k + 2 * _ONSET_MARGIN for k in taps]
+    if len(places[0]) * (math.prod(sides) + _PLACE_COST) >= _FILTER_COST * values.size:
+        origin = [0, *(-(k // 2) for k in taps)]
+        return np.asarray(maximum_filter(values, (1, *sides), mode="wrap", origin=origin)[places])
+    offsets = [np.arange(side) - _ONSET_MARGIN for side in sides]
+
+    def largest(row: int, *place: int) -> float:
+        axes = zip(place, offsets, values.shape[1:], strict=True)
+        return float(values[row][np.ix_(*((at + near) % n for at, near, n in axes))].max())
+
+    return np.array([largest(*place) for place in zip(*places, strict=True)])
 
 
 def _sampled(shape: Shape) -> tuple[Array, ...]:

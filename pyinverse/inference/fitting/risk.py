@@ -71,6 +71,8 @@ def is_gaussian(window: Window) -> bool:
 def noise_share(window: Window, risk: float) -> float:
     """Of the window's noise that can be real. No error is negative, so a `risk` that is so beyond
     chance shows that the stationary fit took some signal for noise."""
+    if window.likelihood is not None:
+        return 1.0
     spectra = window.spectra
     precision = window.blur.precision(spectra.signal, tuning.JUDGED_NOISE * spectra.noise)
     passed = window.blur.gain * (spectra.signal * precision) ** 2 * spectra.noise
@@ -201,6 +203,11 @@ def choose_prior(
     if window.bounds is None and mild.score > best.score - tuning.SHARPENING_LEAD:
         return mild.value, risks
     return replace(best.value, iterations=_stop(judge, prior, risks[prior.name])), risks
+
+
+def risk_under(window: Window, prior: Prior | None) -> float:
+    judge = _Judge(window)
+    return judge.risk(estimate(judge.window, prior, judge.effort, Progress("", None)).x)
 
 
 def _stop(judge: _Judge, prior: Prior, risk: float) -> int | None:
