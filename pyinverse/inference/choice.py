@@ -33,23 +33,31 @@ def choose_models(
     problem: Problem, found: Survey, excerpts: list[Excerpt]
 ) -> tuple[Survey, list[Model]]:
     """With the survey, whose white noise is lowered if a prior explains part of it."""
-    models = _models(problem, found, excerpts)
-    for _ in range(tuning.NOISE_CORRECTIONS if problem.likelihood is None else 0):
+    entrants = list(CANDIDATES)
+    models = _models(problem, found, excerpts, entrants)
+    for turn in range(tuning.NOISE_CORRECTIONS if problem.likelihood is None else 0):
         noise = found.blind.noise
         shares = np.array([model.noise_share for model in models])
         if noise.levels is None or shares.min() == 1:
             break
         lowered = problem.grouped(noise.levels * shares, noise.labels)
         found = replace(found, blind=replace(found.blind, noise=lowered))
-        models = _models(problem, found, excerpts)
+        if turn >= tuning.OPEN_CORRECTIONS:
+            winners = {model.prior.name for model in models if model.prior is not None}
+            entrants = [prior for prior in entrants if prior.name in winners]
+        models = _models(problem, found, excerpts, entrants)
     return found, models
 
 
-def _models(problem: Problem, found: Survey, excerpts: list[Excerpt]) -> list[Model]:
+def _models(
+    problem: Problem, found: Survey, excerpts: list[Excerpt], entrants: list[Prior]
+) -> list[Model]:
     """Where there are many groups, only some hold a contest, and the rest follow its majority."""
     windows = [_window(problem, found, excerpt) for excerpt in excerpts]
     gaussian = [is_gaussian(window) for window in windows]
-    candidates = [_candidates(problem, found, g, window) for g, window in enumerate(windows)]
+    candidates = [
+        _candidates(problem, found, g, window, entrants) for g, window in enumerate(windows)
+    ]
     is_free = problem.prior is None
     open_groups = [
         group
@@ -111,7 +119,9 @@ def _likelihood(problem: Problem, window: Window) -> Likelihood | None:
     return None
 
 
-def _candidates(problem: Problem, found: Survey, group: int, window: Window) -> list[Prior]:
+def _candidates(
+    problem: Problem, found: Survey, group: int, window: Window, entrants: list[Prior]
+) -> list[Prior]:
     rows = np.flatnonzero(found.blind.noise.labels == group)
     taps = found.frame.kernel_of(rows, 0).reshape(-1, found.frame.kernel.size)
     is_positive = (taps.sum(1) > 0).all() and (
@@ -123,7 +133,7 @@ def _candidates(problem: Problem, found: Survey, group: int, window: Window) -> 
         has_floor = bounds is not None and np.isfinite(bounds.low)
         is_counted = window.likelihood is not None and not window.likelihood.has_outliers
         allowed = is_positive and (has_floor or is_counted)
-        usable = [c for c in CANDIDATES if allowed or not c.needs_positive_kernel]
+        usable = [c for c in entrants if allowed or not c.needs_positive_kernel]
         return usable if problem.chooses_prior else []
     prior = prior.for_rows(int(rows[0]), 1)
     if prior.needs_positive_kernel and not is_positive:

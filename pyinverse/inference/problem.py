@@ -38,6 +38,7 @@ from .bank import Bank, kernel_of
 from .calibration import Calibration
 from .fitting.baseline import BASELINES
 from .fitting.families import AUTO, ISOTROPIC, NOISE_FAMILIES, NoiseFamily
+from .units import require_safe_units
 
 CRITERIA = ("likelihood", "gcv", "discrepancy")
 _NAMED_PRIORS = {"stationary": None} | {prior.name: prior for prior in CANDIDATES}
@@ -107,6 +108,8 @@ class Problem:
                 "criterion sets the strength of the fitted prior. Give no prior or bounds."
             )
         likelihood, family = _noise_model(noise, batch)
+        if calibration is None and (likelihood is None or likelihood.needs_level):
+            require_safe_units(operator, batch)
         if calibration is not None:
             if len(calibration.priors) > 1 and len(calibration.labels) != batch.count:
                 raise ValueError(

@@ -515,15 +515,17 @@ EXCERPT_TO_KERNEL = (4, 3, 2)  # At least.
 LEAST_DEVICE_EXCERPT = 1 << 15
 MOST_CONTESTS = 8  # In one batch.
 CONTEST_ITERATIONS = (50, 25, 15)  # Of ADMM, which need not settle for this.
-SHARPENING_LEAD = (
-    0.04  # That a sparse or total-variation prior needs over those that do not sharpen.
-)
+# That a sparse or total-variation prior needs over those that do not sharpen. On a line, one that
+# leads narrowly gains far more often than it loses.
+SHARPENING_LEAD = (0.0, 0.04, 0.04)
 # A risk this far below zero, and so many standard errors more, shows that the noise is too high.
 # It is then lowered, to no less than this share, and the contest is held again.
 LEAST_DEFICIT = 0.1
 RISK_ERRORS = 3.0
 LEAST_NOISE_SHARE = 0.2
-NOISE_CORRECTIONS = 2
+NOISE_CORRECTIONS = 5
+# After this many, only the winners go on. Under fainter noise a short run of ADMM sells them short.
+OPEN_CORRECTIONS = 2
 # The longest run of a winner, and by how much its risk may exceed the short run's.
 JUDGED_ITERATIONS = (800, 400, 240)
 LONGER_RUN_RISK = 0.05

@@ -200,7 +200,8 @@ def choose_prior(
     # Its spikes or edges are a bet on frequencies that the risk hardly sees. It must win clearly.
     # Under bounds every prior sharpens.
     mild = best_fit(mild_fits, tie=0)
-    if window.bounds is None and mild.score > best.score - tuning.SHARPENING_LEAD:
+    lead = tuning.SHARPENING_LEAD[len(window.blur.shape) - 1]
+    if window.bounds is None and mild.score > best.score - lead:
         return mild.value, risks
     return replace(best.value, iterations=_stop(judge, prior, risks[prior.name])), risks
 
