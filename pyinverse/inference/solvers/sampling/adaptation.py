@@ -15,7 +15,8 @@ from .targets import DenseTarget, OperatorTarget, Target
 def warm_up(sampler: Sampler, steps: int, tune: bool = True, probe: bool = True) -> None:
     """`tune` adapts the step sizes, and `probe` the preconditioner."""
     if not tune:
-        sampler.advance(steps)
+        if steps:
+            sampler.advance(steps)
         return
     target = sampler.target
     windows = -(-steps // tuning.ADAPTATION_WINDOW)

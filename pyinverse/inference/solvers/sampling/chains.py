@@ -126,11 +126,13 @@ class ChainRun:
         shape = (len(sampler.step_sizes), *state.anchor.shape[1:])
         state.anchor[rows] = anchor = sampler.anchor.reshape(shape)
         tallies = np.zeros((len(sampler.position), 2), like=anchor)
+        squares = np.zeros_like(sampler.anchor)
+        scales = sampler.scales()
         for batch, length in self._stretches:
-            segment = sampler.advance(length, self.thin, state.draws is not None)
+            segment = sampler.advance(length, self.thin, state.draws is not None, scales)
             tallies += segment.tallies
             moments.sums[batch, rows] += segment.sums.reshape(shape)
-            moments.squares[rows] += segment.squares.reshape(shape)
+            squares += segment.squares
             if state.draws is not None:
                 count = segment.draws.shape[1]
                 draws = segment.draws.reshape(*shape[:2], count, shape[2]) + anchor[:, :, None]
@@ -140,6 +142,7 @@ class ChainRun:
             if report.is_watched or length > tuning.LONGEST_UNWATCHED_BATCH:
                 acceptance = float(segment.tallies[:, 0].mean()) / length
                 report.step(length * shape[0], acceptance=acceptance)
+        moments.squares[rows] += squares.reshape(shape)
         state.position[rows] = sampler.position.reshape(shape)
         state.signals[rows] = sampler.signals().reshape(shape)
         state.acceptance[rows] += sampler.by_observation(tallies)[:, 0]

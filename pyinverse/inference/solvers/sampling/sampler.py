@@ -1,7 +1,7 @@
 """Advances a target's chains: in the fused kernel, or a step at a time."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,14 @@ class Segment:
     sums: Array
     squares: Array
     draws: Array
+
+    @classmethod
+    def empty(cls, draws: Array, thin: int) -> Self:
+        """Its sums are in float64, and without `thin` have no columns."""
+        count, _, n = draws.shape
+        tallies = np.zeros((count, 2), like=draws)
+        sums, squares = np.zeros((2, count, n if thin else 0), like=draws)
+        return cls(tallies, sums, squares, draws)
 
 
 class _Point(NamedTuple):
@@ -63,74 +71,74 @@ class Sampler:
     def signals(self) -> Array:
         return self.anchor + self.target.to_signal(self.position)
 
-    def advance(self, steps: int, thin: int = 0, keep: bool = False) -> Segment:
-        """With `thin`, sums every such signal, and with `keep` too, keeps them."""
+    def scales(self) -> Array:
+        """The step size of each element of each chain."""
         like = self.position
-        count, n = self.position.shape
         unit = to_device_of(self.step_sizes[:, None] * self.target.unit, like, like.dtype)
-        scale = contiguous(np.broadcast_to(self.target.by_chain(unit, count), (count, n)))
-        segment = Segment(
-            tallies=np.zeros((count, 2), like=like),
-            sums=np.zeros((count, n if thin else 0), like=like),
-            squares=np.zeros((count, n if thin else 0), like=like),
-            draws=np.empty((count, steps // thin if keep else 0, n), like.dtype, like=like),
-        )
-        if self.target.layers is None:
-            with np.errstate(all="ignore"), deferred_checks():
-                self._stepwise(steps, scale, segment, thin)
-        else:
-            self._fused(steps, scale, segment, thin)
+        return np.broadcast_to(self.target.by_chain(unit, len(like)), like.shape).copy()
+
+    def advance(
+        self, steps: int, thin: int = 0, keep: bool = False, scales: Array | None = None
+    ) -> Segment:
+        """With `thin`, sums every such signal, and with `keep` too, keeps them.
+
+        A caller whose step sizes stay the same may pass their `scales`.
+        """
+        like = self.position
+        scales = self.scales() if scales is None else scales
+        shape = len(like), steps // thin if keep else 0, like.shape[1]
+        draws = np.empty(shape, like.dtype, like=like)
+        if self.target.layers is not None:
+            return self._fused(steps, scales, draws, thin)
+        with np.errstate(all="ignore"), deferred_checks():
+            return self._stepwise(steps, scales, draws, thin)
+
+    def _fused(self, steps: int, scales: Array, draws: Array, thin: int) -> Segment:
+        """In sweeps that are short enough to let Ctrl-C through."""
+        like = self.position
+        assert self.target.layers is not None
+        weights = sum(layer.weights.size for layer in self.target.layers)
+        products = like.shape[1] ** 2 + 2 * weights + 1000
+        budget = tuning.PRODUCTS_A_CALL * (1 if on_host(like) else _DEVICE_CALL_FACTOR)
+        stride = max(1, thin)
+        most = stride * max(1, int(budget / products / stride))
+        if 0 < steps <= most:
+            return self._sweep(steps, scales, draws, thin)
+        segment = Segment.empty(draws, thin)
+        for done in range(0, steps, most):
+            count = min(most, steps - done)
+            kept = draws[:, done // stride : (done + count) // stride]
+            part = self._sweep(count, scales, contiguous(kept), thin)
+            segment.tallies += part.tallies
+            segment.sums += part.sums
+            segment.squares += part.squares
+            kept[...] = part.draws
         return segment
 
-    def _fused(self, steps: int, scale: Array, segment: Segment, thin: int) -> None:
+    def _sweep(self, steps: int, scales: Array, draws: Array, thin: int) -> Segment:
         target = self.target
         like = self.position
         assert isinstance(target, DenseTarget)
         assert target.layers is not None
-        chains = Chains(like, *self._terms, scale, self._numbers)
-        products = (
-            like.shape[1] ** 2 + 2 * sum(layer.weights.size for layer in target.layers) + 1000
-        )
-        budget = tuning.PRODUCTS_A_CALL * (1 if on_host(like) else _DEVICE_CALL_FACTOR)
-        most = max(1, thin) * max(1, int(budget / products / max(1, thin)))
         tallies = np.empty((len(like), 2), like.dtype, like=like)
-        record = (
-            (target.basis.like(like), np.empty_like(like), np.empty_like(like))
-            if segment.sums.size
-            else None
+        sums, squares = (np.empty_like(like if thin else like[:, :0]) for _ in range(2))
+        backend_for(like).sweep(
+            Sweep(
+                chains=Chains(like, *self._terms, scales, self._numbers),
+                layers=target.layers,
+                rule=RULES.index(target.settings.rule),
+                prior_curvature=target.prior.sigma**-2 if target.layers else 0.0,
+                key=self.key,
+                first_step=self.step,
+                steps=steps,
+                record=(target.basis.like(like), sums, squares) if thin else None,
+                draws=draws if draws.size else None,
+                thin=thin or 1,
+                tallies=tallies,
+            )
         )
-        rule = RULES.index(target.settings.rule)
-        held = target.prior.sigma**-2 if target.layers else 0.0
-        for done in range(0, steps, most):
-            count = min(most, steps - done)
-            kept = (
-                segment.draws[:, done // thin : (done + count) // thin]
-                if segment.draws.size
-                else None
-            )
-            draws = None if kept is None else contiguous(kept)
-            backend_for(like).sweep(
-                Sweep(
-                    chains=chains,
-                    layers=target.layers,
-                    rule=rule,
-                    prior_curvature=held,
-                    key=self.key,
-                    first_step=self.step,
-                    steps=count,
-                    record=record,
-                    draws=draws,
-                    thin=thin or 1,
-                    tallies=tallies,
-                )
-            )
-            self.step += count
-            segment.tallies += tallies
-            if record is not None:
-                segment.sums += record[1]
-                segment.squares += record[2]
-            if kept is not None and draws is not kept:
-                kept[...] = draws
+        self.step += steps
+        return Segment(tallies, sums, squares, draws)
 
     def _signal_rows(self, offset: Array) -> Array:
         x = (self.anchor + offset).astype(offset.dtype, copy=False)
@@ -187,7 +195,8 @@ class Sampler:
         ends = here.gradient - here.score + there.gradient - there.score
         return there.log_likelihood - here.log_likelihood - _trapezoid(here, there, ends)
 
-    def _stepwise(self, steps: int, scale: Array, segment: Segment, thin: int) -> None:
+    def _stepwise(self, steps: int, scale: Array, draws: Array, thin: int) -> Segment:
+        segment = Segment.empty(draws, thin)
         kernels = backend_for(scale)
         approximate = not self.target.prior.has_density
         if self._point is None:
@@ -224,7 +233,8 @@ class Sampler:
                 segment.squares += here.offset**2
                 if segment.draws.size:
                     segment.draws[:, done // thin - 1] = here.offset
+        return segment
 
     def by_observation(self, tallies: Array) -> Array:
         """As (observations, 2) means over chains."""
-        return to_host(tallies).reshape(len(self.step_sizes), -1, 2).mean(axis=1)
+        return to_host(tallies).reshape(len(self.step_sizes), -1, 2).mean(axis=1, dtype=float)
