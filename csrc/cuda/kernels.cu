@@ -36,7 +36,7 @@ void Kernels<T>::sum_planes(const Launch& how, const PlaneSum<T>& job) {
 template <class T, int members = kGroup<T>>
 void factor_in_groups(const Launch& how, const T* a, Index count, int n, T* factor,
                       std::int8_t* status) {
-  const GroupCholesky<T, members> kernel{a, count, n, factor, status};
+  const GroupCholesky<T, members> kernel{{}, a, count, n, factor, status};
   if constexpr (members > 1) {
     if (kernel.shared_bytes() > how.shared_bytes)
       return factor_in_groups<T, (members > 4 ? 4 : 1)>(how, a, count, n, factor, status);
@@ -54,7 +54,7 @@ void Kernels<T>::cholesky(const Launch& how, const T* a, Index count, Index n, T
 template <class T>
 void Kernels<T>::cholesky_solve(const Launch& how, const T* factor, Index n,
                                 const Signals<T>& signals) {
-  const CholeskySolve<T> kernel{factor, int(n), signals};
+  const CholeskySolve<T> kernel{{}, factor, int(n), signals};
   launch(how, ceil_div(signals.batch, kernel.kRows), kernel.kRows, kernel.shared_bytes(), kernel);
 }
 
