@@ -279,7 +279,7 @@ BOUNDS = {
     "mala wide": Traffic(14, 7, 366),
     "mala laplace": Traffic(14, 5, 1070),
     "agem on an image": Traffic(202, 53, 16485),
-    "deconvolve": Traffic(51, 10, 943),
+    "deconvolve": Traffic(52, 10, 943),
     "deconvolve stationary": Traffic(13, 5, 300),
     "deconvolve gaps": Traffic(273, 59, 10047),
     "deconvolve bounds": Traffic(3357, 163, 318590),

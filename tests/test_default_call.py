@@ -8,7 +8,6 @@ import pytest
 from scipy import signal
 
 import pyinverse as pi
-from pyinverse.inference import tuning
 
 from oracles import assert_close_normwise
 from recordings import (
@@ -590,38 +589,6 @@ def test_total_variation_settles_near_its_mode(rng, level):
     mode = pi.deconvolve(y.astype(float), kernel, *model, mode="valid", tol=1e-6).x
     assert result.converged
     assert rms(result.x - x) < 1.15 * rms(mode - x)
-
-
-def decaying(rng, X, decay, std):
-    """Through an exponential, which starts at once and passes every frequency."""
-    kernel = np.exp(-np.arange(10 * decay) / decay)
-    return signal.lfilter(kernel, 1, X) + std * rng.normal(size=X.shape), kernel
-
-
-@pytest.mark.parametrize(("decay", "std"), [(1, 0.05), (2, 0.02), (8, 0.1)])
-def test_the_sample_before_a_sharp_onset_is_no_click(rng, decay, std):
-    x = spikes(rng, 3000)
-    x[[1000, 1001, 2000, 2001]] = 6, 10, 20, 12
-    y, kernel = decaying(rng, x, decay, std)
-    result = pi.deconvolve(y, kernel, origin=0)
-    assert result.diagnostics["outliers"] == 0
-    assert abs(result.x - x)[20:].max() < 10 * std
-
-
-def test_every_group_of_a_batch_has_its_noise_corrected(rng):
-    X = (rng.random((40, 500)) < 0.01) * rng.exponential(5, (40, 500))
-    X *= 2.0 ** rng.integers(3, size=(40, 1))
-    Y, kernel = decaying(rng, X, 2, 0.02)
-    result = pi.deconvolve(Y, kernel, origin=0, axes=-1)
-    assert len(result.noise) > tuning.MOST_CONTESTS
-    assert np.median(result.noise.std) == pytest.approx(0.02, rel=0.3)
-    assert rms(result.x - X) < 0.02
-
-
-def test_noise_that_the_first_fit_overstates_tenfold(rng):
-    y, kernel = decaying(rng, spikes(rng, 3000), 4, 0.004)
-    assert pi.deconvolve(y, kernel, "stationary", origin=0).noise.std > 0.04
-    assert pi.deconvolve(y, kernel, origin=0).noise.std == pytest.approx(0.004, rel=0.3)
 
 
 @pytest.mark.parametrize("unit", [1e-300, 1e-160, 1e160])

@@ -11,7 +11,7 @@ from ..priors import CANDIDATES, Prior
 from ..priors.terms import Bounds
 from . import tuning
 from .fitting.counts import fit_counts
-from .fitting.risk import Choice, choose_prior, is_gaussian, noise_share, risk_under
+from .fitting.risk import Choice, Outcome, choose_prior, is_gaussian, noise_share_under
 from .problem import Problem
 from .solvers.periodic.window import Window
 from .survey import Excerpt, Survey
@@ -26,22 +26,24 @@ class Model:
     is_gaussian: bool  # Whether the signal looks so.
     risks: dict[str, float] = field(default_factory=dict)  # Of the priors that were tried.
     iterations: int | None = None  # Where the contest found that splitting should stop.
-    noise_share: float = 1.0  # Of the survey's noise, that the contest found to be real.
+    noise_share: float = 1.0  # The noise's variance as the contest found it, over the survey's.
 
 
 def choose_models(
     problem: Problem, found: Survey, excerpts: list[Excerpt]
 ) -> tuple[Survey, list[Model]]:
-    """With the survey, whose white noise is lowered if a prior explains part of it."""
+    """With the survey, whose white noise is corrected where the contest shows it to be wrong."""
     entrants = list(CANDIDATES)
     models = _models(problem, found, excerpts, entrants)
     for turn in range(tuning.NOISE_CORRECTIONS if problem.likelihood is None else 0):
         noise = found.blind.noise
         shares = np.array([model.noise_share for model in models])
-        if noise.levels is None or shares.min() == 1:
+        if turn:  # Once is enough to raise it, and it then cannot swing to and fro.
+            shares = np.minimum(shares, 1)
+        if noise.levels is None or (shares == 1).all():
             break
-        lowered = problem.grouped(noise.levels * shares, noise.labels)
-        found = replace(found, blind=replace(found.blind, noise=lowered))
+        corrected = problem.grouped(noise.levels * shares, noise.labels)
+        found = replace(found, blind=replace(found.blind, noise=corrected))
         if turn >= tuning.OPEN_CORRECTIONS:
             winners = {model.prior.name for model in models if model.prior is not None}
             entrants = [prior for prior in entrants if prior.name in winners]
@@ -66,22 +68,23 @@ def _models(
     ]
     step = -(-len(open_groups) // tuning.MOST_CONTESTS) or 1
     contests = {g: choose_prior(windows[g], candidates[g], is_free) for g in open_groups[::step]}
-    votes = Counter(choice for choice, _ in contests.values())
-    shares = {g: noise_share(windows[g], min(risks.values())) for g, (_, risks) in contests.items()}
+    votes = Counter(outcome.choice for outcome in contests.values())
+    # Where one group's fit took signal for noise, so may the others'.
+    is_doubted = problem.likelihood is None and any(o.noise_share < 1 for o in contests.values())
     models = []
     for group, window in enumerate(windows):
         own = candidates[group]
-        choice, risks = contests.get(group, (Choice(None), {}))
+        outcome = contests.get(group, Outcome(Choice(None), {}, 1.0))
         is_follower = group in open_groups and group not in contests
-        if is_follower:
-            choice = votes.most_common(1)[0][0]
+        choice = votes.most_common(1)[0][0] if is_follower else outcome.choice
         prior = own[0] if own and not is_free and not own[0].is_open else choice.prior(own, window)
-        share = shares.get(group, 1.0)
-        # Where one group's fit took signal for noise, so may the others'.
-        if is_follower and problem.likelihood is None and min(shares.values()) < 1:
-            share = noise_share(window, risk_under(window, prior))
+        share = outcome.noise_share
+        if is_follower and is_doubted:
+            share = noise_share_under(window, prior)
         models.append(
-            Model(window.likelihood, prior, gaussian[group], risks, choice.iterations, share)
+            Model(
+                window.likelihood, prior, gaussian[group], outcome.risks, choice.iterations, share
+            )
         )
     return models
 

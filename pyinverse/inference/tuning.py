@@ -523,6 +523,8 @@ SHARPENING_LEAD = (0.0, 0.04, 0.04)
 LEAST_DEFICIT = 0.1
 RISK_ERRORS = 3.0
 LEAST_NOISE_SHARE = 0.2
+# A residual shows too low a noise only if its estimate follows at most this share of the noise.
+MOST_FOLLOWED = 0.5
 NOISE_CORRECTIONS = 5
 # After this many, only the winners go on. Under fainter noise a short run of ADMM sells them short.
 OPEN_CORRECTIONS = 2

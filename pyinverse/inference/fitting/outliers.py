@@ -10,6 +10,7 @@ from ...backends.arithmetic import absolute, multiply, row_extremes
 from ...backends.fourier import filtered
 from ...backends.fusion import Formula, Total
 from ...backends.threads import map_rows
+from ...covariances.spectra import frequency_axes
 from .. import tuning
 from ..solvers.periodic.grid import beside
 from ..solvers.periodic.window import Window
@@ -28,7 +29,8 @@ def clicks(window: Window, are_expected: bool) -> Array | None:
     """(rows, *shape) flags, on the host, or None if there are none.
 
     A sample is flagged if a lone impulse there explains far more than chance allows nearby and
-    at that brightness, and, unless outliers `are_expected`, more than any blurred impulse does.
+    at that brightness, and, unless outliers `are_expected`, more than any blurred impulse does,
+    or on a line any blurred step.
     """
     spectra = window.spectra
     blur = window.blur
@@ -58,8 +60,12 @@ def clicks(window: Window, are_expected: bool) -> Array | None:
         return None
     rival: Array | float = 0.0
     if not are_expected:
-        blurred = to_host(score(blur.adjoint_gains(standardised(blur.gain), innovation)))
-        rival = _largest_reaching(blurred, places, blur.taps)
+        blurred = score(blur.adjoint_gains(standardised(blur.gain), innovation))
+        if len(blur.grid) == 1:
+            step = to_device_of(_step_spectrum(blur.grid), blur.gain)
+            gains = blur.adjoint_gains(standardised(blur.gain * abs(step) ** 2), innovation)
+            np.maximum(blurred, score((gains * step.conj()).astype(gains.dtype)), out=blurred)
+        rival = _largest_reaching(to_host(blurred), places, blur.taps)
     is_lone = surplus[surplus > 0] > tuning.BLURRED_RIVAL * rival**2
     if not is_lone.any():
         return None
@@ -71,6 +77,12 @@ def clicks(window: Window, are_expected: bool) -> Array | None:
         scale = _scale_at_brightness(lone[own], window.y[own], places)
         flags[own][places] = to_host(lone[own][places]) > tuning.OUTLIER_SCORE * scale
     return flags if flags.any() else None
+
+
+def _step_spectrum(grid: Shape) -> Array:
+    """Of a step at sample 0, without its mean."""
+    (turns,) = frequency_axes(grid)
+    return np.concatenate([[0], 1 / (1 - np.exp(-2j * np.pi * turns[1:]))])
 
 
 def _medians(values: Array) -> Array:
