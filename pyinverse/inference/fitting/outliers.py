@@ -20,7 +20,7 @@ _SAMPLED = 1 << 14  # Enough for a median.
 # What SciPy's maximum filter spends on a sample, and Python on a place, in comparisons.
 _FILTER_COST = 50
 _PLACE_COST = 20_000
-_ONSET_MARGIN = 2
+_ONSET_MARGIN = 1  # A wider one hides real clicks beside a spike.
 _SORT_NANOSECONDS = 4
 _PEERS = 65  # Samples of like brightness. Their median is right to 15%.
 
