@@ -164,14 +164,7 @@ def test_each_tile(cupy, only_method, rng, dtype, kind):
 
 
 @pytest.mark.parametrize(
-    ("shape", "taps"),
-    [
-        ((5000,), (9,)),
-        ((20, 30), (4, 5)),
-        ((9, 12, 10), (3, 4, 2)),
-        ((21, 20, 30), (17, 2, 1)),  # The sum across planes takes several runs of taps.
-        ((52, 5, 4), (49, 2, 3)),  # Too many for that sum.
-    ],
+    ("shape", "taps"), [((5000,), (9,)), ((20, 30), (4, 5)), ((9, 12, 10), (3, 4, 2))]
 )
 def test_whole_transforms(cupy, only_method, dtype, rng, shape, taps):
     only_method(None)

@@ -44,11 +44,6 @@ Activation activation_of(int code) {
   return Activation(code);
 }
 
-Boundary boundary_of(int code) {
-  require(code >= 0 && code <= int(Boundary::nearest), "no such boundary");
-  return Boundary(code);
-}
-
 Index band_inverse_size(Given band) {
   return band.shape(0) * ceil_div(band.shape(1), cuda::kBandBlock) * cuda::kBandBlock *
          cuda::kBandBlock;
@@ -184,19 +179,11 @@ void bind_kernels(py::module_ table) {
             });
   table.def("copy_window", [](How how, const Extent& in, const Extent& out, const Extent& offset,
                               int boundary, const SignalFields& signals) {
+    require(boundary >= 0 && boundary <= int(Boundary::nearest), "no such boundary");
     require(std::min({in[0], in[1], in[2], out[0], out[1], out[2]}) > 0,
             "a window's lengths must be positive");
-    K::copy_window(how, {in, out, offset, boundary_of(boundary)},
+    K::copy_window(how, {in, out, offset, Boundary(boundary)},
                    signals_of<T>(signals, volume(in), volume(out)));
-  });
-  table.def("sum_planes", [](How how, Given spectra, Index offset, int boundary,
-                             const SignalFields& signals) {
-    const Index in = std::get<0>(signals).shape(1), out = std::get<1>(signals).shape(1);
-    const Index taps = spectra.shape(1), size = spectra.shape(2) / 2;
-    require(std::min({in, out, taps, size}) > 0, "a sum of planes needs a plane of each kind");
-    K::sum_planes(how, {in, out, size, offset, int(taps), boundary_of(boundary),
-                        read(spectra, spectra.shape(0) * taps * 2 * size),
-                        signals_of<T>(signals, in * 2 * size, out * 2 * size)});
   });
   table.def("cholesky", [](How how, Given a, Given factor, Given status) {
     const Index count = a.shape(0), n = a.shape(1), slots = ceil_div(count, kGroup<T>) * kGroup<T>;

@@ -113,7 +113,6 @@ struct alignas(16) Quad {
 };
 
 PYINVERSE_INLINE constexpr int whole_quads(int count) { return (count + 3) / 4 * 4; }
-PYINVERSE_INLINE constexpr unsigned whole_warps(unsigned count) { return (count + 31) / 32 * 32; }
 
 constexpr int kPartialSums = 64;
 

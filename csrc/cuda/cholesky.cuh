@@ -14,7 +14,7 @@ namespace pyinverse::cuda {
 // The order is rounded up to a multiple of four. The extra rows hold anything, and no row reads a
 // later one.
 template <class T, int members>
-struct GroupCholesky : Occupancy<256, 16 / sizeof(T)> {
+struct GroupCholesky {
   static constexpr int kStride = members | 1;  // Odd, so that one matrix spreads over the banks.
   const T* a;
   Index count;
@@ -32,9 +32,11 @@ struct GroupCholesky : Occupancy<256, 16 / sizeof(T)> {
     block.each(members, [&](int member) {
       if (member < used) status[first + member] = kFactored;
     });
-    each_entry<true>(block, used,
-                     [&](int member, int i, int j, T value) { matrix(member)(i, j) = value; });
-    each_entry<false>(block, used, [&](int member, int i, int j, T value) {
+    each_entry(block, used, [&](int member, int i, int j, T value) {
+      if (j <= i) matrix(member)(i, j) = value;
+    });
+    each_entry(block, used, [&](int member, int i, int j, T value) {
+      if (j < i) return;
       const Triangle m = matrix(member);
       const T limit = kAsymmetry<T> * (std::abs(m(i, i)) + std::abs(m(j, j)));
       if (!(std::abs(value - m(j, i)) <= limit)) status[first + member] = kNotSymmetric;
@@ -67,27 +69,26 @@ struct GroupCholesky : Occupancy<256, 16 / sizeof(T)> {
     }
   };
 
-  // Calls visit(member, row, column, value) for the lower triangle or the upper, with the diagonal.
-  // A thread is one place of every matrix, so it finds that once, and has many reads under way.
-  template <bool lower, class Visit>
+  // Calls visit(member, row, column, value). A thread asks for all its values before it waits.
+  template <class Visit>
   PYINVERSE_INLINE void each_entry(const Block& block, int used, Visit visit) const {
+    constexpr int in_flight = 8;
     const T* const from = a + block.number * members * n * n;
-    const Divisor by_width(n + 1);
-    // Rows r and n - 1 - r of a triangle have n + 1 entries together.
-    block.each(triangle(n), [&](int t) {
-      const int pair = by_width.quotient(t);
-      const int along = t - pair * (n + 1);
-      const bool is_long = along < n - pair;
-      const int row = is_long ? n - 1 - pair : pair;
-      const int column = is_long ? along : along - (n - pair);
-      const int i = lower ? row : n - 1 - row;
-      const int j = lower ? column : n - 1 - column;
-      T values[members];
+    const int entries = used * n * n;
+    const int spacing = ceil_div(entries, 32 * in_flight) * 32;
+    const Divisor by_order(n);
+    block.each(spacing, [&](int t) {
+      T values[in_flight];
       PYINVERSE_UNROLL
-      for (int k = 0; k < members; ++k) values[k] = k < used ? from[(k * n + i) * n + j] : 0;
+      for (int k = 0; k < in_flight; ++k) {
+        values[k] = t + k * spacing < entries ? from[t + k * spacing] : 0;
+      }
       PYINVERSE_UNROLL
-      for (int k = 0; k < members; ++k) {
-        if (k < used) visit(k, i, j, values[k]);
+      for (int k = 0; k < in_flight; ++k) {
+        const int place = t + k * spacing;
+        const int row = by_order.quotient(place);
+        const int member = by_order.quotient(row);
+        if (place < entries) visit(member, row - member * n, place - row * n, values[k]);
       }
     });
   }
@@ -160,7 +161,7 @@ struct GroupCholesky : Occupancy<256, 16 / sizeof(T)> {
 // A thread is a right-hand side, and solves four unknowns at a time, so that its loads of the
 // factor overlap. A block's rows pass through shared memory, so that their loads coalesce.
 template <class T>
-struct CholeskySolve : Occupancy<256, 16 / sizeof(T)> {
+struct CholeskySolve {
   static constexpr int kRows = 4 * kGroup<T>;
   static constexpr int kStride = kRows + 1;
   const T* factor;
@@ -177,9 +178,7 @@ struct CholeskySolve : Occupancy<256, 16 / sizeof(T)> {
       const int row = by_order.quotient(i);
       return block.memory<T>()[(i - row * n) * kStride + row];
     };
-    block.transform(
-        rows * n, [&](int i) { return signals.x[first * n + i]; },
-        [&](int i, T value) { staged(i) = value; });
+    block.each(rows * n, [&](int i) { staged(i) = signals.x[first * n + i]; });
     block.each(rows, [&](int r) {
       const T* lower = factor + factor_start<T>(signals.which ? signals.which[first + r] : 0, n);
       substitute<false>(lower, block.memory<T>() + r);

@@ -6,7 +6,6 @@
 #include "cuda/langevin.cuh"
 #include "cuda/levinson.cuh"
 #include "cuda/mix.cuh"
-#include "cuda/planes.cuh"
 #include "cuda/sylvester.cuh"
 #include "cuda/window.cuh"
 
@@ -26,17 +25,11 @@ void Kernels<T>::copy_window(const Launch& how, const Window& window, const Sign
   launch(how, kernel.blocks(), kernel.rows * kernel.columns, kernel.shared_bytes(), kernel);
 }
 
-template <class T>
-void Kernels<T>::sum_planes(const Launch& how, const PlaneSum<T>& job) {
-  const SumPlanes<T> kernel{{}, job};
-  launch(how, kernel.blocks(), job.size, kernel.shared_bytes(), kernel);
-}
-
 // A block takes a whole group if that fits its shared memory, or else four matrices, or one.
 template <class T, int members = kGroup<T>>
 void factor_in_groups(const Launch& how, const T* a, Index count, int n, T* factor,
                       std::int8_t* status) {
-  const GroupCholesky<T, members> kernel{{}, a, count, n, factor, status};
+  const GroupCholesky<T, members> kernel{a, count, n, factor, status};
   if constexpr (members > 1) {
     if (kernel.shared_bytes() > how.shared_bytes)
       return factor_in_groups<T, (members > 4 ? 4 : 1)>(how, a, count, n, factor, status);
@@ -54,7 +47,7 @@ void Kernels<T>::cholesky(const Launch& how, const T* a, Index count, Index n, T
 template <class T>
 void Kernels<T>::cholesky_solve(const Launch& how, const T* factor, Index n,
                                 const Signals<T>& signals) {
-  const CholeskySolve<T> kernel{{}, factor, int(n), signals};
+  const CholeskySolve<T> kernel{factor, int(n), signals};
   launch(how, ceil_div(signals.batch, kernel.kRows), kernel.kRows, kernel.shared_bytes(), kernel);
 }
 

@@ -56,16 +56,6 @@ struct Window {
   Boundary boundary;
 };
 
-// out[p] = Σ_k spectra[k] x[p + offset + k], over planes of `size` complex numbers.
-template <class T>
-struct PlaneSum {
-  Index in_planes, out_planes, size, offset;
-  int taps;
-  Boundary boundary;
-  const T* spectra;  // (filters, taps, size)
-  Signals<T> signals;
-};
-
 template <class T>
 struct StridedMatrix {
   const T* data;
@@ -155,7 +145,6 @@ struct Kernels {
   static void correlate_directly(const Launch&, const Correlation&, const T* taps,
                                  const Signals<T>&);
   static void copy_window(const Launch&, const Window&, const Signals<T>&);
-  static void sum_planes(const Launch&, const PlaneSum<T>&);
 
   static void cholesky(const Launch&, const T* a, Index count, Index n, T* factor,
                        std::int8_t* status);

@@ -19,14 +19,13 @@ constexpr Index kManyTiles = 64;
 template <class Kernel, class T>
 void launch_groups(const Launch& how, const Sweep<T>& sweep, const std::vector<Index>& widths) {
   const Kernel kernel{{}, sweep, typename Kernel::Sizes(widths)};
-  launch(how, ceil_div(sweep.chains, Kernel::kColumns / 2), Kernel::kThreads, kernel.sizes.bytes(),
+  launch(how, ceil_div(sweep.chains, Kernel::kColumns / 2), kChainThreads, kernel.sizes.bytes(),
          kernel);
 }
 
 template <class T>
 void launch_step(const Launch& how, const WideStep<T>& kernel) {
-  const Index bytes = WideStep<T>::Group::scratch_size(kernel.s.n) * sizeof(T);
-  launch(how, kernel.s.chains, kernel.kThreads, bytes, kernel);
+  launch(how, kernel.s.chains, kernel.s.n, WideStep<T>::Group::kScratchBytes, kernel);
 }
 
 }  // namespace

@@ -8,10 +8,9 @@ namespace pyinverse::cuda {
 // A block is `members` chains, which stay in shared memory with the weights for all their steps.
 // The proposals and Simpson's midpoints are columns of one matrix, and share each weight's load.
 template <class T, int members>
-struct FusedSweep : ChainOccupancy<members> {
+struct FusedSweep : Occupancy<kChainThreads, 4> {
   static constexpr int kColumns = 2 * members;
   static constexpr int kChainArrays = 9;
-  static constexpr int kNarrowLayer = 512;  // Outputs, over all columns.
   using Group = ChainGroup<T, members, kColumns>;
 
   // In elements. A layer is (inputs + 1, outputs) with the bias last, and rows are whole quads.
@@ -28,7 +27,7 @@ struct FusedSweep : ChainOccupancy<members> {
     }
     Index bytes() const {
       const Index network = weights + 2 * (hidden + signal) * kColumns;
-      return (Group::scratch_size(signal) + network + kChainArrays * signal * members) * sizeof(T);
+      return Group::kScratchBytes + (network + kChainArrays * signal * members) * sizeof(T);
     }
   };
 
@@ -36,7 +35,7 @@ struct FusedSweep : ChainOccupancy<members> {
   Sizes sizes;
 
   PYINVERSE_INLINE void operator()(const Block& block) const {
-    T* next = block.memory<T>() + Group::scratch_size(s.n);
+    T* next = reinterpret_cast<T*>(block.memory<char>() + Group::kScratchBytes);
     const auto take = [&](int count) { return (next += count) - count; };
     const auto array = [&] { return take(int(sizes.signal) * members); };
     T* const weights = take(sizes.weights);
@@ -60,7 +59,7 @@ struct FusedSweep : ChainOccupancy<members> {
                       points + members,
                       scores,
                       scores + members,
-                      block.memory<T>()};
+                      block.memory<double>()};
 
     load_weights(block, weights);
     group.each_element(block, [&](int at, int i, int c) {
@@ -70,6 +69,7 @@ struct FusedSweep : ChainOccupancy<members> {
       curvature[at] = s.curvature[from];
       scale[at] = s.scale[from];
       group.position[at] = s.position[from];
+      group.score[at] = 0;
       if (i == 0) group.tallies()[2 * c] = group.tallies()[2 * c + 1] = 0;
     });
     group.start(block);
@@ -117,7 +117,7 @@ struct FusedSweep : ChainOccupancy<members> {
       const int pitch = whole_quads(layer.outputs);
       T* const out = l == s.depth - 1 ? scores : hidden + l % 2 * int(sizes.hidden) * kColumns;
       // With four units to a thread, a narrow layer would leave most threads idle.
-      if (pitch * kColumns > kNarrowLayer) {
+      if (pitch * kColumns > 4 * kChainThreads) {
         apply<4>(block, layer, weights, in, out);
       } else {
         apply<1>(block, layer, weights, in, out);
@@ -133,12 +133,9 @@ struct FusedSweep : ChainOccupancy<members> {
                                      T* out) {
     const int inputs = layer.inputs;
     const int pitch = whole_quads(layer.outputs);
-    constexpr unsigned across = kColumns / 4;
-    block.each(ceil_div(pitch, 2 * units) * 2 * across, [&](unsigned t) {
-      // Shared memory serves half a warp's quads at once only where near threads read the same one.
-      const int column = t / 2 % across * 4;
-      const int unit = (t / (2 * across) * 2 + t % 2) * units;
-      if (unit >= pitch) return;
+    block.each(pitch / units * (kColumns / 4), [&](unsigned t) {
+      const int column = t % (kColumns / 4) * 4;
+      const int unit = t / (kColumns / 4) * units;
       Quad<T> sums[units];
       PYINVERSE_UNROLL
       for (int p = 0; p < 4 * units; ++p)
@@ -151,24 +148,20 @@ struct FusedSweep : ChainOccupancy<members> {
         PYINVERSE_UNROLL
         for (int p = 0; p < 4 * units; ++p) sums[p / 4][p % 4] += own[p / 4] * x[p % 4];
       }
-      const auto finish = [&](Activation activation) {
-        PYINVERSE_UNROLL
-        for (int p = 0; p < 4 * units; ++p)
-          sums[p / 4][p % 4] = activate<T, ScalarBits<T>>(sums[p / 4][p % 4], activation);
-      };
-      // With one branch for all the sums, their arithmetic overlaps.
-      if (layer.activation == kRelu) finish(kRelu);
-      if (layer.activation == kTanh) finish(kTanh);
-      if (layer.activation == kSilu) finish(kSilu);
       PYINVERSE_UNROLL
-      for (int u = 0; u < units; ++u) Quad<T>::at(out + (unit + u) * kColumns + column) = sums[u];
+      for (int u = 0; u < units; ++u) {
+        PYINVERSE_UNROLL
+        for (int c = 0; c < 4; ++c)
+          sums[u][c] = activate<T, ScalarBits<T>>(sums[u][c], layer.activation);
+        Quad<T>::at(out + (unit + u) * kColumns + column) = sums[u];
+      }
     });
   }
 };
 
 // A block is a chain in global memory. Between launches, matrix products run the network.
 template <class T>
-struct WideStep : ChainOccupancy<1> {
+struct WideStep : Occupancy<kChainThreads, 4> {
   using Group = ChainGroup<T, 1, 1>;
   Sweep<T> s;
   SweepScratch<T> kept;
@@ -194,7 +187,7 @@ struct WideStep : ChainOccupancy<1> {
                       kept.points + middle,
                       kept.scores + at,
                       kept.scores + middle,
-                      block.memory<T>()};
+                      block.memory<double>()};
     const int step = starting ? -2 : kept.steps_done[chain];
     block.each(2, [&](int k) { group.tallies()[k] = starting ? 0 : s.tallies[2 * chain + k]; });
     if (starting) {
