@@ -64,7 +64,7 @@ class Judge:
         self._probes = [self._as_signal(probe) for probe in probes]
         self._unit = float(np.mean([dot(probe, probe) for probe in self._probes])) + 1e-300
         self._trials: list[_Trial] = []
-        self._noise_margin = _noise_margin(window)
+        self._noise_margin = _noise_margin(window, precision)
 
     def _as_signal(self, values: Array) -> Array:
         return filtered(multiply(values, self._taper), self._inverse, self._original.blur.grid)
@@ -115,12 +115,11 @@ class Judge:
         return max(1 + risk, tuning.LEAST_NOISE_SHARE) if risk < -self._noise_margin else 1.0
 
 
-def _noise_margin(window: Window) -> float:
+def _noise_margin(window: Window, precision: Array) -> float:
     """By which the noise must seem wrong, to be corrected. A likelihood's never is."""
     if window.likelihood is not None:
         return math.inf
     spectra = window.spectra
-    precision = window.blur.precision(spectra.signal, tuning.JUDGED_NOISE * spectra.noise)
     passed = window.blur.gain * (spectra.signal * precision) ** 2 * spectra.noise
     passed /= float(passed.max()) or 1
     independent = window.y.size * spectra.mean(passed) ** 2 / (spectra.mean(passed**2) or 1)
